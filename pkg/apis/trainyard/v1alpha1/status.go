@@ -1,0 +1,385 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Phase sums a job up in a word.
+// +kubebuilder:validation:Enum=Pending;Creating;Running;Scaling;Restarting;Queued;Suspended;Terminating;Succeeded;Failed;Timeout;Preempted;NodeFail
+type Phase string
+
+// The phases. The last five are final.
+const (
+	PhasePending     Phase = "Pending"
+	PhaseCreating    Phase = "Creating"
+	PhaseRunning     Phase = "Running"
+	PhaseScaling     Phase = "Scaling"
+	PhaseRestarting  Phase = "Restarting"
+	PhaseQueued      Phase = "Queued"
+	PhaseSuspended   Phase = "Suspended"
+	PhaseTerminating Phase = "Terminating"
+	PhaseSucceeded   Phase = "Succeeded"
+	PhaseFailed      Phase = "Failed"
+	PhaseTimeout     Phase = "Timeout"
+	PhasePreempted   Phase = "Preempted"
+	PhaseNodeFail    Phase = "NodeFail"
+)
+
+// Final reports whether the phase is permanent, which also means that no pod of the job is live.
+func (p Phase) Final() bool {
+	return p == PhaseSucceeded || p == PhaseFailed || p == PhaseTimeout || p == PhasePreempted || p == PhaseNodeFail
+}
+
+// The types of a TrainJob's conditions.
+const (
+	ConditionSuspended = "Suspended"
+	// ConditionAdmitted is the view of Kueue or the gang scheduler, apart from the job's own outcome.
+	ConditionAdmitted = "Admitted"
+	ConditionRunning  = "Running"
+	ConditionComplete = "Complete"
+	ConditionFailed   = "Failed"
+	// ConditionScalingLimited says why the job's size can't follow what was asked for.
+	ConditionScalingLimited = "ScalingLimited"
+)
+
+// TrainJobStatus is what has become of a job. It is also all that the controller remembers.
+type TrainJobStatus struct {
+	// phase is Pending (not every pod is scheduled), Creating (not every pod has started), Running,
+	// Scaling, Restarting, Queued, Suspended or Terminating, and at last one of Succeeded, Failed,
+	// Timeout, Preempted and NodeFail.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+
+	// reason is why the job is in this phase, in one word.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// message says what the job is waiting for, or why it ended.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// observedGeneration is the generation of the spec that this status reflects.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// startTime is when the job was first neither suspended nor queued.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// startRunningTime is when the job first ran.
+	// +optional
+	StartRunningTime *metav1.Time `json:"startRunningTime,omitempty"`
+
+	// endTime is when the job reached its final phase.
+	// +optional
+	EndTime *metav1.Time `json:"endTime,omitempty"`
+
+	// restarts counts the restarts of every cause and scope. Resumes and resizes are not restarts.
+	// +optional
+	Restarts int32 `json:"restarts"`
+
+	// nodes is the number of training nodes that are running.
+	// +optional
+	Nodes int32 `json:"nodes"`
+
+	// desiredNodes is the number of training nodes that the job should have now.
+	// +optional
+	DesiredNodes int32 `json:"desiredNodes,omitempty"`
+
+	// nodesSummary is nodes/desiredNodes, for `kubectl get`.
+	// +optional
+	NodesSummary string `json:"nodesSummary,omitempty"`
+
+	// selector is the label selector of the training nodes' pods.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+
+	// conditions are Suspended, Admitted, Running, ScalingLimited, Complete and Failed.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// roles counts each role's pods.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Roles []RoleStatus `json:"roles,omitempty"`
+
+	// failures are the latest five faults, oldest first. They outlive the pods that they tell of.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=5
+	Failures []Failure `json:"failures,omitempty"`
+
+	// runtimeRevision names the ControllerRevision that holds the runtime as this job pinned it.
+	// +optional
+	RuntimeRevision string `json:"runtimeRevision,omitempty"`
+
+	// queue is the LocalQueue that the job is in. It stays there if its label is removed.
+	// +optional
+	Queue string `json:"queue,omitempty"`
+
+	// attempt is the latest start of the job's pods.
+	// +optional
+	Attempt AttemptStatus `json:"attempt,omitzero"`
+
+	// clock is the time that counts against the job's limits.
+	// +optional
+	Clock Clock `json:"clock,omitzero"`
+
+	// outcome is how the job ends. It is set before the pods are stopped.
+	// +optional
+	Outcome *Outcome `json:"outcome,omitempty"`
+
+	// finishedInitializers have written their data to a persistent volume, and don't run again.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=2
+	FinishedInitializers []FinishedInitializer `json:"finishedInitializers,omitempty"`
+
+	// blamedNodes are the nodes of the latest faults. New attempts prefer to avoid those blamed twice.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	BlamedNodes []string `json:"blamedNodes,omitempty"`
+
+	// observedRestart is the value of the annotation trainyard.dev/restart that was last acted on.
+	// +optional
+	ObservedRestart string `json:"observedRestart,omitempty"`
+
+	// observedRepin is the value of the annotation trainyard.dev/repin that was last acted on.
+	// +optional
+	ObservedRepin string `json:"observedRepin,omitempty"`
+}
+
+// AttemptState is how far an attempt has come.
+// +kubebuilder:validation:Enum=Live;Stopping;Stopped
+type AttemptState string
+
+// The states of an attempt.
+const (
+	AttemptLive     AttemptState = "Live"
+	AttemptStopping AttemptState = "Stopping"
+	AttemptStopped  AttemptState = "Stopped"
+)
+
+// AttemptStatus describes one start of a job's pods: the first, or one after a restart, a suspension
+// or an eviction. Each has a JobSet of its own.
+type AttemptStatus struct {
+	// number counts from 1. The attempt's objects carry it in the label trainyard.dev/attempt.
+	// +optional
+	Number int32 `json:"number,omitempty"`
+
+	// state is Live, Stopping or Stopped.
+	// +optional
+	State AttemptState `json:"state,omitempty"`
+
+	// startTime is when the attempt began.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// minNodes is the fewest nodes that the attempt's launcher was told to train on.
+	// +optional
+	MinNodes int32 `json:"minNodes,omitempty"`
+
+	// maxNodes is the most nodes that it was told to accept. Beyond these two, a resize is a new attempt.
+	// +optional
+	MaxNodes int32 `json:"maxNodes,omitempty"`
+
+	// jobSetRestarts counts the restarts that JobSet made under the template's own failurePolicy.
+	// +optional
+	JobSetRestarts int32 `json:"jobSetRestarts,omitempty"`
+
+	// suspect is the failure that stopped the attempt, until it is certain that no lost node caused it.
+	// +optional
+	Suspect *Failure `json:"suspect,omitempty"`
+}
+
+// Live reports whether the attempt may have pods.
+func (a AttemptStatus) Live() bool { return a.State == AttemptLive || a.State == AttemptStopping }
+
+// Clock is the time that counts against a job's limits. It stands still while the job is suspended or queued.
+type Clock struct {
+	// activeSince is when the job was last admitted or resumed. It is unset while the clock stands still.
+	// +optional
+	ActiveSince *metav1.Time `json:"activeSince,omitempty"`
+
+	// pastActiveSeconds is the time counted before that.
+	// +optional
+	PastActiveSeconds int64 `json:"pastActiveSeconds,omitempty"`
+
+	// pastRunSeconds is the part of pastActiveSeconds that came after the job first ran.
+	// +optional
+	PastRunSeconds int64 `json:"pastRunSeconds,omitempty"`
+}
+
+// Outcome is how a job ends.
+type Outcome struct {
+	// phase is the final phase.
+	Phase Phase `json:"phase"`
+	// reason is why, in one word.
+	Reason string `json:"reason"`
+	// message is why, in full.
+	Message string `json:"message"`
+}
+
+// FinishedInitializer records a download that is done.
+type FinishedInitializer struct {
+	// name of the role.
+	Name string `json:"name"`
+	// digest stands for what was downloaded and where to. If an edit changes that, the role runs again.
+	Digest string `json:"digest"`
+}
+
+// RoleStatus counts the pods of one role.
+type RoleStatus struct {
+	// name of the role.
+	Name string `json:"name"`
+
+	// desired is the number of pods that the role should have.
+	Desired int32 `json:"desired"`
+	// pending pods have no node yet.
+	Pending int32 `json:"pending"`
+	// scheduled pods have a node and have not started.
+	Scheduled int32 `json:"scheduled"`
+	// active pods are running.
+	Active int32 `json:"active"`
+	// restarting pods replace others after a fault, and have not started.
+	Restarting int32 `json:"restarting"`
+	// succeeded pods exited 0 without being told to stop.
+	Succeeded int32 `json:"succeeded"`
+	// failed pods are not coming back.
+	Failed int32 `json:"failed"`
+	// restarts counts the restarts that replaced pods of this role.
+	Restarts int32 `json:"restarts"`
+
+	// budget is how much of restart.limit the role has used.
+	// +optional
+	Budget RestartBudget `json:"budget,omitzero"`
+
+	// ledger is what is known of the role's pods in this attempt, also of those that are gone.
+	// +optional
+	Ledger Ledger `json:"ledger,omitzero"`
+}
+
+// RestartBudget tracks a role's process failures.
+type RestartBudget struct {
+	// used counts the process failures that were retried since the count last started afresh.
+	// +optional
+	Used int32 `json:"used,omitempty"`
+
+	// lastFailureTime is when the latest of them was.
+	// +optional
+	LastFailureTime *metav1.Time `json:"lastFailureTime,omitempty"`
+
+	// quickFailures counts the starts in a row that failed within 10 seconds.
+	// +optional
+	QuickFailures int32 `json:"quickFailures,omitempty"`
+
+	// notBefore is when a role in a crash loop may start again.
+	// +optional
+	NotBefore *metav1.Time `json:"notBefore,omitempty"`
+}
+
+// Ledger is what is known of a role's pods. Indexes are written as ranges, such as 0-3,7.
+type Ledger struct {
+	// seen are the indexes whose current pod has been seen, so that its disappearance is a fault.
+	// +optional
+	Seen string `json:"seen,omitempty"`
+
+	// job is the UID of the Job that made those pods, for a role whose pods wait at no gate. If it is
+	// deleted, nothing else tells its successor's pods from them.
+	// +optional
+	Job types.UID `json:"job,omitempty"`
+
+	// succeeded are the indexes that have succeeded.
+	// +optional
+	Succeeded string `json:"succeeded,omitempty"`
+
+	// failed are the indexes that have failed for good.
+	// +optional
+	Failed string `json:"failed,omitempty"`
+
+	// replacing are the indexes that a restart has stopped, and whose new pod has not started.
+	// +optional
+	Replacing string `json:"replacing,omitempty"`
+
+	// retired are the UIDs of the pods and Jobs that a restart is removing.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	Retired []types.UID `json:"retired,omitempty"`
+
+	// suspect is the failure that stopped the role, until it is certain that no lost node caused it.
+	// +optional
+	Suspect *Failure `json:"suspect,omitempty"`
+}
+
+// Cause is the kind of a fault.
+// +kubebuilder:validation:Enum=Process;Node;Disruption
+type Cause string
+
+// The causes.
+const (
+	CauseProcess    Cause = "Process"
+	CauseNode       Cause = "Node"
+	CauseDisruption Cause = "Disruption"
+)
+
+// Action is what was done about a fault.
+// +kubebuilder:validation:Enum=RestartAll;RestartReplica;RestartPod;Continue;EndJob
+type Action string
+
+// The actions.
+const (
+	ActionRestartAll     Action = "RestartAll"
+	ActionRestartReplica Action = "RestartReplica"
+	ActionRestartPod     Action = "RestartPod"
+	ActionContinue       Action = "Continue"
+	ActionEndJob         Action = "EndJob"
+)
+
+// Failure is the evidence of one fault.
+type Failure struct {
+	// time is when it happened.
+	Time metav1.Time `json:"time"`
+
+	// cause is Process (a non-zero exit, out of memory, a stall), Node (its node was lost) or Disruption
+	// (the pod was preempted, drained, shut down with its node or deleted).
+	Cause Cause `json:"cause"`
+
+	// role of the pod.
+	Role string `json:"role"`
+
+	// index of the pod in its role.
+	Index int32 `json:"index"`
+
+	// node that the pod ran on.
+	// +optional
+	Node string `json:"node,omitempty"`
+
+	// startTime is when the pod's program had started.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// exitCode of the program. Under torchrun it is the failed worker's, where the log shows it.
+	// +optional
+	ExitCode *int32 `json:"exitCode,omitempty"`
+
+	// reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// message is the end of the container's log, or what Kubernetes said of the pod.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// action is what was done: RestartAll, RestartReplica, RestartPod, Continue (without the pod) or EndJob.
+	// +optional
+	Action Action `json:"action,omitempty"`
+}
