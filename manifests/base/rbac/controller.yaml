@@ -1,0 +1,132 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: trainyard-controller
+  namespace: trainyard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trainyard-controller
+rules:
+# It never writes a job's spec. It deletes a job when its TTL is up.
+- apiGroups: [trainyard.dev]
+  resources: [trainjobs]
+  verbs: [get, list, watch, delete]
+- apiGroups: [trainyard.dev]
+  resources: [trainjobs/status, trainjobs/finalizers]
+  verbs: [update]
+- apiGroups: [trainyard.dev]
+  resources: [trainingruntimes, clustertrainingruntimes]
+  verbs: [get, list, watch]
+# Pinned runtimes.
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [jobset.x-k8s.io]
+  resources: [jobsets]
+  verbs: [get, list, watch, create, patch, delete]
+# It stops Jobs and pods and lifts their gates, and never creates one.
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+# To check that a subdomain is free, and to remove the Service of a JobSet that it has deleted.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, delete]
+# Companions. Changing who owns a claim takes the right to delete it.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, create, patch, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create]
+- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
+  resources: [podgroups]
+  verbs: [get, list, watch, create, delete]
+# Only events tell why a pod could not be created.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads/status, workloads/finalizers]
+  verbs: [update]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [localqueues, clusterqueues, resourceflavors, workloadpriorityclasses]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+# To notice when Kueue is installed.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [workloads.kueue.x-k8s.io]
+  verbs: [list, watch]
+# To check who asks for the metrics.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+# To publish the webhook's certificate authority.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  verbs: [list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [trainyard]
+  verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: trainyard-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trainyard-controller}
+subjects:
+- {kind: ServiceAccount, name: trainyard-controller, namespace: trainyard-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: trainyard-controller
+  namespace: trainyard-system
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+# Leader election reports through the older events API.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [trainyard-webhook-cert]
+  verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: trainyard-controller
+  namespace: trainyard-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trainyard-controller}
+subjects:
+- {kind: ServiceAccount, name: trainyard-controller, namespace: trainyard-system}

@@ -1,0 +1,153 @@
+package framework
+
+import (
+	"io"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// Objects is what one attempt consists of.
+type Objects struct {
+	// Companions are created before the JobSet.
+	Companions []Companion
+	JobSet     *jobset.JobSet
+}
+
+// Object is a Kubernetes object, typed or unstructured, whose apiVersion and kind are set.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Lifetime is how long a companion lasts.
+type Lifetime int
+
+// The lifetimes.
+const (
+	// OfAttempt is made anew for each attempt. Its plugin must be a Watcher of its kind.
+	OfAttempt Lifetime = iota
+	// OfJob is made once, and deleted with the job.
+	OfJob
+	// Retained is made once, and outlives the job.
+	Retained
+)
+
+// Companion is an object that a JobSet needs beside it.
+type Companion struct {
+	Object   Object
+	Lifetime Lifetime
+	// Fill makes the data of a Secret when it is first created, which keeps randomness out of the chain.
+	Fill func(random io.Reader) (map[string][]byte, error)
+}
+
+// Builder holds the objects of one attempt while the plugins build them.
+type Builder struct {
+	Objects
+	Plan    *plan.Plan
+	Attempt plan.Attempt
+
+	// roles matches the JobSet's replicated jobs by position.
+	roles  []*plan.Role
+	faults plan.Faults
+}
+
+// Refuse records a fault that only shows at this attempt's size.
+func (b *Builder) Refuse(path *field.Path, format string, args ...any) {
+	b.faults.Add(path, format, args...)
+}
+
+// Roles returns the roles that have pods in this attempt.
+func (b *Builder) Roles() []*plan.Role { return b.roles }
+
+// Pods is the number of a role's pods in this attempt. A nil role has none.
+func (b *Builder) Pods(role *plan.Role) int32 {
+	if role == nil {
+		return 0
+	}
+	return b.Plan.PodsIn(b.Attempt, role)
+}
+
+// Job returns the replicated job of a role that has pods.
+func (b *Builder) Job(role *plan.Role) *jobset.ReplicatedJob {
+	return &b.JobSet.Spec.ReplicatedJobs[slices.Index(b.roles, role)]
+}
+
+// Pod returns the pod template of a role that has pods.
+func (b *Builder) Pod(role *plan.Role) *corev1.PodTemplateSpec {
+	return &b.Job(role).Template.Spec.Template
+}
+
+// Main returns the main container of a role that has pods.
+func (b *Builder) Main(role *plan.Role) *corev1.Container {
+	return plan.MainContainer(&b.Pod(role).Spec)
+}
+
+// Host is the DNS name of one of a role's pods.
+func (b *Builder) Host(role *plan.Role, index int32) string {
+	perJob := b.Pods(role) / role.Job.Replicas
+	return b.Plan.Hostname(role, strconv.Itoa(int(index/perJob)), strconv.Itoa(int(index%perJob))) + "." + b.subdomain()
+}
+
+// Hosts lists the DNS names of all of a role's pods, each followed by a suffix such as ":2222".
+func (b *Builder) Hosts(role *plan.Role, suffix string) []string {
+	hosts := make([]string, b.Pods(role))
+	for i := range hosts {
+		hosts[i] = b.Host(role, int32(i)) + suffix
+	}
+	return hosts
+}
+
+func (b *Builder) subdomain() string { return b.JobSet.Spec.Network.Subdomain }
+
+// AddCompanion adds an object to the attempt, in the job's namespace and with the job's labels.
+func (b *Builder) AddCompanion(companion Companion) {
+	labels := companion.Object.GetLabels()
+	plan.MergeMap(&labels, b.labels(companion.Lifetime))
+	companion.Object.SetLabels(labels)
+	companion.Object.SetNamespace(b.Plan.Job.Namespace)
+	b.Companions = append(b.Companions, companion)
+}
+
+// Env is a variable with a literal value.
+func Env(name, value string) corev1.EnvVar { return corev1.EnvVar{Name: name, Value: value} }
+
+// AnnotationEnv is a variable that takes its value from an annotation of the pod.
+func AnnotationEnv(name, key string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"},
+	}}
+}
+
+// SetEnv sets variables after all of a container's own, so that they can refer to any of those.
+func SetEnv(container *corev1.Container, env ...corev1.EnvVar) {
+	for _, variable := range env {
+		if i := slices.IndexFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }); i >= 0 {
+			container.Env = slices.Delete(container.Env, i, i+1)
+		}
+		container.Env = append(container.Env, variable)
+	}
+}
+
+// DefaultEnv sets the variables that a container doesn't set itself.
+func DefaultEnv(container *corev1.Container, env ...corev1.EnvVar) {
+	for _, variable := range env {
+		if !plan.HasEnv(container, variable.Name) {
+			container.Env = append(container.Env, variable)
+		}
+	}
+}
+
+// AddPort declares a TCP port of a container, beside those that it has.
+func AddPort(container *corev1.Container, port int32) {
+	if !slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port }) {
+		container.Ports = append(container.Ports, corev1.ContainerPort{ContainerPort: port})
+	}
+}

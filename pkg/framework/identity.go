@@ -1,0 +1,99 @@
+package framework
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// References that the kubelet expands in the env, command and args of a training role's containers.
+const (
+	// OwnIndex is the pod's index in its role.
+	OwnIndex = "$(" + indexEnv + ")"
+	// OwnHost is the pod's DNS name, spelled as Builder.Host spells it.
+	OwnHost = "$(" + hostEnv + ")"
+)
+
+const (
+	nameEnv      = "TRAININGJOB_NAME"
+	namespaceEnv = "TRAININGJOB_NAMESPACE"
+	roleEnv      = "TRAININGJOB_REPLICA_NAME"
+	indexEnv     = "TRAININGJOB_REPLICA_INDEX"
+	restartsEnv  = "TRAININGJOB_REPLICA_RESTARTCOUNT"
+	hostEnv      = "TRAININGJOB_SERVICE"
+	portsEnv     = "TRAININGJOB_PORTS"
+)
+
+var identityNames = []string{nameEnv, namespaceEnv, roleEnv, indexEnv, restartsEnv, hostEnv, portsEnv}
+
+// addIdentity tells every container of a role who it is. The variables come first, because $(NAME)
+// expands only from earlier entries.
+func (b *Builder) addIdentity(role *plan.Role) {
+	env := []corev1.EnvVar{
+		Env(nameEnv, b.Plan.Job.Name),
+		{Name: namespaceEnv, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}},
+		Env(roleEnv, role.Name),
+		IndexEnv(indexEnv, role),
+		b.restartCount(role),
+	}
+	hostname := b.Plan.Hostname(role, "0", OwnIndex)
+	if role.Job.Replicas > 1 {
+		env = append(env, AnnotationEnv("JOB_INDEX", jobset.JobIndexKey), AnnotationEnv("JOB_COMPLETION_INDEX", batchv1.JobCompletionIndexAnnotation))
+		hostname = b.Plan.Hostname(role, "$(JOB_INDEX)", "$(JOB_COMPLETION_INDEX)")
+	}
+	env = append(env, Env(hostEnv, hostname+"."+b.subdomain()), Env(portsEnv, ""))
+
+	for _, container := range plan.Containers(&b.Pod(role).Spec) {
+		own := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool {
+			return slices.ContainsFunc(env, func(ours corev1.EnvVar) bool { return ours.Name == e.Name })
+		})
+		container.Env = slices.Concat(env, own)
+	}
+}
+
+// announcePorts fills in the main container's ports, once the plugins have added theirs.
+func (b *Builder) announcePorts() {
+	for _, role := range b.roles {
+		if !role.Training() {
+			continue
+		}
+		ports := strings.Join(Ports(b.Main(role)), ",")
+		for _, container := range plan.Containers(&b.Pod(role).Spec) {
+			plan.MergeEnv(container, Env(portsEnv, ports))
+		}
+	}
+}
+
+// Ports lists a container's port numbers.
+func Ports(container *corev1.Container) []string {
+	ports := make([]string, len(container.Ports))
+	for i, port := range container.Ports {
+		ports[i] = strconv.Itoa(int(port.ContainerPort))
+	}
+	return ports
+}
+
+// IndexEnv is a variable that holds the pod's index in its role.
+func IndexEnv(name string, role *plan.Role) corev1.EnvVar {
+	if role.Job.Replicas > 1 {
+		return AnnotationEnv(name, plan.IndexAnnotation)
+	}
+	return AnnotationEnv(name, batchv1.JobCompletionIndexAnnotation)
+}
+
+func (b *Builder) restartCount(role *plan.Role) corev1.EnvVar {
+	switch {
+	case b.Plan.Gated(role):
+		return AnnotationEnv(restartsEnv, plan.RestartCountAnnotation)
+	case b.Plan.Ending.TemplateRestarts:
+		return AnnotationEnv(restartsEnv, lifecycle.JobSetRestartsKey)
+	}
+	return Env(restartsEnv, strconv.Itoa(int(b.Attempt.Restarts[role.Name])))
+}

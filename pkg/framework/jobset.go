@@ -1,0 +1,114 @@
+package framework
+
+import (
+	"slices"
+	"strconv"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// newBuilder lays out the JobSet that the plugins start from.
+func newBuilder(p *plan.Plan, attempt plan.Attempt) *Builder {
+	b := &Builder{Plan: p, Attempt: attempt}
+	b.JobSet = &jobset.JobSet{
+		TypeMeta:   metav1.TypeMeta{APIVersion: jobset.GroupVersion.String(), Kind: "JobSet"},
+		ObjectMeta: metav1.ObjectMeta{Name: p.Job.Name, Namespace: p.Job.Namespace},
+		Spec:       *p.Template.DeepCopy(),
+	}
+	plan.MergeMap(&b.JobSet.Labels, p.Metadata.Labels)
+	plan.MergeMap(&b.JobSet.Labels, b.labels(OfAttempt))
+	plan.MergeMap(&b.JobSet.Annotations, p.Metadata.Annotations)
+
+	spec := &b.JobSet.Spec
+	// Trainyard sees to these itself. JobSet's own TTL could remove the evidence of how the job ended.
+	spec.Suspend, spec.VolumeClaimPolicies, spec.TTLSecondsAfterFinished = nil, nil, nil
+	if spec.Network == nil {
+		spec.Network = &jobset.Network{}
+	}
+	spec.Network.Subdomain = p.Subdomain(attempt.Number)
+
+	b.roles = slices.DeleteFunc(slices.Clone(p.Roles), func(role *plan.Role) bool { return b.Pods(role) == 0 })
+	for _, role := range b.roles {
+		spec.ReplicatedJobs = append(spec.ReplicatedJobs, *role.Job.DeepCopy())
+		b.layOut(role)
+	}
+	return b
+}
+
+func (b *Builder) layOut(role *plan.Role) {
+	job, pod := b.Job(role), b.Pod(role)
+	job.DependsOn = slices.DeleteFunc(job.DependsOn, func(d jobset.DependsOn) bool { return b.Pods(b.Plan.Role(d.Name)) == 0 })
+	perJob := b.Pods(role) / job.Replicas
+	job.Template.Spec.Parallelism, job.Template.Spec.Completions = ptr.To(perJob), ptr.To(perJob)
+	job.Template.Spec.CompletionMode = ptr.To(batchv1.IndexedCompletion)
+	plan.MergeMap(&job.Template.Labels, b.labels(OfAttempt))
+	plan.MergeMap(&pod.Labels, b.labels(OfAttempt))
+
+	for _, claim := range b.Plan.MountStorage(role, &pod.Spec) {
+		b.addClaim(claim)
+	}
+	if role.Training() {
+		b.addIdentity(role)
+	}
+}
+
+func (b *Builder) addClaim(claim plan.Claim) {
+	if slices.ContainsFunc(b.Companions, func(c Companion) bool { return c.Object.GetName() == claim.Name }) {
+		return
+	}
+	claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
+	companion := Companion{Object: claim.PersistentVolumeClaim, Lifetime: OfJob}
+	if claim.Retain {
+		companion.Lifetime = Retained
+	}
+	b.AddCompanion(companion)
+}
+
+func (b *Builder) labels(lifetime Lifetime) map[string]string {
+	job := b.Plan.Job
+	labels := map[string]string{api.JobNameLabel: job.Name}
+	if job.UID != "" {
+		labels[api.JobUIDLabel] = string(job.UID)
+	}
+	if lifetime == OfAttempt {
+		labels[api.AttemptLabel] = strconv.Itoa(int(b.Attempt.Number))
+	}
+	return labels
+}
+
+// admit adds what the queue assigned, on top of the runtime's and the job's own placement.
+func (b *Builder) admit() {
+	for _, role := range b.roles {
+		admission, pod := b.Attempt.Admission[role.Name], b.Pod(role)
+		plan.MergeMap(&pod.Labels, admission.Labels)
+		plan.MergeMap(&pod.Annotations, admission.Annotations)
+		for _, gate := range admission.SchedulingGates {
+			if !slices.Contains(pod.Spec.SchedulingGates, gate) {
+				pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, gate)
+			}
+		}
+		pod.Spec.NodeSelector, pod.Spec.Tolerations = b.Placement(role)
+	}
+}
+
+// Placement returns the node selector and the tolerations that a role's pods have once they are admitted.
+func (b *Builder) Placement(role *plan.Role) (map[string]string, []corev1.Toleration) {
+	admission, pod := b.Attempt.Admission[role.Name], &b.Pod(role).Spec
+	var selector map[string]string
+	plan.MergeMap(&selector, pod.NodeSelector)
+	plan.MergeMap(&selector, admission.NodeSelector)
+	tolerations := slices.Clone(pod.Tolerations)
+	for _, toleration := range admission.Tolerations {
+		if !slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			tolerations = append(tolerations, toleration)
+		}
+	}
+	return selector, tolerations
+}

@@ -1,0 +1,188 @@
+package manifest
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"sigs.k8s.io/yaml"
+
+	"github.com/trainyard-dev/trainyard/manifests"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+var apiVersion = api.GroupVersion.String()
+
+// definition is what the API server makes of a CRD.
+type definition struct {
+	structure *schema.Structural
+	values    validation.SchemaValidator
+	rules     func() *cel.Validator
+}
+
+var kinds = map[string]struct {
+	definition func() (*definition, error)
+	empty      runtime.Object
+}{
+	api.TrainJobKind:               {define("trainjobs"), &api.TrainJob{}},
+	api.TrainingRuntimeKind:        {define("trainingruntimes"), &api.TrainingRuntime{}},
+	api.ClusterTrainingRuntimeKind: {define("clustertrainingruntimes"), &api.ClusterTrainingRuntime{}},
+}
+
+func define(plural string) func() (*definition, error) {
+	return sync.OnceValues(func() (*definition, error) {
+		text, err := manifests.Files.ReadFile("base/crds/trainyard.dev_" + plural + ".yaml")
+		if err != nil {
+			return nil, err
+		}
+		var crd apiextensionsv1.CustomResourceDefinition
+		if err := yaml.Unmarshal(text, &crd); err != nil {
+			return nil, err
+		}
+		var properties apiextensions.JSONSchemaProps
+		err = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &properties, nil)
+		if err != nil {
+			return nil, err
+		}
+		d := &definition{}
+		if d.structure, err = schema.NewStructural(&properties); err != nil {
+			return nil, err
+		}
+		d.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(d.structure, true, celconfig.PerCallLimit) })
+		d.values, _, err = validation.NewSchemaValidator(&properties)
+		return d, err
+	})
+}
+
+// Ours reports whether the document is one of Trainyard's kinds, or is evidently meant to be.
+func (d *Document) Ours() bool {
+	_, known := kinds[d.GetKind()]
+	return known || strings.Contains(strings.ToLower(d.GetAPIVersion()), "trainyard")
+}
+
+// Decode returns the TrainJob or runtime that the API server would store on being asked to create the
+// document, and every reason why it would refuse to. The object is nil if the faults leave none.
+func (d *Document) Decode() (runtime.Object, plan.Faults) {
+	faults := slices.Clone(d.Duplicates)
+	kind, known := kinds[d.GetKind()]
+	if d.GetAPIVersion() != apiVersion {
+		faults.Add(field.NewPath("apiVersion"), "is %q; Trainyard's is %s", d.GetAPIVersion(), apiVersion)
+	}
+	if !known {
+		faults.Add(field.NewPath("kind"), "is none of Trainyard's: %s", strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
+		return nil, faults
+	}
+	definition, err := kind.definition()
+	if err != nil {
+		faults.Add(field.NewPath("kind"), "the CRD in this program can't be read: %v", err)
+		return nil, faults
+	}
+
+	fresh := d.Fresh()
+	if d.GetKind() == api.ClusterTrainingRuntimeKind {
+		fresh.SetNamespace("")
+	}
+	if prefix := fresh.GetGenerateName(); fresh.GetName() == "" && prefix != "" {
+		fresh.SetName(prefix + "xxxxx")
+	}
+	faults = append(faults, definition.admit(fresh.Object)...)
+	// Parsing a quantity such as 1e-999999999 would take hours.
+	if slices.ContainsFunc(faults, func(fault plan.Fault) bool { return strings.HasSuffix(fault.Message, notQuantity) }) {
+		return nil, faults
+	}
+	object := kind.empty.DeepCopyObject()
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fresh.Object, object); err != nil {
+		if len(faults) == 0 {
+			faults.Add(field.NewPath("spec"), "%v", err)
+		}
+		return nil, faults
+	}
+	return object, faults
+}
+
+// Prune removes from one of Trainyard's objects the fields that its CRD lacks, and returns their paths.
+func (d *Document) Prune() ([]string, error) {
+	definition, err := kinds[d.GetKind()].definition()
+	if err != nil {
+		return nil, err
+	}
+	return definition.prune(d.Object), nil
+}
+
+func (d *definition) prune(object map[string]any) []string {
+	return pruning.PruneWithOptions(object, d.structure, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+}
+
+// Fresh returns a copy of the object without what a cluster adds to it.
+func (d *Document) Fresh() *unstructured.Unstructured {
+	fresh := d.DeepCopy()
+	delete(fresh.Object, "status")
+	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
+		"deletionGracePeriodSeconds", "managedFields", "selfLink"} {
+		unstructured.RemoveNestedField(fresh.Object, "metadata", name)
+	}
+	unstructured.RemoveNestedField(fresh.Object, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	if annotations, found, _ := unstructured.NestedMap(fresh.Object, "metadata", "annotations"); found && len(annotations) == 0 {
+		fresh.SetAnnotations(nil)
+	}
+	return fresh
+}
+
+// admit prunes, defaults and validates an object, in the API server's order.
+func (d *definition) admit(object map[string]any) plan.Faults {
+	var errs field.ErrorList
+	metadata, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	if path := field.NewPath("metadata"); err != nil {
+		errs = append(errs, field.TypeInvalid(path, field.OmitValueType{}, err.Error()+"; quote names, labels and annotations that look like numbers or booleans"))
+	} else {
+		metadata = cmp.Or(metadata, &metav1.ObjectMeta{})
+		errs = metavalidation.ValidateObjectMeta(metadata, metadata.Namespace != "", metavalidation.NameIsDNSSubdomain, path)
+	}
+	unknown = append(unknown, d.prune(object)...)
+	defaulting.PruneNonNullableNullsWithoutDefaults(object, d.structure)
+	defaulting.Default(object, d.structure)
+
+	errs = append(errs, validation.ValidateCustomResource(nil, object, d.values)...)
+	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, d.structure, object)...)
+	// The rules take it for granted that required fields are there, with the right type and a bounded size.
+	blocking := []field.ErrorType{field.ErrorTypeRequired, field.ErrorTypeTypeInvalid, field.ErrorTypeTooLong, field.ErrorTypeTooMany}
+	if !slices.ContainsFunc(errs, func(e *field.Error) bool { return slices.Contains(blocking, e.Type) }) {
+		broken, _ := d.rules().Validate(context.Background(), nil, d.structure, object, nil, celconfig.RuntimeCELCostBudget)
+		errs = append(errs, broken...)
+	}
+
+	var faults plan.Faults
+	for _, path := range unknown {
+		faults.Add(field.NewPath(path), "unknown field%s", d.alternatives(path))
+	}
+	// The validators walk maps, in no fixed order. Of a field's errors, the one about its type says most.
+	slices.SortFunc(errs, func(a, b *field.Error) int {
+		return cmp.Or(cmp.Compare(b.Type, a.Type), cmp.Compare(a.Error(), b.Error()))
+	})
+	for _, err := range errs {
+		if fault := word(err); !slices.ContainsFunc(faults, func(f plan.Fault) bool { return f.Field == fault.Field }) {
+			faults = append(faults, fault)
+		}
+	}
+	slices.SortFunc(faults, func(a, b plan.Fault) int { return strings.Compare(a.String(), b.String()) })
+	return faults
+}

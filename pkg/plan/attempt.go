@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// What Trainyard, its pods and their probes tell each other.
+const (
+	// Gate is the scheduling gate of a gated role's pods.
+	Gate = "trainyard.dev/start"
+	// These annotations are written when the gate is lifted, and reach a pod's env through the downward
+	// API. FirstAnnotation is "true" on pod 0 and "false" on the rest.
+	RestartCountAnnotation = "trainyard.dev/restart-count"
+	IndexAnnotation        = "trainyard.dev/index"
+	FirstAnnotation        = "trainyard.dev/first"
+	// StallMessage starts the termination message of a container that was killed for stalling.
+	StallMessage = "No heartbeat for"
+)
+
+// Attempt is what differs between the starts of one job.
+type Attempt struct {
+	// Number counts from 1.
+	Number int32
+	// Nodes is the job's size.
+	Nodes int32
+	// Restarts is each role's restart count.
+	Restarts map[string]int32
+	// Finished names the initializers that need not run again.
+	Finished []string
+	// AvoidNodes are nodes that the pods should prefer not to run on.
+	AvoidNodes []string
+	// Admission is what a queue adds to each role's pods.
+	Admission map[string]Admission
+}
+
+// Admission is what a queue adds to the pods of one role.
+type Admission struct {
+	Labels, Annotations, NodeSelector map[string]string
+	Tolerations                       []corev1.Toleration
+	SchedulingGates                   []corev1.PodSchedulingGate
+}
+
+// FirstAttempt is the attempt that a job starts with.
+func (p *Plan) FirstAttempt() Attempt { return Attempt{Number: 1, Nodes: p.Nodes()} }
+
+// AttemptOf returns the attempt that a status describes.
+func (p *Plan) AttemptOf(status *api.TrainJobStatus) Attempt {
+	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}}
+	for _, role := range status.Roles {
+		attempt.Restarts[role.Name] = role.Restarts
+	}
+	for _, finished := range status.FinishedInitializers {
+		if role := p.Role(finished.Name); role != nil && p.DownloadDigest(role) == finished.Digest {
+			attempt.Finished = append(attempt.Finished, role.Name)
+		}
+	}
+	for i, node := range status.BlamedNodes {
+		if slices.Contains(status.BlamedNodes[:i], node) && !slices.Contains(attempt.AvoidNodes, node) {
+			attempt.AvoidNodes = append(attempt.AvoidNodes, node)
+		}
+	}
+	return attempt
+}
+
+// PodsIn is the number of a role's pods in an attempt.
+func (p *Plan) PodsIn(attempt Attempt, role *Role) int32 {
+	switch {
+	case slices.Contains(attempt.Finished, role.Name):
+		return 0
+	case role == p.Sized:
+		return p.SizedPods(attempt.Nodes)
+	}
+	return role.Pods
+}
+
+// MaxNodes is the largest size that the job can reach.
+func (p *Plan) MaxNodes() int32 {
+	if p.Elastic.Enabled() {
+		return max(p.Elastic.Max, p.Nodes())
+	}
+	return p.Nodes()
+}
+
+// maxTrainingPods is the largest number of training pods that the job can have.
+func (p *Plan) maxTrainingPods() int64 {
+	var pods int64
+	for _, role := range p.TrainingRoles() {
+		pods += int64(p.PodsIn(Attempt{Nodes: p.MaxNodes()}, role))
+	}
+	return pods
+}
+
+// Digest is a short hash of a value's JSON.
+func Digest(value any) string {
+	hash := sha256.New()
+	// Only API types are passed in, and they always encode.
+	_ = json.NewEncoder(hash).Encode(value)
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}
+
+// LateAttempt is the attempt for which names are checked, since later ones have longer subdomains.
+const LateAttempt = 9999
+
+// Subdomain is the DNS subdomain of an attempt's pods. Later attempts get one of their own, so that no
+// cached answer leads to an old pod. A subdomain that the template sets is kept: someone relies on it.
+func (p *Plan) Subdomain(attempt int32) string {
+	if network := p.Template.Network; network != nil && network.Subdomain != "" {
+		return network.Subdomain
+	}
+	if attempt <= 1 {
+		return p.Job.Name
+	}
+	// The hash keeps attempt 2 of the job "a" apart from a job named "a-2".
+	suffix := fmt.Sprintf("-%d-%s", attempt, Digest([]any{p.Job.Name, p.Job.UID})[:5])
+	name := p.Job.Name[:min(len(p.Job.Name), validation.DNS1035LabelMaxLength-len(suffix))]
+	return strings.TrimRight(name, "-") + suffix
+}
+
+// Hostname is the host name of a pod, given the index of its Job and its index in that Job.
+func (p *Plan) Hostname(role *Role, job, pod string) string {
+	return p.Job.Name + "-" + role.Name + "-" + job + "-" + pod
+}

@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Fault is one reason why a job can't be built.
+type Fault struct {
+	// Field is the path of what is wrong.
+	Field string
+	// Message says what is wrong and what to do.
+	Message string
+}
+
+func (f Fault) String() string { return f.Field + ": " + f.Message }
+
+// Faults is every reason why a job can't be built.
+type Faults []Fault
+
+// These keep the answer to hostile input short. Nobody mends more at one go.
+const (
+	maxFaults = 100
+	maxText   = 1000
+)
+
+func clip(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
+
+// Add appends a fault, unless the same one is there already, or too many others are.
+func (f *Faults) Add(path *field.Path, format string, args ...any) {
+	if len(*f) > maxFaults {
+		return
+	}
+	fault := Fault{Field: clip(path.String()), Message: clip(fmt.Sprintf(format, args...))}
+	switch {
+	case slices.Contains(*f, fault):
+	case len(*f) == maxFaults:
+		*f = append(*f, Fault{Field: fault.Field, Message: fmt.Sprintf("has a fault too; mend the first %d to see the rest", maxFaults)})
+	default:
+		*f = append(*f, fault)
+	}
+}
+
+// Err returns the faults as one error with a line for each, or nil if there are none.
+func (f Faults) Err() error {
+	if len(f) == 0 {
+		return nil
+	}
+	return faultsError(f)
+}
+
+type faultsError Faults
+
+func (e faultsError) Error() string {
+	lines := make([]string, len(e))
+	for i, fault := range e {
+		lines[i] = fault.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Refuse records a fault.
+func (p *Plan) Refuse(path *field.Path, format string, args ...any) {
+	if !p.tooBulky {
+		p.Faults.Add(path, format, args...)
+	}
+}
+
+func (p *Plan) refuseEach(path *field.Path, problems []string) {
+	for _, problem := range problems {
+		p.Refuse(path, "%s", problem)
+	}
+}
+
+// Warn records something that the user should hear of, though the job can be built.
+func (p *Plan) Warn(path *field.Path, format string, args ...any) {
+	warning := path.String() + ": " + fmt.Sprintf(format, args...)
+	if !p.tooBulky && !slices.Contains(p.Warnings, warning) {
+		p.Warnings = append(p.Warnings, warning)
+	}
+}
+
+// NoEffect reports a setting that would do nothing. The job's own is refused. The runtime's earns a
+// warning, because the job's author can't remove it.
+func (p *Plan) NoEffect(source Source, format string, args ...any) {
+	if source.InJob {
+		p.Refuse(source.Path, format, args...)
+	} else {
+		p.Warn(source.Path, format, args...)
+	}
+}
+
+// RefuseUnknownRole records that a field names a role which the runtime lacks.
+func (p *Plan) RefuseUnknownRole(path *field.Path, name string) {
+	names := make([]string, len(p.Roles))
+	for i, role := range p.Roles {
+		names[i] = role.Name
+	}
+	slices.Sort(names)
+	p.Refuse(path, "runtime %q has no role %q; it has %s", p.Runtime.Name, name, strings.Join(names, ", "))
+}
+
+// RefuseUnknownContainer records that a field names a container which is in none of a role's lists.
+func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string, lists ...[]corev1.Container) {
+	var names []string
+	for _, containers := range lists {
+		for i := range containers {
+			names = append(names, containers[i].Name)
+		}
+	}
+	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, list(names))
+}
+
+// NeedTrainer reports whether the runtime has a trainer role, and refuses the field that needs one if not.
+func (p *Plan) NeedTrainer(path *field.Path) bool {
+	if p.Trainer == nil {
+		p.Refuse(path, "runtime %q has no trainer role; label one replicated job's template %s", p.Runtime.Name, trainerLabel)
+	}
+	return p.Trainer != nil
+}

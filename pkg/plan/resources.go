@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// mergeResources merges by key. A device's request must equal its limit, so setting either sets both.
+func mergeResources(to, from *corev1.ResourceRequirements) {
+	if from == nil {
+		return
+	}
+	for name, quantity := range from.Requests {
+		if _, set := from.Limits[name]; !set && exact(name) {
+			MergeMap(&to.Limits, corev1.ResourceList{name: quantity})
+		}
+	}
+	for name, quantity := range from.Limits {
+		if _, set := to.Requests[name]; set && exact(name) {
+			to.Requests[name] = quantity
+		}
+	}
+	MergeMap(&to.Requests, from.Requests)
+	MergeMap(&to.Limits, from.Limits)
+	upsert(&to.Claims, func(c corev1.ResourceClaim) string { return c.Name }, from.Claims...)
+}
+
+// exact reports whether Kubernetes refuses to overcommit the resource.
+func exact(name corev1.ResourceName) bool {
+	return strings.Contains(string(name), "/") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+// requests returns what a container is granted: a limit with no request is also the request.
+func requests(container *corev1.Container) corev1.ResourceList {
+	var granted corev1.ResourceList
+	MergeMap(&granted, container.Resources.Limits)
+	MergeMap(&granted, container.Resources.Requests)
+	return granted
+}
+
+// PodRequests returns what the scheduler will reserve for a pod of this spec.
+func PodRequests(spec *corev1.PodSpec) corev1.ResourceList {
+	pod := corev1.Pod{Spec: *spec.DeepCopy()}
+	for _, container := range Containers(&pod.Spec) {
+		container.Resources.Requests = requests(container)
+	}
+	return resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
+}
+
+// AddRequests adds to a total what the scheduler will reserve for so many pods of this spec.
+func AddRequests(total corev1.ResourceList, spec *corev1.PodSpec, pods int64) {
+	for name, quantity := range PodRequests(spec) {
+		quantity.Mul(pods)
+		quantity.Add(total[name])
+		total[name] = quantity
+	}
+}
+
+// These match resources that count whole devices, or slices that act as one. Look-alikes count
+// something else: nvidia.com/gpumem is megabytes, gpu.intel.com/millicores thousandths.
+var (
+	gpuResource = regexp.MustCompile(`^[^/]+/(gpu|gpu\.shared|mig-\d[^/]*)$`)
+	// Koordinator counts in per cent, under a name that would otherwise pass for a GPU.
+	percentResource = corev1.ResourceName("koordinator.sh/gpu")
+	otherResource   = regexp.MustCompile(`^[^/]+/(tpu|npu|xpu|dcu|gcu|ipu|mlu\d*|gaudi|neuron|neuroncore|neurondevice|i915|xe|Ascend\d+[A-Z]?\d?)$`)
+)
+
+// Devices is the accelerators of one container.
+type Devices struct {
+	// GPUs counts GPUs and MIG slices, and Others every other kind of accelerator.
+	GPUs, Others int32
+	// Claimed is set if it has resource claims, whose devices can't be counted before they are allocated.
+	Claimed bool
+}
+
+// Count is the number of accelerators that are known.
+func (d Devices) Count() int32 { return d.GPUs + d.Others }
+
+// Devices returns the accelerators of the role's main container.
+func (r *Role) Devices() Devices { return DevicesOf(r.Main()) }
+
+// DevicesOf returns the accelerators of a container.
+func DevicesOf(container *corev1.Container) Devices {
+	devices := Devices{Claimed: len(container.Resources.Claims) > 0}
+	for name, quantity := range requests(container) {
+		count := int32(min(max(quantity.Value(), 0), maxProcesses))
+		switch {
+		case name == percentResource:
+		case gpuResource.MatchString(string(name)):
+			devices.GPUs += count
+		case otherResource.MatchString(string(name)):
+			devices.Others += count
+		}
+	}
+	return devices
+}
+
+// CPUs is the CPU request of the role's main container, rounded up, and at least 1.
+func (r *Role) CPUs() int32 {
+	cpu := requests(r.Main())[corev1.ResourceCPU]
+	return int32(min(max(cpu.Value(), 1), maxProcesses))
+}

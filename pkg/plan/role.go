@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+const (
+	mainContainer = "node"
+	trainerLabel  = api.StepLabel + ": " + api.StepTrainer
+)
+
+// Role is a group of like pods: one replicated job of the JobSet.
+type Role struct {
+	Name string
+	// Step is the value of the role's api.StepLabel.
+	Step string
+	// Job is the merged replicated job. Its size is set when an attempt is built.
+	Job jobset.ReplicatedJob
+	// Pods is the number of pods over all of the role's Jobs. With none, the role is left out.
+	Pods int32
+	// Policies is what the runtime and the job set, before defaults.
+	Policies Policies
+
+	// Restart, Complete and Fail are settled by the restart and terminal plugins.
+	Restart        Restart
+	Complete, Fail api.EndingPolicy
+
+	// Regroups is set by a framework whose launcher carries on when this role's pods come and go.
+	Regroups bool
+	// HostsRendezvous means that such a launcher can't survive the loss of pod 0.
+	HostsRendezvous bool
+	// WorkerExit finds, in the end of a launcher's log, the exit code of the worker that failed first.
+	// Its first group is the code, or the negated number of a signal.
+	WorkerExit *regexp.Regexp
+
+	template jobset.ReplicatedJob
+	// index is the role's place in the runtime's template, or -1 if a plugin added it.
+	index       int
+	usesTrainer bool
+	isNode      bool
+}
+
+// Policies holds a role's policies as they were written.
+type Policies struct {
+	Restart        api.Restart
+	Complete, Fail *api.EndingPolicy
+}
+
+// Restart is a role's settled restart policy.
+type Restart struct {
+	Scope api.RestartScope
+	// The faults that are retried. OnAnyExit covers every process failure, and ExitCodes only those listed.
+	OnAnyExit, OnNodeLoss, OnDisruption bool
+	ExitCodes, FatalExitCodes           []int32
+	Limit                               int32
+	ResetAfter                          time.Duration
+}
+
+func newRole(template jobset.ReplicatedJob) *Role {
+	template.Replicas = max(template.Replicas, 1)
+	// Validation refuses such a role. Until then, everything can rely on a main container.
+	if pod := &template.Template.Spec.Template.Spec; len(pod.Containers) == 0 {
+		pod.Containers = []corev1.Container{{}}
+	}
+	return &Role{Name: template.Name, Step: template.Template.Labels[api.StepLabel], template: template, index: -1}
+}
+
+// Training reports whether the role is anything but an initializer.
+func (r *Role) Training() bool { return r.Step != api.StepDataset && r.Step != api.StepModel }
+
+// Added reports whether a plugin added the role, which is not in the runtime.
+func (r *Role) Added() bool { return r.index < 0 }
+
+// RunsProgram reports whether the role gets the command of the job's trainer.
+func (r *Role) RunsProgram() bool { return r.usesTrainer }
+
+// Pod returns the role's pod template.
+func (r *Role) Pod() *corev1.PodTemplateSpec { return &r.Job.Template.Spec.Template }
+
+// Main returns the role's main container.
+func (r *Role) Main() *corev1.Container { return MainContainer(&r.Pod().Spec) }
+
+// MainContainer returns the container named node, or else the first.
+func MainContainer(pod *corev1.PodSpec) *corev1.Container {
+	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == mainContainer })
+	return &pod.Containers[max(i, 0)]
+}
+
+// Containers returns every container of a pod, init containers first.
+func Containers(pod *corev1.PodSpec) []*corev1.Container {
+	all := make([]*corev1.Container, 0, len(pod.InitContainers)+len(pod.Containers))
+	for i := range pod.InitContainers {
+		all = append(all, &pod.InitContainers[i])
+	}
+	for i := range pod.Containers {
+		all = append(all, &pod.Containers[i])
+	}
+	return all
+}
+
+// Gated reports whether Trainyard lets this role's pods start one by one, by lifting a scheduling gate.
+//
+// One failed Job fails the whole JobSet. Where a pod's failure always ends the attempt, that is just
+// what is wanted. Everywhere else the role's Jobs must never fail, and then only a gate keeps them from
+// starting replacements that nobody asked for. A role of several Jobs is gated too: a template can't
+// add up a pod's index, so it is written when the gate is lifted.
+func (p *Plan) Gated(role *Role) bool {
+	if role.Job.Replicas > 1 {
+		return true
+	}
+	if p.Ending.TemplateRestarts || !role.Training() {
+		return false
+	}
+	return role.Restart.Scope != api.ScopeAll || role.Regroups || !p.Decisive(role)
+}
+
+// Decisive reports whether the job fails as soon as any one pod of the role has failed for good.
+func (p *Plan) Decisive(role *Role) bool {
+	if !role.Training() {
+		return true
+	}
+	return role.Fail == api.EndingAny && (p.Ending.Fail == api.EndingAny || p.Ending.Fail == api.EndingRank0 && role == p.Leader)
+}
+
+// Follows reports whether a role starts only after a training role has reached one of these states.
+func (p *Plan) Follows(role *Role, states ...jobset.DependsOnStatus) bool {
+	return slices.ContainsFunc(role.Job.DependsOn, func(d jobset.DependsOn) bool {
+		other := p.Role(d.Name)
+		return other != nil && other.Training() && other.Pods > 0 && slices.Contains(states, d.Status)
+	})
+}

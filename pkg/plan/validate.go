@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// podSuffix is the length of what the Job controller adds to a host name to make a pod's name.
+const podSuffix = len("-abcde")
+
+// Validate records the faults that no plugin owns. It runs last, since plugins add and size roles.
+func (p *Plan) Validate() {
+	p.validateJob()
+	p.validateTemplate()
+	p.validatePatches()
+	p.validateWorkspace()
+	p.validateRunPolicy(p.RuntimePath("runPolicy"), p.Runtime.Spec.RunPolicy)
+	p.validateRunPolicy(JobPath("runPolicy"), p.Job.Spec.RunPolicy)
+	p.validateRoleSettings(p.RuntimePath("roles"), p.Runtime.Spec.Roles, false)
+	p.validateRoleSettings(JobPath("roles"), p.Job.Spec.Roles, true)
+	for _, role := range p.Roles {
+		p.validateSize(role)
+		p.validatePod(role)
+	}
+	p.validateTotalSize()
+}
+
+func (p *Plan) validateTotalSize() {
+	var total int64
+	var largest *Role
+	peak := Attempt{Nodes: p.MaxNodes()}
+	for _, role := range p.Roles {
+		total += int64(p.PodsIn(peak, role))
+		if largest == nil || p.PodsIn(peak, role) > p.PodsIn(peak, largest) {
+			largest = role
+		}
+	}
+	switch {
+	case total > maxPods:
+		p.Refuse(p.SizePath(largest), "the job could have more than %d pods, which is the limit", maxPods)
+	case len(p.TrainingRoles()) == 0 && !p.Abstract:
+		p.Refuse(JobPath("roles"), "no training role has any pods; give one replicas")
+	}
+}
+
+func (p *Plan) validateJob() {
+	if !p.Abstract {
+		for _, problem := range validation.IsDNS1035Label(p.Job.Name) {
+			p.Refuse(field.NewPath("metadata", "name"), "becomes part of host names, so %s", problem)
+		}
+	}
+	if p.Runtime.Deprecated {
+		p.Warnings = append(p.Warnings, "runtime "+strconv.Quote(p.Runtime.Name)+" is deprecated; ask its owner what replaces it")
+	}
+	if trainer, path := p.Job.Spec.Trainer, JobPath("trainer"); trainer != nil && p.NeedTrainer(path) {
+		if trainer.NumNodes != nil && *trainer.NumNodes < 1 {
+			p.Refuse(path.Child("numNodes"), "is %d; it must be at least 1 (to stop a job's pods, set spec.suspend)", *trainer.NumNodes)
+		}
+		p.validatePlacement(path, trainer.Placement)
+		p.validateEnv(path.Child("env"), trainer.Env)
+		for i, claim := range trainer.ResourceClaimsPerNode {
+			p.validateReference(path.Child("resourceClaimsPerNode").Index(i).Child("resourceClaimTemplateName"), &claim.ResourceClaimTemplateName)
+		}
+	}
+	if initializer := p.Job.Spec.Initializer; initializer != nil {
+		p.validateDownload(JobPath("initializer", "dataset"), initializer.Dataset)
+		p.validateDownload(JobPath("initializer", "model"), initializer.Model)
+	}
+}
+
+func (p *Plan) validateDownload(path *field.Path, download *api.Download) {
+	if download == nil {
+		return
+	}
+	p.validateEnv(path.Child("env"), download.Env)
+	if download.SecretRef != nil {
+		p.validateReference(path.Child("secretRef", "name"), &download.SecretRef.Name)
+	}
+}
+
+func (p *Plan) validateRunPolicy(path *field.Path, policy *api.RunPolicy) {
+	if policy != nil {
+		p.validateReference(path.Child("priorityClassName"), policy.PriorityClassName)
+	}
+}
+
+func (p *Plan) validateRoleSettings(path *field.Path, roles []api.Role, inJob bool) {
+	for i, settings := range roles {
+		role := p.Role(settings.Name)
+		// A runtime may hold settings for the initializers that are added only when a job asks for data.
+		dormant := !inJob && (settings.Name == api.StepDataset || settings.Name == api.StepModel)
+		if role == nil && !dormant {
+			p.RefuseUnknownRole(path.Index(i).Child("name"), settings.Name)
+		}
+		if role != nil && role == p.Trainer && settings.UseTrainer != nil && !*settings.UseTrainer {
+			p.NoEffect(Source{path.Index(i).Child("useTrainer"), inJob}, "the trainer role always runs spec.trainer; remove this")
+		}
+		p.validatePlacement(path.Index(i), settings.Placement)
+		p.validateEnv(path.Index(i).Child("env"), settings.Env)
+	}
+}
+
+func (p *Plan) validateSize(role *Role) {
+	pods, jobs := p.PodsIn(Attempt{Nodes: p.MaxNodes()}, role), role.Job.Replicas
+	switch {
+	case role.Pods < 0, role.Pods == 0 && (role == p.Sized || role == p.Leader || role == p.Trainer):
+		p.Refuse(p.SizePath(role), "role %q needs at least 1 pod", role.Name)
+	case jobs > maxJobs:
+		p.Refuse(p.RolePath(role).Child("replicas"), "is %d; the limit is %d", jobs, maxJobs)
+	case role.Pods > maxPods:
+		// The limit on the whole job says so.
+	case role.Pods%jobs != 0:
+		p.Refuse(p.SizePath(role), "role %q is split over %d Jobs, so its %d pods must be a multiple of that", role.Name, jobs, role.Pods)
+	case role.Pods > 0:
+		longest := p.Hostname(role, strconv.Itoa(int(jobs-1)), strconv.Itoa(int(pods/jobs-1)))
+		excess := len(longest) + podSuffix - validation.DNS1035LabelMaxLength
+		if excess >= len(p.Job.Name) {
+			p.Refuse(p.RolePath(role).Child("name"), "leaves no room for a job's name in its pods' names; shorten it")
+		} else if excess > 0 {
+			p.Refuse(field.NewPath("metadata", "name"), "is too long for the names of role %q's pods; use at most %d characters",
+				role.Name, len(p.Job.Name)-excess)
+		}
+	}
+}

@@ -1,0 +1,58 @@
+// Package dnswait holds a pod back until its peers' names resolve. A pod's name enters DNS some time
+// after the pod is made, and several launchers take the first failed look-up for a fatal error.
+package dnswait
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// container is the name of the init container that waits. A runtime that has one of that name keeps its own.
+const container = "await-peers"
+
+// A name has to resolve several times in a row, because one replica of the DNS server may still
+// remember that it didn't.
+const script = `trap 'exit 143' TERM
+command -v getent >/dev/null || exit 0
+for host; do
+  echo "waiting for $host"
+  until (for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done); do sleep 1; done
+done`
+
+// Add makes a role's pods wait for these hosts. It uses the role's own image, so that nothing more is
+// pulled, and asks for no more than the main container does, so that the pod's size stays the same.
+func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
+	pod, main := &b.Pod(role).Spec, b.Main(role)
+	if slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool { return c.Name == container }) {
+		return
+	}
+	if !ptr.Deref(b.JobSet.Spec.Network.PublishNotReadyAddresses, true) {
+		b.Refuse(b.Plan.RuntimePath("template", "spec", "network", "publishNotReadyAddresses"),
+			"pods of role %q wait for their peers' names before they are ready; remove it", role.Name)
+	}
+	pod.InitContainers = append(pod.InitContainers, corev1.Container{
+		Name:            container,
+		Image:           main.Image,
+		ImagePullPolicy: main.ImagePullPolicy,
+		Command:         []string{"sh", "-c", script, container},
+		Args:            hosts,
+		Resources:       corev1.ResourceRequirements{Requests: compute(main.Resources.Requests), Limits: compute(main.Resources.Limits)},
+		SecurityContext: main.SecurityContext.DeepCopy(),
+	})
+}
+
+// compute keeps what a ResourceQuota may demand of every container, and what decides the pod's QoS class.
+func compute(resources corev1.ResourceList) corev1.ResourceList {
+	var kept corev1.ResourceList
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if quantity, set := resources[name]; set {
+			plan.MergeMap(&kept, corev1.ResourceList{name: quantity.DeepCopy()})
+		}
+	}
+	return kept
+}

@@ -1,0 +1,106 @@
+package gang
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// PodGroups are unstructured, so that neither project's module is linked in.
+var (
+	coschedulingKind = schema.GroupVersionKind{Group: "scheduling.x-k8s.io", Version: "v1alpha1", Kind: "PodGroup"}
+	volcanoKind      = schema.GroupVersionKind{Group: "scheduling.volcano.sh", Version: "v1beta1", Kind: "PodGroup"}
+)
+
+const (
+	coschedulingGroupLabel = "scheduling.x-k8s.io/pod-group"
+	defaultScheduleTimeout = 60
+
+	volcanoGroupAnnotation = "scheduling.k8s.io/group-name"
+	volcanoTaskAnnotation  = "volcano.sh/task-spec"
+	volcanoQueueAnnotation = "scheduling.volcano.sh/queue-name"
+)
+
+func buildCoscheduling(b *framework.Builder) {
+	timeout := ptr.Deref(policyOf(b.Plan).Coscheduling.ScheduleTimeoutSeconds, defaultScheduleTimeout)
+	for _, g := range gangs(b, jobset.DependencyReady, jobset.DependencyComplete) {
+		spec := minimums(g.total(b))
+		spec["scheduleTimeoutSeconds"] = int64(timeout)
+		addPodGroup(b, coschedulingKind, g.name(b), spec)
+		for _, role := range g.roles {
+			plan.MergeMap(&b.Pod(role).Labels, map[string]string{coschedulingGroupLabel: g.name(b)})
+		}
+	}
+}
+
+func checkVolcano(p *plan.Plan) {
+	if queue, set := p.Metadata.Annotations[volcanoQueueAnnotation]; set && len(validation.IsDNS1123Subdomain(queue)) > 0 {
+		p.Refuse(p.AnnotationPath(volcanoQueueAnnotation), "%q is not the name of a Volcano queue; use lower-case letters, digits, '-' and '.'", queue)
+	}
+}
+
+func buildVolcano(b *framework.Builder) {
+	for _, g := range gangs(b, jobset.DependencyReady, jobset.DependencyComplete) {
+		count, resources := g.total(b)
+		// Volcano reserves these in the queue at once, which could starve the roles that this gang waits for.
+		if g.after.Len() > 0 {
+			resources = nil
+		}
+		spec := minimums(count, resources)
+		if queue := b.Plan.Metadata.Annotations[volcanoQueueAnnotation]; queue != "" {
+			spec["queue"] = queue
+		}
+		if topology := policyOf(b.Plan).Volcano.NetworkTopology; topology != nil {
+			spec["networkTopology"] = networkTopology(topology)
+		}
+		// A minimum for each role keeps an elastic role's spare pods from standing in for another's.
+		tasks := map[string]any{}
+		for _, role := range g.roles {
+			pod := b.Pod(role)
+			tasks[role.Name] = needed(b, role)
+			plan.MergeMap(&pod.Annotations, map[string]string{volcanoGroupAnnotation: g.name(b), volcanoTaskAnnotation: role.Name})
+			if class := pod.Spec.PriorityClassName; class != "" {
+				spec["priorityClassName"] = class
+			}
+		}
+		spec["minTaskMember"] = tasks
+		addPodGroup(b, volcanoKind, g.name(b), spec)
+	}
+}
+
+func networkTopology(topology *api.NetworkTopology) map[string]any {
+	fields := map[string]any{"mode": ptr.Deref(topology.Mode, "hard")}
+	if topology.HighestTierName != nil {
+		fields["highestTierName"] = *topology.HighestTierName
+	} else {
+		fields["highestTierAllowed"] = int64(ptr.Deref(topology.HighestTierAllowed, 1))
+	}
+	return fields
+}
+
+// minimums returns the fields that both kinds of PodGroup have.
+func minimums(pods int64, resources corev1.ResourceList) map[string]any {
+	spec := map[string]any{"minMember": pods}
+	if len(resources) > 0 {
+		amounts := map[string]any{}
+		for name, quantity := range resources {
+			amounts[string(name)] = quantity.String()
+		}
+		spec["minResources"] = amounts
+	}
+	return spec
+}
+
+func addPodGroup(b *framework.Builder, kind schema.GroupVersionKind, name string, spec map[string]any) {
+	group := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	group.SetGroupVersionKind(kind)
+	group.SetName(name)
+	b.AddCompanion(framework.Companion{Object: group, Lifetime: framework.OfAttempt})
+}

@@ -1,0 +1,99 @@
+package gang
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+const (
+	applicationLabel     = "yunikorn.apache.org/app-id"
+	yuniKornQueueLabel   = "yunikorn.apache.org/queue"
+	taskGroupAnnotation  = "yunikorn.apache.org/task-group-name"
+	taskGroupsAnnotation = "yunikorn.apache.org/task-groups"
+	parametersAnnotation = "yunikorn.apache.org/schedulingPolicyParameters"
+)
+
+// taskGroup describes the placeholder pods with which YuniKorn holds room for one role.
+type taskGroup struct {
+	Name      string `json:"name"`
+	MinMember int64  `json:"minMember"`
+	// MinResource must be there even if it is empty.
+	MinResource               corev1.ResourceList               `json:"minResource"`
+	Labels                    map[string]string                 `json:"labels,omitempty"`
+	NodeSelector              map[string]string                 `json:"nodeSelector,omitempty"`
+	Tolerations               []corev1.Toleration               `json:"tolerations,omitempty"`
+	Affinity                  *corev1.Affinity                  `json:"affinity,omitempty"`
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+}
+
+func checkYuniKorn(p *plan.Plan) {
+	if queue := ptr.Deref(policyOf(p).YuniKorn.Queue, ""); len(validation.IsValidLabelValue(queue)) > 0 {
+		p.Refuse(p.RuntimePath("podGroupPolicy", "yunikorn", "queue"), "%q can't be put in a label; give a path such as root.research", queue)
+	}
+}
+
+// buildYuniKorn describes the whole gang on each of its pods, since YuniKorn reads whichever comes first.
+// Placeholders hold room for pods that don't exist yet, so a role that waits for another to be ready stays in its gang.
+func buildYuniKorn(b *framework.Builder) {
+	for _, g := range gangs(b, jobset.DependencyComplete) {
+		labels := map[string]string{applicationLabel: applicationID(b, g)}
+		if queue := cmp.Or(b.Plan.Metadata.Labels[yuniKornQueueLabel], ptr.Deref(policyOf(b.Plan).YuniKorn.Queue, "")); queue != "" {
+			labels[yuniKornQueueLabel] = queue
+		}
+		annotations := map[string]string{taskGroupsAnnotation: taskGroups(b, g)}
+		if parameters := parameters(b.Plan); parameters != "" {
+			annotations[parametersAnnotation] = parameters
+		}
+		for _, role := range g.roles {
+			annotations[taskGroupAnnotation] = role.Name
+			plan.MergeMap(&b.Pod(role).Labels, labels)
+			plan.MergeMap(&b.Pod(role).Annotations, annotations)
+		}
+	}
+}
+
+// applicationID is unique in the cluster, and new for each attempt: YuniKorn forms an application's gang only once.
+func applicationID(b *framework.Builder, g gang) string {
+	job := b.Plan.Job
+	suffix := fmt.Sprintf("-%d-%s", b.Attempt.Number, plan.Digest([]any{job.Namespace, g.name(b), job.UID})[:10])
+	return job.Name[:min(len(job.Name), validation.DNS1123LabelMaxLength-len(suffix))] + suffix
+}
+
+func taskGroups(b *framework.Builder, g gang) string {
+	groups := make([]taskGroup, len(g.roles))
+	for i, role := range g.roles {
+		pod := &b.Pod(role).Spec
+		groups[i] = taskGroup{
+			Name: role.Name, MinMember: needed(b, role), MinResource: plan.PodRequests(pod),
+			// These lack Trainyard's own labels, so a placeholder never passes for one of the job's pods.
+			Labels:   role.Pod().Labels,
+			Affinity: pod.Affinity, TopologySpreadConstraints: pod.TopologySpreadConstraints,
+		}
+		groups[i].NodeSelector, groups[i].Tolerations = b.Placement(role)
+	}
+	// API types always encode.
+	text, _ := json.Marshal(groups)
+	return string(text)
+}
+
+func parameters(p *plan.Plan) string {
+	var pairs []string
+	policy := policyOf(p).YuniKorn
+	if policy.PlaceholderTimeoutSeconds != nil {
+		pairs = append(pairs, fmt.Sprintf("placeholderTimeoutInSeconds=%d", *policy.PlaceholderTimeoutSeconds))
+	}
+	if policy.GangSchedulingStyle != nil {
+		pairs = append(pairs, "gangSchedulingStyle="+*policy.GangSchedulingStyle)
+	}
+	return strings.Join(pairs, " ")
+}

@@ -1,0 +1,76 @@
+package mpi
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+const (
+	keyVolume = "mpi-ssh-auth"
+	publicKey = "ssh-publickey"
+	// knownHosts lets ssh check an sshd that uses the job's key as its host key. It is not mounted under
+	// ssh's default name, because images with host keys of their own would then be taken for impostors.
+	knownHosts = "job_known_hosts"
+)
+
+func keyFolder(p *plan.Plan) string {
+	return ptr.Deref(p.MLPolicy().MPI.SSHAuthMountPath, "/root/.ssh")
+}
+
+// addKey gives the launcher and the nodes an SSH key that no other job has.
+func addKey(b *framework.Builder) {
+	p := b.Plan
+	secret := p.Job.Name + "-" + keyVolume
+	b.AddCompanion(framework.Companion{Lifetime: framework.OfJob, Fill: newKey, Object: &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Name: secret},
+		Type:       corev1.SecretTypeSSHAuth,
+		Immutable:  ptr.To(true),
+	}})
+	for _, role := range []*plan.Role{p.Trainer, p.Sized} {
+		mount(b, role, keyFolder(p), corev1.Volume{Name: keyVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+			SecretName:  secret,
+			DefaultMode: ptr.To[int32](0o644),
+			Items: []corev1.KeyToPath{
+				// Root's ssh refuses a key that others can read. For another user, fsGroup adds the group's right.
+				{Key: corev1.SSHAuthPrivateKey, Path: "id_rsa", Mode: ptr.To[int32](0o600)},
+				{Key: publicKey, Path: "id_rsa.pub"},
+				{Key: publicKey, Path: "authorized_keys"},
+				{Key: knownHosts, Path: knownHosts},
+			},
+		}}})
+	}
+}
+
+func newKey(random io.Reader) (map[string][]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P521(), random)
+	if err != nil {
+		return nil, fmt.Errorf("generating an SSH key: %w", err)
+	}
+	private, err := x509.MarshalECPrivateKey(key)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the private SSH key: %w", err)
+	}
+	public, err := ssh.NewPublicKey(&key.PublicKey)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the public SSH key: %w", err)
+	}
+	line := ssh.MarshalAuthorizedKey(public)
+	return map[string][]byte{
+		corev1.SSHAuthPrivateKey: pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private}),
+		publicKey:                line,
+		knownHosts:               append([]byte("* "), line...),
+	}, nil
+}

@@ -1,0 +1,140 @@
+// Package mpi wires Open MPI. The trainer role is the launcher: it runs mpirun, which starts the ranks
+// on the pods of the role named node through SSH.
+package mpi
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/dnswait"
+)
+
+const (
+	name     = "mpi"
+	nodeRole = "node"
+
+	hostfileVolume = "mpi-hostfile"
+	hostfileFolder = "/etc/mpi"
+	hostfileKey    = "hostfile"
+	// maxHostfile leaves room for the same names in the JobSet, where the launcher waits for them.
+	maxHostfile = 512 << 10
+)
+
+// Open MPI 4 and 5 spell the same settings differently.
+var (
+	hostfileEnv  = []string{"OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"}
+	slotsEnv     = []string{"OMPI_MCA_orte_set_default_slots", "PRTE_MCA_prte_set_default_slots"}
+	keepNamesEnv = []string{"OMPI_MCA_orte_keep_fqdn_hostnames", "PRTE_MCA_prte_keep_fqdn_hostnames"}
+	sshArgsEnv   = []string{"OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args"}
+)
+
+// Plugin serves runtimes that set mlPolicy.mpi.
+type Plugin struct{}
+
+// Shape implements framework.Plugin.
+func (Plugin) Shape(p *plan.Plan) {
+	policy, path := p.MLPolicy().MPI, p.RuntimePath("mlPolicy", name)
+	if policy == nil {
+		return
+	}
+	p.Framework = name
+	if !p.NeedTrainer(path) {
+		return
+	}
+	launcher, nodes := p.Trainer, p.Role(nodeRole)
+	if nodes == nil || nodes == launcher || !nodes.Training() {
+		p.Refuse(path, "needs a trainer role that runs mpirun, and another role named %q that runs sshd", nodeRole)
+		return
+	}
+	p.SetSized(nodes, ptr.Deref(policy.RunLauncherAsNode, false))
+
+	if launcher.Pods > 1 {
+		p.Refuse(p.SizePath(launcher), "each pod of role %q would start all the ranks; give it 1, and use spec.trainer.numNodes", launcher.Name)
+	}
+	if !strings.HasPrefix(keyFolder(p), "/") {
+		p.Refuse(path.Child("sshAuthMountPath"), "%q is not an absolute path; name the .ssh folder of the image's user", keyFolder(p))
+	}
+	p.ReserveEnv(launcher, "use spec.trainer.numProcPerNode", slotsEnv...)
+	p.ReserveEnv(launcher, "remove it", hostfileEnv...)
+	p.ReserveEnv(launcher, "remove it", keepNamesEnv...)
+}
+
+// Watches implements framework.Watcher. The hostfile names one attempt's pods.
+func (Plugin) Watches(p *plan.Plan) []schema.GroupVersionKind {
+	if p.Framework != name {
+		return nil
+	}
+	return []schema.GroupVersionKind{corev1.SchemeGroupVersion.WithKind("ConfigMap")}
+}
+
+// Build implements framework.Plugin.
+func (Plugin) Build(b *framework.Builder) {
+	p := b.Plan
+	if p.Framework != name {
+		return
+	}
+	var hosts []string
+	for _, role := range b.Roles() {
+		if p.IsNode(role) {
+			hosts = append(hosts, b.Hosts(role, "")...)
+		}
+	}
+	addKey(b)
+	if !addHostfile(b, hosts) {
+		return
+	}
+	main := b.Main(p.Trainer)
+	framework.SetEnv(main, each(hostfileEnv, hostfileFolder+"/"+hostfileKey)...)
+	framework.SetEnv(main, each(slotsEnv, strconv.Itoa(int(slots(p))))...)
+	framework.SetEnv(main, each(keepNamesEnv, "true")...)
+	framework.DefaultEnv(main, each(sshArgsEnv, "-o ConnectionAttempts=10")...)
+	// ssh retries a refused connection, but not a failed look-up.
+	dnswait.Add(b, p.Trainer, hosts...)
+}
+
+func addHostfile(b *framework.Builder, hosts []string) bool {
+	p := b.Plan
+	suffix := fmt.Sprintf(" slots=%d\n", slots(p))
+	hostfile := strings.Join(hosts, suffix) + suffix
+	if len(hostfile) > maxHostfile {
+		b.Refuse(p.SizePath(p.Sized), "the hostfile would be longer than %d KiB, which is the limit; use fewer nodes or a shorter job name", maxHostfile>>10)
+		return false
+	}
+	reference := corev1.LocalObjectReference{Name: p.Job.Name + "-" + hostfileVolume}
+	b.AddCompanion(framework.Companion{Lifetime: framework.OfAttempt, Object: &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{Name: reference.Name},
+		Data:       map[string]string{hostfileKey: hostfile},
+	}})
+	mount(b, p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
+		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: ptr.To[int32](0o444)},
+	}})
+	return true
+}
+
+// slots is the number of ranks on each node.
+func slots(p *plan.Plan) int32 {
+	if explicit := p.TrainerSpec().NumProcPerNode; explicit != nil {
+		return *explicit
+	}
+	if ofRuntime := ptr.Deref(p.MLPolicy().MPI.NumProcPerNode, 1); ofRuntime > 1 {
+		return ofRuntime
+	}
+	return max(p.Sized.Devices().Count(), 1)
+}
+
+func each(names []string, value string) []corev1.EnvVar {
+	env := make([]corev1.EnvVar, len(names))
+	for i, name := range names {
+		env[i] = framework.Env(name, value)
+	}
+	return env
+}

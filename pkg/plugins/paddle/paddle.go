@@ -1,0 +1,50 @@
+// Package paddle wires PaddlePaddle: parameter servers and trainers where the runtime has a role named
+// pserver, and otherwise paddle.distributed.launch, which is elastic if it has an etcd.
+package paddle
+
+import (
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+const (
+	name = "paddle"
+	// The port lies below the range from which the launcher picks its workers' ports.
+	port = 29500
+
+	serverRole = "pserver"
+	etcdRole   = "etcd"
+)
+
+// Plugin serves runtimes that set mlPolicy.paddle.
+type Plugin struct{}
+
+// Shape implements framework.Plugin.
+func (Plugin) Shape(p *plan.Plan) {
+	if p.MLPolicy().Paddle == nil {
+		return
+	}
+	p.Framework = name
+	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+		return
+	}
+	if servers := p.Role(serverRole); servers != nil {
+		shapeServers(p, servers)
+		return
+	}
+	shapeEtcd(p)
+	shapeLauncher(p)
+}
+
+// Build implements framework.Plugin.
+func (Plugin) Build(b *framework.Builder) {
+	switch p := b.Plan; {
+	case p.Framework != name:
+	case p.Role(serverRole) != nil:
+		wireServers(b, p.Role(serverRole))
+	case p.Trainer.Regroups:
+		wireElastic(b)
+	default:
+		wireStatic(b)
+	}
+}

@@ -1,0 +1,46 @@
+// Package plugins holds the default chain. A platform team that needs a private plugin inserts it
+// into this chain in a main package of its own.
+package plugins
+
+import (
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/edl"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/gang"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/initializer"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/jax"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/mpi"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/paddle"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/plain"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/restart"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/tensorflow"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/terminal"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/torch"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/xgboost"
+)
+
+// Options configures the default chain.
+type Options struct {
+	// InitializerImage holds trainyard-initializer. It defaults to initializer.DefaultImage.
+	InitializerImage string
+}
+
+// Default returns the plugins in the order in which they run.
+func Default(options Options) framework.Chain {
+	return framework.Chain{
+		initializer.Plugin{Image: options.InitializerImage},
+
+		// At most one framework claims a job, and plain takes the rest.
+		torch.Plugin{},
+		paddle.Plugin{},
+		tensorflow.Plugin{},
+		jax.Plugin{},
+		xgboost.Plugin{},
+		mpi.Plugin{},
+		plain.Plugin{},
+
+		edl.Plugin{},
+		restart.Plugin{},
+		terminal.Plugin{},
+		gang.Plugin{},
+	}
+}

@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: jax-distributed}
+  trainer: {command: [python, train.py], numNodes: 2}

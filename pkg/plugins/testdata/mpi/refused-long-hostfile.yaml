@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: mpi-distributed}
+  trainer: {numNodes: 19000}

@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: paddle-parameter-server}
+  trainer: {numNodes: 5000}

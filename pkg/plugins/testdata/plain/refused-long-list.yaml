@@ -1,0 +1,9 @@
+job: {trainer: {numNodes: 9000}}
+runtime:
+  template:
+    spec:
+      replicatedJobs:
+      - name: node
+        template:
+          metadata: {labels: {trainyard.dev/trainjob-ancestor-step: trainer}}
+          spec: {template: {spec: {containers: [{name: node, image: "node:1"}]}}}

@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: jax-distributed}
+  runPolicy: {restart: {scope: Pod}, stallTimeoutSeconds: 600}

@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: tensorflow-distributed}
+  trainer: {command: [python, train.py], numNodes: 2}

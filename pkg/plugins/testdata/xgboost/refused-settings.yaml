@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: xgboost-distributed}
+  trainer: {numProcPerNode: 2, env: [{name: DMLC_NUM_WORKER, value: "8"}]}

@@ -1,0 +1,172 @@
+// Package torch wires the trainer role for torchrun, which reads the default of each flag from PET_<FLAG>.
+package torch
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+const (
+	name    = "torch"
+	port    = 29500
+	confEnv = "PET_RDZV_CONF"
+)
+
+// torchrun exits 1 whatever its worker did, and tells the worker's code only in the report that ends its log.
+var workerExit = regexp.MustCompile(`(?s)Root Cause \(first observed failure\):.*?exitcode\s*:\s*(-?\d+)`)
+
+// Plugin serves runtimes that set mlPolicy.torch.
+type Plugin struct{}
+
+// Shape implements framework.Plugin.
+func (Plugin) Shape(p *plan.Plan) {
+	if p.MLPolicy().Torch == nil {
+		return
+	}
+	p.Framework = name
+	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+		return
+	}
+	trainer := p.Trainer
+	trainer.WorkerExit = workerExit
+	trainer.Regroups, trainer.HostsRendezvous = p.Elastic.Enabled(), true
+
+	p.ReserveEnv(trainer, "use spec.trainer.numNodes", "PET_NNODES")
+	p.ReserveEnv(trainer, "use spec.trainer.numProcPerNode", "PET_NPROC_PER_NODE")
+	p.ReserveEnv(trainer, "remove it", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+	if trainer.Regroups {
+		p.ReserveEnv(trainer, "remove it", "PET_RDZV_BACKEND", "PET_RDZV_ENDPOINT", "PET_RDZV_ID", "PET_LOCAL_ADDR", hostsEnv)
+		if slices.ContainsFunc(trainer.Main().Env, func(e corev1.EnvVar) bool { return e.Name == confEnv && e.ValueFrom != nil }) {
+			p.ReserveEnv(trainer, "give it a value, which is added to Trainyard's, instead of valueFrom", confEnv)
+		}
+	}
+	if command := trainer.Main().Command; len(command) >= 2 && command[0] == "tune" && command[1] == "run" {
+		p.Refuse(plan.JobPath("trainer", "command"), "torchtune's `tune run` needs its arguments rewritten, which is not supported; "+
+			"run the recipe with torchrun")
+	}
+	for i, target := range targets(p) {
+		path := p.RuntimePath("mlPolicy", name, "envInjection", "targets").Index(i)
+		role := p.Role(target.JobName)
+		if role == nil {
+			p.RefuseUnknownRole(path.Child("jobName"), target.JobName)
+			continue
+		}
+		for j, container := range target.ContainerNames {
+			if named(&role.Pod().Spec, container) == nil {
+				p.RefuseUnknownContainer(path.Child("containerNames").Index(j), role, container, role.Pod().Spec.InitContainers, role.Pod().Spec.Containers)
+			}
+		}
+	}
+}
+
+// Build implements framework.Plugin.
+func (Plugin) Build(b *framework.Builder) {
+	if b.Plan.Framework != name {
+		return
+	}
+	wire := wireStatic
+	if b.Plan.Trainer.Regroups {
+		wire = wireElastic
+	}
+	main := b.Main(b.Plan.Trainer)
+	framework.AddPort(main, port)
+	wire(b, main)
+	for _, target := range targets(b.Plan) {
+		if role := b.Plan.Role(target.JobName); b.Pods(role) > 0 {
+			for _, name := range target.ContainerNames {
+				if container := named(&b.Pod(role).Spec, name); container != main {
+					wire(b, container)
+				}
+			}
+		}
+	}
+}
+
+func wireStatic(b *framework.Builder, container *corev1.Container) {
+	trainer := b.Plan.Trainer
+	framework.SetEnv(container,
+		framework.Env("PET_NNODES", strconv.Itoa(int(b.Pods(trainer)))),
+		framework.Env("PET_NPROC_PER_NODE", processes(b.Plan)),
+		framework.IndexEnv("PET_NODE_RANK", trainer),
+		framework.Env("PET_MASTER_ADDR", b.Host(trainer, 0)),
+		framework.Env("PET_MASTER_PORT", strconv.Itoa(port)),
+	)
+}
+
+// hostsEnv is "true" on the pod that hosts the rendezvous. torchrun would otherwise find that out by
+// resolving the endpoint, once, which fails if the pod's own name is not in DNS yet.
+const hostsEnv = "TRAININGJOB_RENDEZVOUS_HOST"
+
+func wireElastic(b *framework.Builder, container *corev1.Container) {
+	p := b.Plan
+	// Every heartbeat rewrites the whole group's state, so only a small group can afford tight timers.
+	const smallGroup = 16
+	timers := "last_call_timeout=15,keep_alive_interval=5,keep_alive_max_attempt=4"
+	if p.Elastic.Max <= smallGroup {
+		timers = "last_call_timeout=3,keep_alive_interval=2,keep_alive_max_attempt=4"
+	}
+	// The long waits allow for a peer that is still pulling its image. Of two values for a key, the later counts.
+	conf := []string{timers, "read_timeout=900,join_timeout=1800"}
+	for _, variable := range container.Env {
+		if variable.Name == confEnv && variable.Value != "" {
+			conf = append(conf, variable.Value)
+		}
+	}
+	framework.SetEnv(container,
+		framework.Env("PET_NNODES", fmt.Sprintf("%d:%d", p.Elastic.Min, p.Elastic.Max)),
+		framework.Env("PET_NPROC_PER_NODE", processes(p)),
+		framework.Env("PET_RDZV_BACKEND", "c10d"),
+		framework.Env("PET_RDZV_ENDPOINT", fmt.Sprintf("%s:%d", b.Host(p.Trainer, 0), port)),
+		framework.Env("PET_RDZV_ID", fmt.Sprintf("%s-%d", p.Job.Name, b.Attempt.Number)),
+		framework.AnnotationEnv(hostsEnv, plan.FirstAnnotation),
+		framework.Env(confEnv, strings.Join(append(conf, "is_host=$("+hostsEnv+")"), ",")),
+		framework.Env("PET_LOCAL_ADDR", framework.OwnHost),
+	)
+	framework.DefaultEnv(container,
+		// Each node that leaves costs every survivor one of these.
+		framework.Env("PET_MAX_RESTARTS", "100"),
+		// With a shared store, a node that joins later waits for an address that nobody publishes again.
+		framework.Env("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1"),
+	)
+}
+
+// processes is the number of processes in a pod. torchrun counts GPUs itself, and so sees exactly those
+// that it can use. Left to count anything else, it would count the machine's cores.
+func processes(p *plan.Plan) string {
+	devices := p.Trainer.Devices()
+	switch explicit := p.TrainerSpec().NumProcPerNode; {
+	case explicit != nil:
+		return strconv.Itoa(int(*explicit))
+	case devices.GPUs > 0:
+		return "auto"
+	case devices.Others > 0:
+		return strconv.Itoa(int(devices.Others))
+	case devices.Claimed:
+		return "auto"
+	}
+	return strconv.Itoa(int(p.Trainer.CPUs()))
+}
+
+func targets(p *plan.Plan) []api.EnvInjectionTarget {
+	if injection := p.MLPolicy().Torch.EnvInjection; injection != nil {
+		return injection.Targets
+	}
+	return nil
+}
+
+func named(pod *corev1.PodSpec, name string) *corev1.Container {
+	containers := plan.Containers(pod)
+	if i := slices.IndexFunc(containers, func(c *corev1.Container) bool { return c.Name == name }); i >= 0 {
+		return containers[i]
+	}
+	return nil
+}

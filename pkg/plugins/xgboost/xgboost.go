@@ -1,0 +1,52 @@
+// Package xgboost wires the trainer role for XGBoost's collective. The program on pod 0 runs the tracker.
+package xgboost
+
+import (
+	"strconv"
+
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/dnswait"
+)
+
+const (
+	name = "xgboost"
+	port = 29500
+)
+
+// Plugin serves runtimes that set mlPolicy.xgboost.
+type Plugin struct{}
+
+// Shape implements framework.Plugin.
+func (Plugin) Shape(p *plan.Plan) {
+	if p.MLPolicy().XGBoost == nil {
+		return
+	}
+	p.Framework = name
+	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+		return
+	}
+	p.ReserveEnv(p.Trainer, "use spec.trainer.numNodes", "DMLC_NUM_WORKER")
+	p.ReserveEnv(p.Trainer, "remove it", "DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID")
+	if p.TrainerSpec().NumProcPerNode != nil {
+		p.Refuse(plan.JobPath("trainer", "numProcPerNode"), "XGBoost has one worker for each GPU, or else one that uses all of a pod's cores; remove it")
+	}
+}
+
+// Build implements framework.Plugin.
+func (Plugin) Build(b *framework.Builder) {
+	if b.Plan.Framework != name {
+		return
+	}
+	trainer := b.Plan.Trainer
+	main, tracker := b.Main(trainer), b.Host(trainer, 0)
+	framework.AddPort(main, port)
+	framework.SetEnv(main,
+		framework.Env("DMLC_TRACKER_URI", tracker),
+		framework.Env("DMLC_TRACKER_PORT", strconv.Itoa(port)),
+		framework.IndexEnv("DMLC_TASK_ID", trainer),
+		framework.Env("DMLC_NUM_WORKER", strconv.Itoa(int(b.Pods(trainer))*int(max(trainer.Devices().GPUs, 1)))),
+	)
+	// A worker retries a refused connection, but not a failed look-up.
+	dnswait.Add(b, trainer, tracker)
+}
