@@ -1,0 +1,100 @@
+package autoscaler
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"unique"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// Amount is so much of a resource: thousandths of a CPU, and whole units of anything else.
+type Amount struct {
+	Name  corev1.ResourceName
+	Value int64
+}
+
+// Resources is a short list of amounts, with each name once.
+type Resources []Amount
+
+// Requests returns what a pod with these requests takes of a node, which includes one of its pods.
+func Requests(list corev1.ResourceList) Resources {
+	resources := append(make(Resources, 0, len(list)+1), Amount{corev1.ResourcePods, 1})
+	for name, quantity := range list {
+		if value := valueOf(name, quantity); value > 0 {
+			resources = append(resources, Amount{name, value})
+		}
+	}
+	slices.SortFunc(resources, func(a, b Amount) int { return cmp.Compare(a.Name, b.Name) })
+	return resources
+}
+
+func valueOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
+	if name == corev1.ResourceCPU {
+		return quantity.MilliValue()
+	}
+	return quantity.Value()
+}
+
+// Add adds other to r.
+func (r *Resources) Add(other Resources) {
+	for _, amount := range other {
+		if i := slices.IndexFunc(*r, func(a Amount) bool { return a.Name == amount.Name }); i >= 0 {
+			(*r)[i].Value += amount.Value
+		} else {
+			*r = append(*r, amount)
+		}
+	}
+}
+
+// Shape is what decides the nodes that a pod fits on.
+type Shape struct {
+	Requests  Resources
+	Placement Placement
+}
+
+// Placement is a pod's node selector, required node affinity and tolerations. Equal ones share their
+// memory, and are matched against the nodes once. The zero value has none of the three.
+type Placement struct{ encoded unique.Handle[string] }
+
+type constraints struct {
+	Selector    map[string]string
+	Required    *corev1.NodeSelector
+	Tolerations []corev1.Toleration
+}
+
+// PlacementOf returns a pod's placement.
+func PlacementOf(pod *corev1.PodSpec) Placement {
+	c := constraints{Selector: pod.NodeSelector, Tolerations: pod.Tolerations}
+	if pod.Affinity != nil && pod.Affinity.NodeAffinity != nil {
+		c.Required = pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	// API types always encode, and decode again.
+	encoded, _ := json.Marshal(c)
+	return Placement{unique.Make(string(encoded))}
+}
+
+// matcher returns a function that reports whether the placement allows a node.
+func (p Placement) matcher() func(*corev1.Node) bool {
+	var c constraints
+	if p != (Placement{}) {
+		_ = json.Unmarshal([]byte(p.encoded.Value()), &c)
+	}
+	affinity := nodeaffinity.NewRequiredNodeAffinity(c.Selector,
+		&corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: c.Required}})
+	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	return func(node *corev1.Node) bool {
+		// As in the scheduler, a term that doesn't parse matches nothing.
+		if matches, _ := affinity.Match(node); !matches {
+			return false
+		}
+		// A pod can have the operators Lt and Gt only in a cluster that heeds them.
+		_, tainted := schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, c.Tolerations, forbids, true)
+		return !tainted
+	}
+}

@@ -1,0 +1,203 @@
+package lifecycle_test
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// memory is what a controller loses when it dies.
+type memory struct {
+	observed lifecycle.Observed
+	// decided is the cluster's version at the last decision, and due is when that asked to be repeated.
+	decided int
+	due     time.Time
+}
+
+func (w *world) crash() {
+	w.memory, w.podEvents = memory{}, nil
+	for _, pod := range w.pods {
+		w.podEvents = append(w.podEvents, podEvent{pod: pod.DeepCopy()})
+	}
+	w.watchPods()
+	w.watchParents()
+}
+
+func (w *world) watchPods() {
+	pods := &w.observed.Pods
+	for _, event := range w.podEvents {
+		i := slices.IndexFunc(*pods, func(pod *lifecycle.Pod) bool { return pod.UID == event.pod.UID })
+		if i < 0 {
+			i, *pods = len(*pods), append(*pods, nil)
+		}
+		summary := lifecycle.PodOf(event.pod, (*pods)[i])
+		if event.gone {
+			summary.Gone, summary.Live = true, false
+		}
+		(*pods)[i] = summary
+	}
+	w.podEvents = nil
+}
+
+func (w *world) watchParents() {
+	w.observed.JobSet, w.observed.Jobs = w.liveJobSet(), nil
+	for _, job := range w.jobs {
+		w.observed.Jobs = append(w.observed.Jobs, lifecycle.JobOf(&job.Job))
+	}
+}
+
+func (w *world) liveJobSet() *lifecycle.JobSet {
+	if w.set == nil {
+		return nil
+	}
+	return lifecycle.JobSetOf(w.set)
+}
+
+// decide calls Decide on what the caches hold, and checks that it leaves its input alone.
+func (w *world) decide() lifecycle.Decision {
+	in := w.input
+	in.Plan, in.Judge, in.Now, in.Observed = w.plan, chain.Judge(w.plan), w.now, w.observed
+	in.Observed.DownNodes = w.down
+	if set := in.Observed.JobSet; w.status().Attempt.Live() && (set == nil || set.Attempt != w.status().Attempt.Number) {
+		in.Observed.JobSet = w.liveJobSet()
+	}
+	snapshot := func() (pods []lifecycle.Pod) {
+		for _, pod := range in.Observed.Pods {
+			pods = append(pods, *pod)
+		}
+		return pods
+	}
+	status, pods := w.status().DeepCopy(), snapshot()
+	decision := lifecycle.Decide(in)
+	if !reflect.DeepEqual(status, w.status()) || !slices.Equal(pods, snapshot()) {
+		w.fatalf("Decide changed its input")
+	}
+	return decision
+}
+
+// reconcile writes one decision, and performs those of its actions that the controller lives to see.
+func (w *world) reconcile(alive func() bool) {
+	decision, before := w.decide(), w.status()
+	after := &decision.Status
+	w.decided, w.due = w.version, time.Time{}
+	if decision.RecheckAfter > 0 {
+		w.due = w.now.Add(decision.RecheckAfter)
+	}
+	anyLive := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return lifecycle.PodOf(pod, nil).Live })
+	if before.Attempt.Live() && (!after.Attempt.Live() || after.Attempt.Number != before.Attempt.Number) && anyLive {
+		if !w.lagging {
+			w.fatalf("the attempt was taken for stopped, and a pod is live")
+		}
+		// The controller asks the API server before it believes that an attempt has stopped.
+		return
+	}
+	if !reflect.DeepEqual(before, after) {
+		if before.Phase.Final() {
+			w.fatalf("the status changed after a final phase, to %+v", after)
+		}
+		w.version++
+		w.logf("%s (%s), attempt %d %s: %s %v", after.Phase, after.Reason, after.Attempt.Number, after.Attempt.State, after.Message, decision.Events)
+		if after.Phase != before.Phase {
+			w.phases = append(w.phases, after.Phase)
+		}
+	}
+	w.job.Status = *after
+	w.observed.Pods = slices.DeleteFunc(w.observed.Pods, func(pod *lifecycle.Pod) bool { return pod.Gone })
+	for _, action := range w.actions(decision.Actions) {
+		if !alive() {
+			w.logf("the controller dies")
+			w.crash()
+			return
+		}
+		action()
+	}
+}
+
+func (w *world) actions(decided lifecycle.Actions) (actions []func()) {
+	when := func(wanted bool, action func()) {
+		if wanted {
+			actions = append(actions, action)
+		}
+	}
+	onJobs := func(jobs []*lifecycle.Job, action func(*batchJob)) {
+		for _, job := range w.jobs {
+			when(slices.ContainsFunc(jobs, func(j *lifecycle.Job) bool { return j.UID == job.UID }), func() { action(job) })
+		}
+	}
+	onPods := func(pods []*lifecycle.Pod, action func(*corev1.Pod)) {
+		for _, pod := range w.pods {
+			when(slices.ContainsFunc(pods, func(p *lifecycle.Pod) bool { return p.UID == pod.UID }), func() {
+				if slices.Contains(w.pods, pod) {
+					action(pod)
+				}
+			})
+		}
+	}
+	when(decided.DeleteJobSet && w.set != nil, w.deleteJobSet)
+	when(decided.SuspendJobSet && w.set != nil && w.set.Spec.Suspend == nil, func() { w.set.Spec.Suspend = ptr.To(true); w.version++ })
+	onJobs(decided.DeleteJobs, w.removeJob)
+	onJobs(decided.RetireJobs, w.retire)
+	onPods(decided.ForgetPods, w.forget)
+	onPods(decided.DeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 30) })
+	onPods(decided.ForceDeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 0) })
+	for _, release := range decided.Releases {
+		onPods([]*lifecycle.Pod{release.Pod}, func(pod *corev1.Pod) {
+			pod.Spec.SchedulingGates, pod.Annotations[plan.RestartCountAnnotation] = nil, strconv.Itoa(int(release.RestartCount))
+			w.changed(pod)
+		})
+	}
+	when(decided.CreateJobSet && w.set == nil, w.createJobSet)
+	when(decided.ResizeJobSet && w.set != nil, w.resizeJobSet)
+	when(decided.DeleteTrainJob, func() { w.deleted = true })
+	return actions
+}
+
+func (w *world) deleteJobSet() {
+	w.set = nil
+	w.version++
+}
+
+func (w *world) createJobSet() {
+	objects, faults := chain.Build(w.plan, w.plan.AttemptOf(w.status()))
+	if len(faults) > 0 {
+		w.fatalf("can't build the attempt: %v", faults.Err())
+	}
+	w.set = objects.JobSet
+	w.set.UID = w.uid()
+}
+
+func (w *world) resizeJobSet() {
+	pods := w.plan.SizedPods(w.status().DesiredNodes)
+	for i, role := range w.set.Spec.ReplicatedJobs {
+		if role.Name == w.plan.Sized.Name && *role.Template.Spec.Parallelism != pods {
+			w.set.Spec.ReplicatedJobs[i].Template.Spec.Parallelism = &pods
+			w.version++
+		}
+	}
+}
+
+// checkStart holds for every pod that starts: it meets no pod that it was meant to replace.
+func (w *world) checkStart(pod *corev1.Pod) {
+	if w.status().Phase.Final() {
+		w.fatalf("%s starts after the end", pod.Name)
+	}
+	for _, other := range w.pods {
+		if other.Status.Phase != corev1.PodRunning || w.dead[other.Spec.NodeName] {
+			continue
+		}
+		sameSlot := roleOf(other) == roleOf(pod) && other.Labels[jobset.JobIndexKey] == pod.Labels[jobset.JobIndexKey]
+		if other.Labels[api.AttemptLabel] != pod.Labels[api.AttemptLabel] || sameSlot && (ownerOf(other) != ownerOf(pod) || indexOf(other) == indexOf(pod)) {
+			w.fatalf("%s starts while %s runs", pod.Name, other.Name)
+		}
+	}
+	w.starts[roleOf(pod)]++
+}

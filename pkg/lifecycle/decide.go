@@ -1,0 +1,155 @@
+// Package lifecycle decides what a job's status is and what to do next. Decide is a pure function of
+// the plan, the stored status, what was observed and the time.
+//
+// The caller writes the new status under a resourceVersion lock, and only then acts. Actions follow
+// from status and observation alone, so a controller that dies at any point repeats them, and neither
+// loses a restart nor counts one twice.
+package lifecycle
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// Input is everything that a decision depends on.
+type Input struct {
+	// Plan holds the job, and with it the stored status.
+	Plan *plan.Plan
+	// Blocked is why no attempt can be built. One that is already live is still followed.
+	Blocked Wait
+	Judge   Judge
+	// Queue is nil for a job that is in no queue.
+	Queue *Queue
+	// Allotment is the size that the planner or the queue grants an elastic job, or nil.
+	Allotment *Allotment
+	// ResizesInPlace tells whether JobSet accepts a change of size.
+	ResizesInPlace bool
+	Observed       Observed
+	Nodes          NodePolicy
+	Now            time.Time
+}
+
+// NodePolicy is how the platform team wants lost nodes treated.
+type NodePolicy struct {
+	// Grace is how long a node may be NotReady before it counts as lost.
+	Grace time.Duration
+	// ForceDelete removes a lost node's pods without the kubelet's word that they have stopped.
+	ForceDelete bool
+}
+
+// Queue is what a queue says of the job.
+type Queue struct {
+	Name string
+	// Admitted means that the job holds quota and is not being evicted.
+	Admitted bool
+	// Outdated means that this quota would not cover a new attempt.
+	Outdated bool
+	// Overdrawn means that quota which the job borrowed for its present size is wanted back.
+	Overdrawn   bool
+	Deactivated bool
+	// Why says why the job is not admitted, or where it is.
+	Why Wait
+}
+
+// Allotment is a size granted to an elastic job.
+type Allotment struct {
+	Nodes int32
+	// Why explains the size, for the event and the condition.
+	Why string
+}
+
+// Decision is the new status, and what to do once it is written.
+type Decision struct {
+	Status api.TrainJobStatus
+	Events []Event
+	Actions
+	// PodsReady is what a queue should be told of the job's pods.
+	PodsReady bool
+	// RecheckAfter is when the decision could change with no new event. Zero is never.
+	RecheckAfter time.Duration
+}
+
+// Event is something to tell the user.
+type Event struct {
+	Warning         bool
+	Reason, Message string
+}
+
+// Decide returns the job's next status and actions. It doesn't change its input.
+func Decide(in Input) Decision {
+	d := &decider{Input: in}
+	d.Status = *in.Plan.Job.Status.DeepCopy()
+	if !d.Status.Phase.Final() {
+		for _, step := range []func(){
+			d.tick,
+			d.survey,
+			d.judge,
+			d.handleFaults,
+			d.hold,
+			d.restartOnRequest,
+			d.resize,
+			d.settle,
+			d.start,
+			d.report,
+		} {
+			step()
+		}
+	}
+	d.act()
+	return d.Decision
+}
+
+// decider is a decision in the making.
+type decider struct {
+	Input
+	Decision
+	roles []*role
+}
+
+func (d *decider) live() bool { return d.Status.Attempt.State == api.AttemptLive }
+
+// jobSet returns the current attempt's JobSet, or nil.
+func (d *decider) jobSet() *JobSet {
+	if set := d.Observed.JobSet; set != nil && set.Attempt == d.Status.Attempt.Number {
+		return set
+	}
+	return nil
+}
+
+// timestamp is now as status stores it: in whole seconds.
+func (d *decider) timestamp() *metav1.Time {
+	now := metav1.NewTime(d.Now).Rfc3339Copy()
+	return &now
+}
+
+// reached reports whether the moment has come, and asks for a recheck then if it hasn't.
+func (d *decider) reached(moment time.Time) bool {
+	wait := moment.Sub(d.Now)
+	d.recheck(wait)
+	return wait <= 0
+}
+
+func (d *decider) recheck(after time.Duration) {
+	if after > 0 && (d.RecheckAfter == 0 || after < d.RecheckAfter) {
+		d.RecheckAfter = after
+	}
+}
+
+// lost reports whether a pod's node is known to be lost.
+func (d *decider) lost(pod *Pod) bool {
+	node, down := d.Observed.DownNodes[pod.Node]
+	if !down {
+		return false
+	}
+	lost, wait := node.Lost(d.Nodes.Grace, d.Now)
+	d.recheck(wait)
+	return lost
+}
+
+func (d *decider) emit(warning bool, reason, message string) {
+	d.Events = append(d.Events, Event{Warning: warning, Reason: reason, Message: message})
+}

@@ -1,0 +1,37 @@
+package lifecycle_test
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+func TestDeletionIsNoCrashThoughTheKubeletMovesItsTimestamp(t *testing.T) {
+	at := func(second int64) metav1.Time { return metav1.NewTime(time.Unix(1000+second, 0)) }
+	deleted := func(deadline, grace int64, status corev1.PodStatus) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(at(deadline)), DeletionGracePeriodSeconds: &grace}, Status: status}
+	}
+	failedAt10 := corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{
+		State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 143, FinishedAt: at(10)}},
+	}}}
+	stopping := lifecycle.PodOf(deleted(30, 30, corev1.PodStatus{Phase: corev1.PodRunning}), nil)
+	crashed := lifecycle.PodOf(&corev1.Pod{Status: failedAt10}, nil)
+	for name, test := range map[string]struct {
+		previous  *lifecycle.Pod
+		removedAt int64
+		stopped   bool
+	}{
+		"seen while it stopped":            {stopping, 60, true},
+		"first seen afterwards":            {nil, 11, true},
+		"seen to crash before":             {crashed, 11, false},
+		"deleted long after it had failed": {nil, 60, false},
+	} {
+		if got := lifecycle.PodOf(deleted(test.removedAt, 0, failedAt10), test.previous); (got.Stop != nil) != test.stopped {
+			t.Errorf("%s: got the stop %+v", name, got.Stop)
+		}
+	}
+}
