@@ -1,0 +1,186 @@
+package controller
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// applyCompanions checks the names of all companions, and then creates those that are missing. It reads
+// only their metadata, and from the API server, so that no Secret's data ever reaches Trainyard.
+func (r *reconciler) applyCompanions(ctx context.Context, p *pass, companions []framework.Companion) error {
+	existing := make([]*metav1.PartialObjectMetadata, len(companions))
+	for i, companion := range companions {
+		kind := companion.Object.GetObjectKind().GroupVersionKind()
+		found := metadataOf(kind)
+		switch err := r.live.Get(ctx, client.ObjectKeyFromObject(companion.Object), found); {
+		case apierrors.IsNotFound(err):
+		case meta.IsNoMatchError(err):
+			return fmt.Errorf("this cluster has no %s (%s); install what provides it, or use another runtime", kind.Kind, kind.GroupVersion())
+		case err != nil:
+			return err
+		case found.DeletionTimestamp != nil:
+			return fmt.Errorf("waiting for the old %s %q to be deleted", kind.Kind, found.Name)
+		case !usable(found, companion, p.job):
+			return nameTaken(kind.Kind, found.Name)
+		default:
+			existing[i] = found
+		}
+	}
+	for i, companion := range companions {
+		if err := r.applyCompanion(ctx, p, companion, existing[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// usable reports whether an object that has a companion's name will do. A claim that an earlier job of
+// this name was told to retain does: that is what it was retained for.
+func usable(found metav1.Object, companion framework.Companion, job *api.TrainJob) bool {
+	if metav1.IsControlledBy(found, job) {
+		return true
+	}
+	labels := found.GetLabels()
+	retained := len(found.GetOwnerReferences()) == 0 && (labels[api.JobNameLabel] == job.Name || labels[jobset.JobSetNameKey] == job.Name)
+	_, isClaim := companion.Object.(*corev1.PersistentVolumeClaim)
+	return retained && (isClaim || companion.Lifetime == framework.Retained)
+}
+
+func (r *reconciler) applyCompanion(ctx context.Context, p *pass, companion framework.Companion, existing *metav1.PartialObjectMetadata) error {
+	object := companion.Object
+	if companion.Lifetime != framework.Retained {
+		own(object, p.job)
+	}
+	if existing != nil {
+		if claim, isClaim := object.(*corev1.PersistentVolumeClaim); isClaim && existing.Labels[api.JobUIDLabel] == string(p.job.UID) {
+			return r.updateClaim(ctx, claim)
+		}
+		if companion.Lifetime != framework.OfAttempt || lifecycle.AttemptOf(existing) == lifecycle.AttemptOf(object) {
+			return nil
+		}
+		if err := r.delete(ctx, existing, client.ObjectKeyFromObject(existing), existing.UID); err != nil {
+			return err
+		}
+	}
+	if secret, isSecret := object.(*corev1.Secret); isSecret && companion.Fill != nil {
+		var err error
+		if secret.Data, err = companion.Fill(rand.Reader); err != nil {
+			return fmt.Errorf("filling Secret %s: %w", secret.Name, err)
+		}
+	}
+	// The client would clear a typed object's kind.
+	return r.writer.Create(ctx, object.DeepCopyObject().(client.Object))
+}
+
+// updateClaim follows the two edits of a workspace that a claim can take: its retention, and a larger size.
+func (r *reconciler) updateClaim(ctx context.Context, want *corev1.PersistentVolumeClaim) error {
+	have := &corev1.PersistentVolumeClaim{}
+	if err := r.live.Get(ctx, client.ObjectKeyFromObject(want), have); err != nil {
+		return err
+	}
+	updated := have.DeepCopy()
+	size := want.Spec.Resources.Requests.Storage()
+	grows := size.Cmp(*have.Spec.Resources.Requests.Storage()) > 0 && have.Status.Phase == corev1.ClaimBound
+	if grows {
+		updated.Spec.Resources.Requests[corev1.ResourceStorage] = *size
+	}
+	// A claim that never bound holds no data, and its other fields can't change. It is made anew.
+	class := want.Spec.StorageClassName
+	otherClass := class != nil && (have.Spec.StorageClassName == nil || *class != *have.Spec.StorageClassName)
+	if have.Status.Phase == corev1.ClaimPending && have.Spec.VolumeName == "" && (otherClass || !slices.Equal(have.Spec.AccessModes, want.Spec.AccessModes)) {
+		err := r.writer.Delete(ctx, have, client.Preconditions{UID: &have.UID, ResourceVersion: &have.ResourceVersion})
+		return errors.Join(client.IgnoreNotFound(err), errStale)
+	}
+	if !grows && len(have.OwnerReferences) == len(want.OwnerReferences) {
+		return nil
+	}
+	updated.OwnerReferences = want.OwnerReferences
+	return r.writer.Patch(ctx, updated, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{}))
+}
+
+// tendCompanions removes an attempt's companions when it stops, and brings them back while it runs.
+func (r *reconciler) tendCompanions(ctx context.Context, p *pass) error {
+	if p.decision.Status.Attempt.Number == 0 {
+		return nil
+	}
+	for _, kind := range r.options.Chain.Watches(p.input.Plan) {
+		owned, err := r.companions(ctx, p, kind)
+		switch {
+		case meta.IsNoMatchError(err):
+			// Creating the attempt reports it.
+		case err != nil:
+			return err
+		case p.decision.DeleteCompanions:
+			for _, object := range owned {
+				if err := r.delete(ctx, metadataOf(kind), client.ObjectKeyFromObject(&object), object.UID); err != nil {
+					return err
+				}
+			}
+		case p.jobSet != nil && lifecycle.AttemptOf(p.jobSet) == p.decision.Status.Attempt.Number && p.input.Blocked.Reason == "":
+			if wanted, known := p.memo.companions[kind]; !known || len(owned) < wanted {
+				return r.restoreCompanions(ctx, p)
+			}
+		}
+	}
+	return nil
+}
+
+// restoreCompanions creates those of the attempt's companions that are missing, and notes how many it has.
+func (r *reconciler) restoreCompanions(ctx context.Context, p *pass) error {
+	objects, err := r.build(ctx, p)
+	if err != nil {
+		return err
+	}
+	companions := slices.DeleteFunc(objects.Companions, func(c framework.Companion) bool { return c.Lifetime != framework.OfAttempt })
+	if err := r.applyCompanions(ctx, p, companions); err != nil {
+		return err
+	}
+	p.memo.companions = map[schema.GroupVersionKind]int{}
+	for _, kind := range r.options.Chain.Watches(p.input.Plan) {
+		p.memo.companions[kind] = 0
+	}
+	for _, companion := range companions {
+		p.memo.companions[companion.Object.GetObjectKind().GroupVersionKind()]++
+	}
+	return nil
+}
+
+// companions lists the job's objects of a kind, which is watched from the first time that a job needs it.
+func (r *reconciler) companions(ctx context.Context, p *pass, kind schema.GroupVersionKind) ([]metav1.PartialObjectMetadata, error) {
+	err := r.watchOnce(kind, func() source.Source {
+		return source.Kind[client.Object](r.children, metadataOf(kind), handler.EnqueueRequestsFromMapFunc(toOwner), predicate.GenerationChangedPredicate{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	err = r.children.List(ctx, list, client.InNamespace(p.key.Namespace), client.MatchingLabels{api.JobUIDLabel: string(p.job.UID)})
+	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
+		return !metav1.IsControlledBy(&object, p.job) || lifecycle.AttemptOf(&object) == 0
+	}), err
+}
+
+func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
+	object := &metav1.PartialObjectMetadata{}
+	object.SetGroupVersionKind(kind)
+	return object
+}

@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/controller/planner"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// size asks the queue, or else the planner, what size an elastic job may have.
+func (r *reconciler) size(ctx context.Context, p *pass) error {
+	plan, status := p.input.Plan, &p.job.Status
+	elastic := plan.Elastic
+	if !elastic.Enabled() || plan.Sized == nil || status.Outcome != nil {
+		r.planner.Forget(p.key)
+		return nil
+	}
+	p.input.ResizesInPlace = plan.Sized.Regroups && r.jobSetResizes(ctx, p)
+	reach := lifecycle.ReachOf(plan, p.input.ResizesInPlace)
+
+	if p.queue != nil {
+		p.queue.MaxNodes = reach.Max
+		p.input.Allotment = p.queue.Allotment()
+	}
+	active := status.Clock.ActiveSince != nil && status.StartRunningTime != nil && status.Attempt.Live()
+	if p.queue != nil || elastic.Policy != api.ElasticAuto || reach.Max == 0 || !active || lifecycle.Finishing(plan) || len(plan.Faults) > 0 {
+		r.planner.Forget(p.key)
+		return nil
+	}
+	nodes, why, ok := r.planner.Track(planner.Job{
+		Key: p.key, UID: p.job.UID, Attempt: status.Attempt.Number, Role: plan.Sized.Name, Pod: &plan.Sized.Pod().Spec,
+		Min: reach.Min, Max: reach.Max, Step: elastic.Step, Size: status.DesiredNodes,
+		OtherNodes: plan.OtherNodes(), Restarts: reach.Restarts,
+	})
+	if ok {
+		p.input.Allotment = &lifecycle.Allotment{Nodes: nodes, Why: why}
+	}
+	return nil
+}
+
+// gateProbe remembers whether JobSet's ElasticJobSet gate is on. Nothing publishes that; only a trial tells.
+type gateProbe struct {
+	mutex   sync.Mutex
+	off     bool
+	checked time.Time
+}
+
+func (r *reconciler) jobSetResizes(ctx context.Context, p *pass) bool {
+	const validFor = 15 * time.Second
+	probe, observed := &r.elasticGate, p.input.Observed.JobSet
+	probe.mutex.Lock()
+	due := p.input.Now.Sub(probe.checked) > validFor
+	probe.mutex.Unlock()
+
+	if due && observed != nil && !observed.Completed && !observed.Failed {
+		err := r.resize(ctx, p, observed.Pods[p.input.Plan.Sized.Name]+1, client.DryRunAll)
+		// Any other error says nothing about the gate.
+		if off := err != nil && strings.Contains(err.Error(), "immutable"); off || err == nil {
+			probe.mutex.Lock()
+			probe.off, probe.checked = off, p.input.Now
+			probe.mutex.Unlock()
+		}
+	}
+	probe.mutex.Lock()
+	defer probe.mutex.Unlock()
+	return !probe.off
+}
+
+// resize is the only change that is ever made to a running JobSet.
+func (r *reconciler) resize(ctx context.Context, p *pass, pods int32, options ...client.PatchOption) error {
+	i := slices.IndexFunc(p.jobSet.Spec.ReplicatedJobs, func(role jobset.ReplicatedJob) bool { return role.Name == p.input.Plan.Sized.Name })
+	path := fmt.Sprintf("/spec/replicatedJobs/%d/template/spec/", i)
+	if err := r.patchJobSet(ctx, p, []operation{{"replace", path + "parallelism", pods}, {"replace", path + "completions", pods}}, options...); err != nil {
+		return fmt.Errorf("resizing the JobSet: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// observe gathers what the cluster shows of the job. Whatever belongs to another UID is left out.
+func (r *reconciler) observe(ctx context.Context, p *pass) error {
+	observed := &p.input.Observed
+	var leftovers []*lifecycle.Pod
+	observed.Pods, leftovers = r.pods.list(p.key, p.job.UID)
+	observed.Predecessors = countLive(leftovers)
+
+	var err error
+	if observed.DownNodes, err = r.downNodes(ctx, observed.Pods); err != nil {
+		return err
+	}
+	jobs, err := r.jobsOf(ctx, p.key)
+	if err != nil {
+		return err
+	}
+	for i := range jobs {
+		if job := &jobs[i]; job.Labels[api.JobUIDLabel] == string(p.job.UID) && madeFor(job, "JobSet") {
+			observed.Jobs = append(observed.Jobs, lifecycle.JobOf(job))
+		}
+	}
+	if observed.ReplacedJobs, err = r.replacedJobs(ctx, p); err != nil {
+		return err
+	}
+	return r.observeJobSet(ctx, p)
+}
+
+// jobsOf returns the batch Jobs of every job that has had this name. They belong to the cache.
+func (r *reconciler) jobsOf(ctx context.Context, key client.ObjectKey) ([]batchv1.Job, error) {
+	var jobs batchv1.JobList
+	err := r.children.List(ctx, &jobs, client.MatchingFields{ownerIndex: key.String()}, client.UnsafeDisableDeepCopy)
+	return jobs.Items, err
+}
+
+func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
+	attempt, observed := p.job.Status.Attempt, &p.input.Observed
+	set := &jobset.JobSet{}
+	err := r.children.Get(ctx, p.key, set, client.UnsafeDisableDeepCopy)
+	if err == nil && metav1.IsControlledBy(set, p.job) && lifecycle.AttemptOf(set) == attempt.Number {
+		p.memo.created = 0
+	} else if attempt.Live() && (p.memo.created == attempt.Number || attempt.State == api.AttemptLive && p.hasPods()) {
+		// The JobSet ought to exist. That it doesn't is a fault, and needs better proof than a cache.
+		set = &jobset.JobSet{}
+		if err = r.live.Get(ctx, p.key, set); apierrors.IsNotFound(err) {
+			p.memo.created = 0
+		}
+	}
+	if err == nil && metav1.IsControlledBy(set, p.job) {
+		p.jobSet, observed.JobSet = set, lifecycle.JobSetOf(set)
+		// An edit of the restart limit can change whose policy applies, but not for a JobSet that exists.
+		p.input.Plan.Ending.TemplateRestarts = set.Spec.FailurePolicy != nil
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// observeDownloads forgets the finished downloads whose claim has been deleted, before an attempt relies on them.
+func (r *reconciler) observeDownloads(ctx context.Context, p *pass) error {
+	if !p.mayBuild() {
+		return nil
+	}
+	status := &p.job.Status
+	for _, name := range p.input.Plan.AttemptOf(status).Finished {
+		for _, volume := range p.input.Plan.MountedVolumes(p.input.Plan.Role(name)) {
+			if volume.PersistentVolumeClaim == nil {
+				continue
+			}
+			claim := &corev1.PersistentVolumeClaim{}
+			err := r.live.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, claim)
+			if client.IgnoreNotFound(err) != nil {
+				return err
+			}
+			if err != nil || claim.DeletionTimestamp != nil {
+				status.FinishedInitializers = slices.DeleteFunc(slices.Clone(status.FinishedInitializers), func(f api.FinishedInitializer) bool { return f.Name == name })
+			}
+		}
+	}
+	return nil
+}
+
+// hasPods reports whether the current attempt has, or has had, any pods.
+func (p *pass) hasPods() bool {
+	status := &p.job.Status
+	return slices.ContainsFunc(p.input.Observed.Pods, func(pod *lifecycle.Pod) bool { return pod.Attempt == status.Attempt.Number }) ||
+		slices.ContainsFunc(status.Roles, func(role api.RoleStatus) bool { return role.Ledger.Seen != "" })
+}
+
+// madeFor reports whether a labelled Job or pod descends from the TrainJob that its label names. Labels
+// alone get copied, as by `kubectl debug`. One whose parent was deleted around it still counts.
+func madeFor(object metav1.Object, parentKind string) bool {
+	name := object.GetLabels()[api.JobNameLabel]
+	prefix := name + "-" + object.GetLabels()[jobset.ReplicatedJobNameKey] + "-"
+	parent := metav1.GetControllerOfNoCopy(object)
+	if parent == nil {
+		return parentKind == "JobSet" && strings.HasPrefix(object.GetName(), prefix)
+	}
+	return parent.Kind == parentKind && (parent.Name == name || strings.HasPrefix(parent.Name, prefix))
+}
+
+// confirmStopped asks the API server itself before an attempt is taken to have no live pods. A new
+// attempt, free quota and a final phase all rest on that, and a cache may not have seen the newest pods.
+func (r *reconciler) confirmStopped(ctx context.Context, p *pass) error {
+	allSucceeded := !slices.ContainsFunc(p.decision.Status.Roles, func(role api.RoleStatus) bool { return role.Succeeded < role.Desired })
+	if allSucceeded && p.decision.Status.Phase == api.PhaseSucceeded {
+		return nil
+	}
+	live, err := r.hasLivePods(ctx, p.key.Namespace, p.job.UID)
+	if live {
+		return errStale
+	}
+	return err
+}
+
+// confirmJobSet asks the API server itself before a pod's fault is answered. If the pods went because their
+// JobSet did, that is one fault, and it will be answered when the cache shows it.
+func (r *reconciler) confirmJobSet(ctx context.Context, p *pass) error {
+	set := metadataOf(jobset.GroupVersion.WithKind("JobSet"))
+	if err := r.live.Get(ctx, p.key, set); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if set.UID != p.jobSet.UID || set.DeletionTimestamp != nil && p.jobSet.DeletionTimestamp == nil {
+		return errStale
+	}
+	return nil
+}
+
+func (r *reconciler) hasLivePods(ctx context.Context, namespace string, job types.UID) (bool, error) {
+	var pods corev1.PodList
+	if err := r.live.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{api.JobUIDLabel: string(job)}); err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return madeFor(&pod, "Job") && lifecycle.PodOf(&pod, nil).Live }), nil
+}

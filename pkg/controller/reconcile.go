@@ -1,0 +1,135 @@
+// Package controller connects the pure parts of Trainyard to a cluster. It reads, lets the chain and
+// the lifecycle decide, writes the decision down, and carries it out.
+package controller
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/pkg/queue"
+)
+
+// pass is one reconcile of one job. Each step fills in what the later ones need.
+type pass struct {
+	key client.ObjectKey
+	// job is a copy. Its status is the stored one until the decision has been written.
+	job *api.TrainJob
+	// stored is the status as it was read, before the pin was entered in it.
+	stored api.TrainJobStatus
+	memo   *memo
+
+	input    lifecycle.Input
+	decision lifecycle.Decision
+	// jobSet is the job's own, or nil. It belongs to the cache.
+	jobSet *jobset.JobSet
+	// queue is nil for a job that is in no queue.
+	queue *queue.State
+
+	recheckAfter time.Duration
+}
+
+func (p *pass) recheck(after time.Duration) {
+	if after > 0 && (p.recheckAfter == 0 || after < p.recheckAfter) {
+		p.recheckAfter = after
+	}
+}
+
+// errStale ends a pass that turned out to work from an outdated cache.
+var errStale = errors.New("the cache is behind")
+
+// Reconcile implements reconcile.Reconciler.
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	p := &pass{key: request.NamespacedName, job: &api.TrainJob{}}
+	p.input.Now, p.input.Nodes = r.clock.Now(), r.options.Nodes
+	if err := r.cache.Get(ctx, p.key, p.job); client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	}
+	steps := []func(context.Context, *pass) error{r.cleanUp}
+	if p.job.UID != "" && p.job.DeletionTimestamp == nil && plan.Managed(p.job) {
+		p.memo, p.stored = r.memos.of(p.job), p.job.Status
+		// Acting on the status from before its own last write could undo that write's work.
+		if p.job.ResourceVersion == p.memo.supersededVersion {
+			return reconcile.Result{}, nil
+		}
+		steps = []func(context.Context, *pass) error{
+			r.resolve,
+			r.observe,
+			r.observeDownloads,
+			r.diagnose,
+			r.check,
+			r.readQueue,
+			r.size,
+			r.decide,
+			r.writeStatus,
+			r.act,
+		}
+	}
+	for _, step := range steps {
+		switch err := step(ctx, p); {
+		case errors.Is(err, errStale) || apierrors.IsConflict(err):
+			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+		case errors.Is(err, errNoWorkloadsYet):
+			return reconcile.Result{RequeueAfter: time.Second}, nil
+		case err != nil:
+			return reconcile.Result{}, err
+		}
+	}
+	return reconcile.Result{RequeueAfter: p.recheckAfter}, nil
+}
+
+// check finds out whether an attempt could be built. That is only of interest when one is about to be.
+func (r *reconciler) check(_ context.Context, p *pass) error {
+	if p.input.Blocked.Reason == "" && p.mayBuild() {
+		p.block(r.options.Chain.Check(p.input.Plan))
+	}
+	return nil
+}
+
+func (p *pass) mayBuild() bool {
+	suspended := p.job.Spec.Suspend != nil && *p.job.Spec.Suspend
+	running := p.job.Status.Attempt.State == api.AttemptLive && p.jobSet != nil
+	return !suspended && !running && p.job.Status.Outcome == nil
+}
+
+func (p *pass) block(faults plan.Faults) {
+	if err := faults.Err(); err != nil {
+		p.input.Blocked = lifecycle.Wait{Reason: lifecycle.ReasonInvalidSpec, Message: err.Error()}
+	}
+}
+
+func (r *reconciler) decide(ctx context.Context, p *pass) error {
+	p.input.Judge = r.options.Chain.Judge(p.input.Plan)
+	if p.queue != nil {
+		p.input.Queue = p.queue.Read()
+	}
+	p.decision = lifecycle.Decide(p.input)
+	p.recheck(p.decision.RecheckAfter)
+
+	before, after := p.job.Status.Attempt, p.decision.Status.Attempt
+	if before.State == api.AttemptLive && p.jobSet != nil && p.answersFault() {
+		if err := r.confirmJobSet(ctx, p); err != nil {
+			return err
+		}
+	}
+	if before.Live() && (!after.Live() || after.Number != before.Number) {
+		return r.confirmStopped(ctx, p)
+	}
+	return nil
+}
+
+// answersFault reports whether the decision counts a restart, or gives a pod up.
+func (p *pass) answersFault() bool {
+	before, after := &p.job.Status, &p.decision.Status
+	return after.Restarts > before.Restarts ||
+		!slices.EqualFunc(before.Roles, after.Roles, func(a, b api.RoleStatus) bool { return a.Ledger.Failed == b.Ledger.Failed })
+}

@@ -1,0 +1,168 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/queue"
+)
+
+// workloadCRD is watched to learn when Kueue is installed.
+const workloadCRD = "workloads.kueue.x-k8s.io"
+
+var crdKind = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
+
+// kueueInstalled reports whether Kueue's API is served, and watches it from the first time that it is.
+func (r *reconciler) kueueInstalled(ctx context.Context) (bool, error) {
+	if err := r.cache.Get(ctx, client.ObjectKey{Name: workloadCRD}, metadataOf(crdKind)); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	queued := handler.EnqueueRequestsFromMapFunc(r.toJobs(func(job *api.TrainJob) bool { return job.Status.Queue != "" }))
+	for kind, object := range map[string]client.Object{"ClusterQueue": &kueue.ClusterQueue{}, "WorkloadPriorityClass": &kueue.WorkloadPriorityClass{}} {
+		err := r.watchOnce(kueue.GroupVersion.WithKind(kind), func() source.Source {
+			return source.Kind(r.cache, object, queued, predicate.GenerationChangedPredicate{})
+		})
+		if err != nil {
+			return false, ignoreNoMatch(err)
+		}
+	}
+	var indexErr error
+	err := r.watchOnce(kueue.GroupVersion.WithKind("Workload"), func() source.Source {
+		indexErr = r.children.IndexField(ctx, &kueue.Workload{}, ownerIndex, indexByOwner)
+		return source.Kind[client.Object](r.children, &kueue.Workload{}, handler.EnqueueRequestsFromMapFunc(toOwner))
+	})
+	return err == nil, errors.Join(ignoreNoMatch(err), indexErr)
+}
+
+// ignoreNoMatch covers a Kueue that is half installed, or too old to serve v1beta2.
+func ignoreNoMatch(err error) error {
+	if meta.IsNoMatchError(err) {
+		return nil
+	}
+	return err
+}
+
+var errNoWorkloadsYet = errors.New("the Workloads have yet to be listed")
+
+// workloads returns the Workloads of every job that has had this name. They belong to the cache.
+func (r *reconciler) workloads(ctx context.Context, key client.ObjectKey) ([]*kueue.Workload, error) {
+	if installed, err := r.kueueInstalled(ctx); !installed {
+		return nil, err
+	}
+	// A list would block, and with it a worker, for as long as Kueue's conversion webhook is down.
+	if informer, err := r.children.GetInformer(ctx, &kueue.Workload{}, cache.BlockUntilSynced(false)); err != nil || !informer.HasSynced() {
+		return nil, cmp.Or(err, errNoWorkloadsYet)
+	}
+	var list kueue.WorkloadList
+	err := r.children.List(ctx, &list, client.MatchingFields{ownerIndex: key.String()}, client.UnsafeDisableDeepCopy)
+	workloads := make([]*kueue.Workload, len(list.Items))
+	for i := range list.Items {
+		workloads[i] = &list.Items[i]
+	}
+	return workloads, err
+}
+
+// writeQueue brings the job's Workloads in line with the status that has been written.
+func (r *reconciler) writeQueue(ctx context.Context, p *pass) error {
+	if p.queue == nil {
+		return nil
+	}
+	if p.queue.Obstacle.Reason == lifecycle.ReasonNoKueue {
+		p.recheck(maxRetryDelay)
+	}
+	changes := p.queue.Reconcile(queue.Usage{Status: &p.decision.Status, PodsReady: p.decision.PodsReady, Nodes: p.nodesInUse()})
+	p.recheck(changes.RecheckAfter)
+	var errs []error
+	for _, workload := range changes.UpdateStatus {
+		errs = append(errs, client.IgnoreNotFound(r.writer.Status().Update(ctx, workload)))
+	}
+	for _, workload := range changes.Update {
+		errs = append(errs, client.IgnoreNotFound(r.writer.Update(ctx, workload)))
+	}
+	for _, workload := range changes.Free {
+		errs = append(errs, r.free(ctx, workload))
+	}
+	for _, workload := range changes.Delete {
+		errs = append(errs, r.removeWorkload(ctx, workload))
+	}
+	for _, workload := range changes.Create {
+		if err := client.IgnoreAlreadyExists(r.writer.Create(ctx, workload)); err != nil {
+			p.memo.refusal = lifecycle.Wait{Reason: reasonWorkloadRefused, Message: err.Error()}
+			errs = append(errs, fmt.Errorf("creating Workload %s: %w", workload.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// nodesInUse is how many nodes have pods, or could get them with no further word from Trainyard.
+func (p *pass) nodesInUse() int32 {
+	plan, status, observed := p.input.Plan, &p.decision.Status, p.input.Observed
+	if plan.Sized == nil || !status.Attempt.Live() {
+		return 0
+	}
+	pods := int32(countLive(slices.DeleteFunc(slices.Clone(observed.Pods), func(pod *lifecycle.Pod) bool { return pod.Role != plan.Sized.Name })))
+	if set := observed.JobSet; set != nil {
+		pods = max(pods, set.Pods[plan.Sized.Name])
+	}
+	return max(pods+plan.OtherNodes(), status.DesiredNodes)
+}
+
+// free removes a Workload's finalizer, unless the Workload has changed since it was read.
+func (r *reconciler) free(ctx context.Context, workload *kueue.Workload) error {
+	freed := workload.DeepCopy()
+	if !controllerutil.RemoveFinalizer(freed, kueue.ResourceInUseFinalizerName) {
+		return nil
+	}
+	return client.IgnoreNotFound(r.writer.Patch(ctx, freed, client.MergeFromWithOptions(workload, client.MergeFromWithOptimisticLock{})))
+}
+
+// removeWorkload deletes a Workload first, and frees it when that shows. The other order could leave
+// one that is admitted with no finalizer.
+func (r *reconciler) removeWorkload(ctx context.Context, workload *kueue.Workload) error {
+	if workload.DeletionTimestamp != nil {
+		return r.free(ctx, workload)
+	}
+	return r.delete(ctx, &kueue.Workload{}, client.ObjectKeyFromObject(workload), workload.UID)
+}
+
+// freeOrphan gives back the quota of a deleted job, once nothing of it is left that runs or makes pods.
+func (r *reconciler) freeOrphan(ctx context.Context, p *pass, owner types.UID, workload *kueue.Workload) error {
+	if !controllerutil.ContainsFinalizer(workload, kueue.ResourceInUseFinalizerName) {
+		return nil
+	}
+	// The job may be newer than the cache, and not older.
+	job := &api.TrainJob{}
+	if err := r.live.Get(ctx, p.key, job); client.IgnoreNotFound(err) != nil || job.UID == owner && job.DeletionTimestamp == nil {
+		return err
+	}
+	var jobs batchv1.JobList
+	if err := r.children.List(ctx, &jobs, client.MatchingFields{ownerIndex: p.key.String()}, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(jobs.Items, func(job batchv1.Job) bool {
+		return job.Labels[api.JobUIDLabel] == string(owner) && !lifecycle.JobOf(&job).Idle
+	}) {
+		return nil
+	}
+	if live, err := r.hasLivePods(ctx, p.key.Namespace, owner); err != nil || live {
+		return err
+	}
+	return r.removeWorkload(ctx, workload)
+}

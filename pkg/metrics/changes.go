@@ -1,0 +1,161 @@
+package metrics
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// The causes of a restart, beside those of a fault.
+const (
+	causeRequested = "Requested"
+	// causeUnknown is for a restart that left no entry in status.failures: JobSet made it under the template's own
+	// failurePolicy, or it was one of more than the five that the list holds.
+	causeUnknown = "Unknown"
+)
+
+// buckets run from a second, which is as exact as status is, to a day.
+var buckets = []float64{1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 28800, 86400}
+
+// changes counts what happens between one status of a job and the next.
+type changes struct {
+	queued, firstRun, recovery  prometheus.Histogram
+	restarts, resizes, finished *prometheus.CounterVec
+}
+
+func newChanges() *changes {
+	histogram := func(name, help string) prometheus.Histogram {
+		return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
+		vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+		for _, value := range values {
+			vector.WithLabelValues(value)
+		}
+		return vector
+	}
+	var final []string
+	for _, phase := range phases {
+		if phase.Final() {
+			final = append(final, string(phase))
+		}
+	}
+	return &changes{
+		queued:   histogram("trainyard_job_queued_seconds", "Time that a job waited in its queue, for each admission."),
+		firstRun: histogram("trainyard_job_first_run_seconds", "Time that a job took to run for the first time, apart from time queued or suspended."),
+		recovery: histogram("trainyard_job_recovery_seconds", "Time from when a restart stopped a job until it ran again."),
+		restarts: counter("trainyard_job_restarts_total", "Restarts of every scope.", "cause",
+			string(api.CauseProcess), string(api.CauseNode), string(api.CauseDisruption), causeRequested, causeUnknown),
+		resizes:  counter("trainyard_job_resizes_total", "Changes of size of jobs that had started.", "direction", "up", "down"),
+		finished: counter("trainyard_jobs_finished_total", "Jobs that reached each final phase.", "phase", final...),
+	}
+}
+
+func (c *changes) metrics() []prometheus.Collector {
+	return []prometheus.Collector{c.queued, c.firstRun, c.recovery, c.restarts, c.resizes, c.finished}
+}
+
+func (c *changes) count(old, job *api.TrainJob) {
+	before, after := &old.Status, &job.Status
+	c.countRestarts(before, after)
+
+	active := after.Clock.ActiveSince
+	if active != nil && before.Clock.ActiveSince == nil && after.Queue != "" {
+		// A job that is admitted as it is resumed has not waited at all.
+		since := active.Time
+		if before.Phase != api.PhaseSuspended {
+			since = waitingSince(old)
+		}
+		observe(c.queued, active.Sub(since))
+	}
+	if first := after.StartRunningTime; first != nil && before.StartRunningTime == nil && active != nil {
+		observe(c.firstRun, time.Duration(after.Clock.PastActiveSeconds)*time.Second+first.Sub(active.Time))
+	}
+	if ran := turned(job, api.ConditionRunning, metav1.ConditionTrue); ran != nil && before.Phase == api.PhaseRestarting &&
+		turned(old, api.ConditionRunning, metav1.ConditionFalse) != nil {
+		observe(c.recovery, ran.Sub(waitingSince(old)))
+	}
+	// The size that a job takes when it is resumed or admitted is no resize.
+	if before.Attempt.State == api.AttemptLive && active != nil && active.Equal(before.Clock.ActiveSince) {
+		if after.DesiredNodes > before.DesiredNodes {
+			c.resizes.WithLabelValues("up").Inc()
+		} else if after.DesiredNodes < before.DesiredNodes {
+			c.resizes.WithLabelValues("down").Inc()
+		}
+	}
+	if after.Phase.Final() && !before.Phase.Final() {
+		c.finished.WithLabelValues(string(after.Phase)).Inc()
+	}
+}
+
+// observe allows for timestamps that come from different clocks.
+func observe(histogram prometheus.Histogram, duration time.Duration) {
+	histogram.Observe(max(duration.Seconds(), 0))
+}
+
+// countRestarts takes the number from status.restarts, and the causes from what else has changed.
+func (c *changes) countRestarts(before, after *api.TrainJobStatus) {
+	restarts := int(after.Restarts - before.Restarts)
+	if restarts <= 0 {
+		return
+	}
+	var causes []string
+	for _, failure := range newFailures(before.Failures, after.Failures) {
+		if slices.Contains([]api.Action{api.ActionRestartAll, api.ActionRestartReplica, api.ActionRestartPod}, failure.Action) {
+			causes = append(causes, string(failure.Cause))
+		}
+	}
+	if after.ObservedRestart != before.ObservedRestart {
+		causes = append(causes, causeRequested)
+	}
+	for len(causes) < restarts {
+		causes = append(causes, causeUnknown)
+	}
+	for _, cause := range causes[:restarts] {
+		c.restarts.WithLabelValues(cause).Inc()
+	}
+}
+
+// newFailures returns what was appended to a list whose oldest entries fall out.
+func newFailures(before, after []api.Failure) []api.Failure {
+	for kept := min(len(before), len(after)); kept > 0; kept-- {
+		if equality.Semantic.DeepEqual(before[len(before)-kept:], after[:kept]) {
+			return after[kept:]
+		}
+	}
+	return after
+}
+
+// waitingSince is when a job that doesn't run began to wait: for its queue if it is Queued, and else for its pods.
+func waitingSince(job *api.TrainJob) time.Time {
+	moments := []*metav1.Time{
+		turned(job, api.ConditionRunning, metav1.ConditionFalse),
+		turned(job, api.ConditionSuspended, metav1.ConditionFalse),
+		job.Status.Clock.ActiveSince,
+	}
+	if job.Status.Phase == api.PhaseQueued {
+		// A gang that was never placed was never Admitted, though its queue let it make an attempt.
+		moments = append(moments, turned(job, api.ConditionAdmitted, metav1.ConditionFalse), job.Status.Attempt.StartTime)
+	}
+	since := job.CreationTimestamp.Time
+	for _, moment := range moments {
+		if moment != nil && moment.After(since) {
+			since = moment.Time
+		}
+	}
+	return since
+}
+
+// turned is when a condition took that status, or nil if it has another.
+func turned(job *api.TrainJob, kind string, status metav1.ConditionStatus) *metav1.Time {
+	if condition := meta.FindStatusCondition(job.Status.Conditions, kind); condition != nil && condition.Status == status {
+		return &condition.LastTransitionTime
+	}
+	return nil
+}

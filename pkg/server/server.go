@@ -1,0 +1,135 @@
+// Package server is the controller's program: its flags, and the manager that runs the controller and
+// the webhook. A platform team calls Main from a main package of its own to add private plugins.
+package server
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"time"
+
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/trainyard-dev/trainyard/pkg/controller"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/metrics"
+	"github.com/trainyard-dev/trainyard/pkg/plugins"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/initializer"
+	"github.com/trainyard-dev/trainyard/pkg/version"
+	"github.com/trainyard-dev/trainyard/pkg/webhook"
+)
+
+type config struct {
+	leaderElect, enableWebhook                 bool
+	metricsAddress, probeAddress, pprofAddress string
+	plugins                                    plugins.Options
+	controller                                 controller.Options
+	webhook                                    webhook.Options
+}
+
+// Main runs the controller with the chain that newChain returns, until it is told to stop.
+func Main(newChain func(plugins.Options) framework.Chain) {
+	c := parseFlags()
+	c.controller.Chain = newChain(c.plugins)
+	c.webhook.Chain = c.controller.Chain
+	if err := run(c); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+// parseFlags also sets up logging. controller-runtime has registered --kubeconfig.
+func parseFlags() config {
+	var c config
+	flag.StringVar(&c.webhook.Namespace, "namespace", "trainyard-system", "Trainyard's own namespace, which holds its lease and its webhook's certificate")
+	flag.BoolVar(&c.leaderElect, "leader-elect", true, "act only while holding the lease, so that several replicas can run")
+	flag.BoolVar(&c.enableWebhook, "enable-webhook", true, "serve the validating webhook")
+	flag.StringVar(&c.webhook.Address, "webhook-bind-address", ":9443", "address of the webhook")
+	flag.StringVar(&c.metricsAddress, "metrics-bind-address", "0", "address of the metrics, which are served over HTTPS to those who may get /metrics, or 0 for none")
+	flag.StringVar(&c.probeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz, or 0 for none")
+	flag.StringVar(&c.pprofAddress, "pprof-bind-address", "0", "address of Go's profiles, which anyone who reaches it may read, or 0 for none")
+	flag.IntVar(&c.controller.Workers, "workers", 16, "number of jobs that are worked on at once")
+	flag.DurationVar(&c.controller.Nodes.Grace, "node-loss-grace", 10*time.Second, "how long a node may be NotReady before it counts as lost")
+	flag.BoolVar(&c.controller.Nodes.ForceDelete, "force-delete-lost-pods", true,
+		"delete a lost node's pods without its word that they have stopped; if false, their jobs wait until someone else does")
+	flag.Float64Var(&c.controller.MaxLoad, "max-load", 0.97, "share of the cluster's capacity that elastic jobs may fill it to")
+	flag.StringVar(&c.plugins.InitializerImage, "initializer-image", initializer.DefaultImage, "image that holds trainyard-initializer")
+	logging := zap.Options{}
+	logging.BindFlags(flag.CommandLine)
+	flag.Parse()
+	logger := zap.New(zap.UseFlagOptions(&logging))
+	ctrl.SetLogger(logger)
+	klog.SetLogger(logger)
+	return c
+}
+
+func (c config) validate() error {
+	switch options := c.controller; {
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; write a flag's value as --flag=value", flag.Arg(0))
+	case options.Workers < 1:
+		return fmt.Errorf("--workers is %d; make it at least 1", options.Workers)
+	case options.Nodes.Grace < 0:
+		return fmt.Errorf("--node-loss-grace is %v; make it 0s or more", options.Nodes.Grace)
+	case !(options.MaxLoad > 0 && options.MaxLoad <= 1):
+		return fmt.Errorf("--max-load is %v; make it a share above 0 and at most 1, such as 0.97", options.MaxLoad)
+	}
+	return nil
+}
+
+func run(c config) error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	ctrl.Log.Info("Starting Trainyard", "version", version.String())
+	restConfig, err := ctrl.GetConfig()
+	if err != nil {
+		return err
+	}
+	scheme, err := controller.NewScheme()
+	if err != nil {
+		return err
+	}
+	serving := metricsserver.Options{BindAddress: c.metricsAddress, SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization}
+	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
+		Scheme:                        scheme,
+		Cache:                         controller.CacheOptions(),
+		Metrics:                       serving,
+		HealthProbeBindAddress:        c.probeAddress,
+		PprofBindAddress:              c.pprofAddress,
+		LeaderElection:                c.leaderElect,
+		LeaderElectionID:              "trainyard-controller",
+		LeaderElectionNamespace:       c.webhook.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return err
+	}
+	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
+		return err
+	}
+	if err := mgr.AddReadyzCheck("ping", healthz.Ping); err != nil {
+		return err
+	}
+	if err := controller.Setup(mgr, c.controller); err != nil {
+		return err
+	}
+	if err := metrics.Setup(mgr); err != nil {
+		return err
+	}
+	if c.enableWebhook {
+		if c.webhook.ScratchDir, err = os.MkdirTemp("", "trainyard-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(c.webhook.ScratchDir)
+		if err := webhook.Setup(mgr, c.webhook); err != nil {
+			return err
+		}
+	}
+	return mgr.Start(ctrl.SetupSignalHandler())
+}

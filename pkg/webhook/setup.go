@@ -1,0 +1,103 @@
+package webhook
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/open-policy-agent/cert-controller/pkg/rotator"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+)
+
+// The names of the webhook's objects in the installation.
+const (
+	configurationName = "trainyard"
+	serviceName       = "trainyard-webhook"
+	secretName        = "trainyard-webhook-cert"
+)
+
+// Options configures the webhook.
+type Options struct {
+	Chain framework.Chain
+	// Namespace is Trainyard's own.
+	Namespace string
+	// Address is the HOST:PORT to listen on.
+	Address string
+	// ScratchDir is a folder that the webhook may write to.
+	ScratchDir string
+}
+
+// Setup adds the webhook, and the rotation of its certificate, to a manager. Every replica serves it.
+func Setup(mgr manager.Manager, options Options) error {
+	host, portText, err := net.SplitHostPort(options.Address)
+	if err != nil {
+		return fmt.Errorf("--webhook-bind-address: %w", err)
+	}
+	port, err := strconv.Atoi(portText)
+	if err != nil {
+		return fmt.Errorf("--webhook-bind-address: %w", err)
+	}
+	certificate, err := rotateCertificate(mgr, options)
+	if err != nil {
+		return fmt.Errorf("setting up the webhook's certificate: %w", err)
+	}
+	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
+		func(config *tls.Config) { config.GetCertificate = certificate },
+	}})
+	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), live: mgr.GetAPIReader()}})
+	if err := mgr.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
+		return err
+	}
+	return mgr.Add(server)
+}
+
+// rotateCertificate keeps a certificate in the Secret, and serves it straight from there. A mounted
+// Secret would reach a new installation only a minute later.
+func rotateCertificate(mgr manager.Manager, options Options) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
+	key := client.ObjectKey{Namespace: options.Namespace, Name: secretName}
+	secrets, err := cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
+		o.Cache.DefaultNamespaces = map[string]cache.Config{key.Namespace: {}}
+		o.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.name", key.Name)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := mgr.Add(secrets); err != nil {
+		return nil, err
+	}
+	// The rotator gives up unless it finds a file where a mounted certificate would be.
+	if err := os.WriteFile(filepath.Join(options.ScratchDir, corev1.TLSCertKey), nil, 0o600); err != nil {
+		return nil, err
+	}
+	err = rotator.AddRotator(mgr, &rotator.CertRotator{
+		SecretKey:      key,
+		CertDir:        options.ScratchDir,
+		CAName:         "trainyard-ca",
+		CAOrganization: "trainyard",
+		DNSName:        serviceName + "." + key.Namespace + ".svc",
+		// For a controller that runs beside the API server instead of in a pod.
+		ExtraDNSNames: []string{"localhost"},
+		IsReady:       make(chan struct{}),
+		Webhooks:      []rotator.WebhookInfo{{Name: configurationName, Type: rotator.Validating}},
+	})
+	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		secret := &corev1.Secret{}
+		if err := secrets.GetCache().Get(hello.Context(), key, secret); err != nil {
+			return nil, err
+		}
+		certificate, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+		return &certificate, err
+	}, err
+}
