@@ -1,0 +1,85 @@
+// Command trainyard-initializer downloads a job's dataset or model into its workspace.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/trainyard-dev/trainyard/pkg/storage"
+)
+
+// The controller runs the program again after exitRetry, and never after exitPermanent.
+const (
+	exitRetry     = 1
+	exitPermanent = 2
+)
+
+const usage = "usage: STORAGE_URI=URI trainyard-initializer dataset|model [--dir FOLDER]"
+
+const help = usage + `
+
+Downloads URI into FOLDER, by default /workspace/dataset or /workspace/model.
+
+  hf://OWNER/NAME[@REVISION][/PATH]
+  s3://BUCKET[/PATH]
+  gs://BUCKET[/PATH]
+  https://HOST/PATH
+
+Settings and credentials are environment variables: see docs/initializers.md.
+Exits with 2 if trying again can't help, and with 1 if it may.`
+
+func main() {
+	kind, dir, err := parseArgs(os.Args[1:])
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Println(help)
+		return
+	}
+	if err != nil {
+		fail(exitPermanent, fmt.Errorf("%w; %s", err, usage))
+	}
+
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
+	done := make(chan error)
+	go func() { done <- storage.Download(context.Background(), kind, dir, os.Stderr) }()
+	select {
+	case sig := <-stop:
+		// A download survives being cut at any point, and a sync or a token
+		// request can't be interrupted, so there is no unwinding to wait for.
+		fail(exitRetry, fmt.Errorf("stopped by a signal (%s); running again keeps what has been downloaded", sig))
+	case err := <-done:
+		if storage.IsPermanent(err) {
+			fail(exitPermanent, err)
+		} else if err != nil {
+			fail(exitRetry, err)
+		}
+	}
+}
+
+func parseArgs(args []string) (kind storage.Kind, dir string, err error) {
+	flags := flag.NewFlagSet("trainyard-initializer", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	if len(args) > 0 && slices.Contains([]storage.Kind{storage.Dataset, storage.Model}, storage.Kind(args[0])) {
+		kind, args = storage.Kind(args[0]), args[1:]
+	}
+	flags.StringVar(&dir, "dir", "/workspace/"+string(kind), "")
+	if err := flags.Parse(args); err != nil {
+		return "", "", err
+	}
+	if kind == "" || flags.NArg() > 0 {
+		return "", "", errors.New("expected dataset or model, and then only flags")
+	}
+	return kind, dir, nil
+}
+
+func fail(code int, err error) {
+	fmt.Fprintln(os.Stderr, "error:", err)
+	os.Exit(code)
+}
