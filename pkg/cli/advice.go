@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// advise says what to do about a job, the most useful step first.
+func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
+	status := &job.Status
+	kubectl := func(words ...string) string { return s.typed("kubectl", words...) }
+	own := func(command string, flags ...string) string {
+		return s.typed(s.name, append([]string{command, job.Name}, flags...)...)
+	}
+	edit := kubectl("edit", "trainjob", job.Name)
+	mend := []string{"To change the job:", "  " + own("suspend"), "  " + edit, "  " + own("resume")}
+	again := "To free the name for another run: " + kubectl("delete", "trainjob", job.Name)
+	workloads := kubectl("describe", "workloads", "-l", api.JobNameLabel+"="+job.Name)
+
+	switch {
+	case !plan.Managed(job):
+		return []string{"spec.managedBy leaves the job to " + *job.Spec.ManagedBy}
+	case status.Phase == "":
+		return []string{"If this lasts, " + noController}
+	case status.Phase == api.PhaseSuspended && ptr.Deref(job.Spec.Suspend, false):
+		return []string{"To start it again: " + own("resume")}
+	case status.Reason == lifecycle.ReasonNoKueue:
+		return []string{"Have Kueue installed, or submit the job anew without a queue."}
+	case status.Phase == api.PhaseSuspended || status.Phase == api.PhaseQueued:
+		return []string{"For Kueue's view of the job: " + workloads, "For the queues and their load: " + kubectl("get", "localqueues")}
+	}
+
+	switch status.Reason {
+	case lifecycle.ReasonRuntimeNotFound:
+		return []string{"Create the runtime, or submit the job anew with one of these: " + s.typed(s.name, "runtimes")}
+	case lifecycle.ReasonInvalidSpec:
+		return []string{"Correct the field: " + edit}
+	case lifecycle.ReasonRefused, lifecycle.ReasonPodsRefused:
+		return append([]string{"For the namespace's limits: " + kubectl("describe", "resourcequota,limitrange")}, mend...)
+	case lifecycle.ReasonUnschedulable:
+		return append([]string{"The job starts when there is room. For what the nodes have: " + kubectl("describe", "nodes")}, mend...)
+	case lifecycle.ReasonVolume:
+		return []string{"For the state of the claim: " + kubectl("describe", "pvc"), "For the classes on offer: " + kubectl("get", "storageclasses")}
+	case lifecycle.ReasonScheduling:
+		if len(pods) > 0 && pods[0].Spec.SchedulerName != corev1.DefaultSchedulerName {
+			return []string{fmt.Sprintf("If this lasts, check that the scheduler %q runs in the cluster.", pods[0].Spec.SchedulerName)}
+		}
+	case lifecycle.ReasonImagePull:
+		return append([]string{"Check the image's name, and the imagePullSecrets of the pods' service account."}, mend...)
+	case lifecycle.ReasonContainerConfig:
+		return append([]string{"Create what the container lacks, and it starts by itself."}, mend...)
+	}
+
+	var steps []string
+	switch failure := lastFailure(job); {
+	case status.Phase == api.PhaseSucceeded || status.Phase == api.PhaseRunning:
+	case failure.Reason == lifecycle.ReasonOOM:
+		steps = append(steps, fmt.Sprintf("Role %s ran out of memory: raise its memory limit, or use smaller batches.", failure.Role))
+	case failure.Cause == api.CauseNode:
+		steps = append(steps, "For the lost node: "+kubectl("describe", "node", failure.Node))
+	case status.Phase.Final() && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return roleOf(&pod) == failure.Role && rankOf(&pod) == int(failure.Index) }):
+		return []string{"For the whole log: " + own("logs", "--role", failure.Role, "--rank", strconv.Itoa(int(failure.Index))), again}
+	}
+	switch {
+	case status.Reason == lifecycle.ReasonCrashLoop:
+		return slices.Concat(steps, []string{"To try again now: " + own("restart")}, mend)
+	case !status.Phase.Final():
+		return append(steps, "To follow it: "+own("logs", "-f"))
+	case len(pods) > 0:
+		steps = append(steps, "For the logs: "+own("logs"))
+	}
+	return append(steps, again)
+}

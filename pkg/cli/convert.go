@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/trainyard-dev/trainyard/pkg/convert"
+	"github.com/trainyard-dev/trainyard/pkg/manifest"
+)
+
+func (a *app) convertCommand() *cobra.Command {
+	var input files
+	var output format
+	cmd := &cobra.Command{
+		Use:   "convert -f FILE...",
+		Short: "Rewrite other operators' manifests as Trainyard's",
+		Long: "Print Trainyard's manifests for Kubeflow Trainer's jobs and runtimes, the Training Operator's PyTorchJob,\n" +
+			"TFJob and PaddleJob, AITrainingJob, and PaddlePaddle's TrainingJob. Other documents are passed through.\n" +
+			"Whatever can't be carried over is a warning on standard error.",
+		Example: a.examples("convert -f pytorchjob.yaml > trainjob.yaml", "convert -f old/ | kubectl apply -f -"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			documents, unreadable := a.read(input, args)
+			converted, warnings, unconvertible := convert.Convert(documents)
+			for _, warning := range warnings {
+				a.warn("%s", warning)
+			}
+			objects := make([]*unstructured.Unstructured, len(converted))
+			results := make([]*manifest.Document, len(converted))
+			for i, document := range converted {
+				objects[i] = &document.Unstructured
+				// The paths in these messages are those of the result.
+				results[i] = &manifest.Document{Unstructured: document.Unstructured, File: document.File + ", converted"}
+			}
+			_, invalid := a.check(results, false)
+			if err := errors.Join(unreadable, unconvertible, invalid); err != nil {
+				return err
+			}
+			return a.print(objects, output)
+		},
+	}
+	input.addFlags(cmd)
+	output.addFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// logChoice says which logs to print. A negative rank or tail means all.
+type logChoice struct {
+	role, container string
+	rank            int
+	tail            int64
+	prefix          bool
+}
+
+var allLogs = logChoice{rank: -1, tail: -1, prefix: true}
+
+func (a *app) logsCommand() *cobra.Command {
+	choice, follow := allLogs, false
+	cmd := a.onJob(&cobra.Command{
+		Use:   "logs NAME",
+		Short: "Print the logs of a job's pods",
+		Long: "Print the log of each pod's main container, and of any init container that failed, with [ROLE-RANK]\n" +
+			"before each line. With -f, follow the job through restarts and resizes until it ends.",
+		Example: a.examples("logs digits -f", "logs digits --rank 0 --tail 20", "logs recommender --role pserver"),
+	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
+		if err := choice.check(job); err != nil {
+			return err
+		}
+		pods, err := s.pods(ctx, job)
+		if err != nil {
+			return err
+		}
+		printer := s.logPrinter(choice)
+		if follow && !job.Status.Phase.Final() {
+			return s.follow(ctx, job, "", printer)
+		}
+		var errs []error
+		for _, pod := range pods {
+			for _, source := range choice.sources(&pod) {
+				errs = append(errs, printer.copy(ctx, source, false))
+			}
+		}
+		if len(errs) == 0 {
+			return s.noLogs(job, choice, pods)
+		}
+		return errors.Join(errs...)
+	})
+	flags := cmd.Flags()
+	flags.BoolVarP(&follow, "follow", "f", false, "keep printing until the job ends")
+	flags.StringVar(&choice.role, "role", "", "only the pods of this role")
+	flags.IntVar(&choice.rank, "rank", -1, "only the pod with this index in each role; -1 is all")
+	flags.StringVarP(&choice.container, "container", "c", "", "this container instead of the main one")
+	flags.Int64Var(&choice.tail, "tail", -1, "start this many lines from the end of each log; -1 is all")
+	flags.BoolVar(&choice.prefix, "prefix", true, "start each line with [ROLE-RANK]")
+	return cmd
+}
+
+func (c logChoice) check(job *api.TrainJob) error {
+	var roles []string
+	for _, role := range job.Status.Roles {
+		roles = append(roles, role.Name)
+	}
+	if c.role != "" && len(roles) > 0 && !slices.Contains(roles, c.role) {
+		return fmt.Errorf("--role: %s has no role %q; it has %s", job.Name, c.role, strings.Join(roles, ", "))
+	}
+	return nil
+}
+
+func (s *session) noLogs(job *api.TrainJob, choice logChoice, pods []corev1.Pod) error {
+	status := s.typed(s.name, "status", job.Name)
+	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return choice.covers(&pod) })
+	switch {
+	case len(pods) == 0 && job.Status.Phase.Final():
+		return fmt.Errorf("the pods of %s are gone, and their logs with them; for the end of a failed pod's log: %s", job.Name, status)
+	case len(pods) > 0 && i < 0:
+		return fmt.Errorf("%s has no pod of that role and rank; for a list: %s", job.Name, status)
+	case len(pods) > 0 && choice.container != "":
+		var names []string
+		for _, container := range plan.Containers(&pods[i].Spec) {
+			names = append(names, container.Name)
+		}
+		return fmt.Errorf("--container: none named %q has started; %s has %s", choice.container, podName(&pods[i]), strings.Join(names, ", "))
+	}
+	return fmt.Errorf("no pod of %s has started; -f waits for them. For the reason: %s", job.Name, status)
+}
+
+// pods lists the job's pods by role and rank, the older first.
+func (s *session) pods(ctx context.Context, job *api.TrainJob) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := s.client.List(ctx, &list, s.in(), podsOf(job))
+	place := func(pod *corev1.Pod) int {
+		return slices.IndexFunc(job.Status.Roles, func(role api.RoleStatus) bool { return role.Name == roleOf(pod) })
+	}
+	slices.SortFunc(list.Items, func(a, b corev1.Pod) int {
+		return cmp.Or(place(&a)-place(&b), rankOf(&a)-rankOf(&b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+	return list.Items, err
+}
+
+func roleOf(pod *corev1.Pod) string { return pod.Labels[jobset.ReplicatedJobNameKey] }
+
+func rankOf(pod *corev1.Pod) int {
+	// Only a pod that no Job made has neither.
+	rank, _ := strconv.Atoi(cmp.Or(pod.Annotations[plan.IndexAnnotation], pod.Annotations[batchv1.JobCompletionIndexAnnotation]))
+	return rank
+}
+
+func podName(pod *corev1.Pod) string { return fmt.Sprintf("%s-%d", roleOf(pod), rankOf(pod)) }
+
+func (c logChoice) covers(pod *corev1.Pod) bool {
+	return (c.role == "" || c.role == roleOf(pod)) && (c.rank < 0 || c.rank == rankOf(pod))
+}
+
+// sources returns those of a pod's chosen containers that have started.
+func (c logChoice) sources(pod *corev1.Pod) []*logSource {
+	if !c.covers(pod) {
+		return nil
+	}
+	var sources []*logSource
+	main := plan.MainContainer(&pod.Spec).Name
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		ended := status.State.Terminated
+		blocksMain := pod.Status.Phase != corev1.PodRunning && ended != nil && ended.ExitCode != 0 &&
+			slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == status.Name })
+		chosen := status.Name == cmp.Or(c.container, main) || c.container == "" && blocksMain
+		if !chosen || status.State.Running == nil && ended == nil {
+			continue
+		}
+		source := &logSource{logKey: logKey{pod.UID, status.Name, status.RestartCount}, podName: pod.Name, label: podName(pod)}
+		if status.Name != main {
+			source.label += "/" + status.Name
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}

@@ -1,0 +1,212 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+const (
+	dryClient = "client"
+	dryServer = "server"
+)
+
+type runOptions struct {
+	input          files
+	output         format
+	script, dryRun string
+	detach         bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run NAME --runtime RUNTIME [flags] [-- COMMAND...]",
+		Short: "Submit a job, follow it, and exit with its outcome",
+		Long: "Submit a TrainJob, print its phases to standard error and its logs to standard output, and exit when it\n" +
+			"ends. Ctrl-C leaves the job running. With -f the job comes from a file, flags override its fields, and the\n" +
+			"other objects in the file are applied first.\n\n" + outcomeHelp,
+		Example: a.examples(
+			"run digits --runtime torch-distributed --nodes 2 --script train.py",
+			"run llm --runtime torch-distributed --elastic 2:8 --gpus 4 --queue team-a --image example.com/llm:1 -- torchrun train.py",
+			"run -f trainjob.yaml --detach",
+		),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.run(cmd, &o, args) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	for _, flag := range jobFlags {
+		flags.StringArray(flag.name, nil, flag.usage)
+	}
+	flags.StringVar(&o.script, "script", "", "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, the framework's launcher runs it")
+	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the job is submitted")
+	flags.StringVar(&o.dryRun, "dry-run", "", "print the manifest and create nothing; in `mode` server, the cluster checks it")
+	flags.Lookup("dry-run").NoOptDefVal = dryClient
+	o.output.addFlag(cmd)
+	o.input.addFlags(cmd)
+	complete(cmd, "runtime", a.completeNames(&api.TrainingRuntimeList{}, &api.ClusterTrainingRuntimeList{}))
+	return cmd
+}
+
+func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
+	ctx := cmd.Context()
+	names, command := args, []string(nil)
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		names, command = args[:dash], args[dash:]
+	}
+	switch {
+	case len(names) > 1:
+		return fmt.Errorf("a job has one name, and %q has %d words; put -- before the command", strings.Join(names, " "), len(names))
+	case !slices.Contains([]string{"", dryClient, dryServer}, o.dryRun):
+		return fmt.Errorf("--dry-run: %q is neither client nor server", o.dryRun)
+	case o.dryRun == "" && cmd.Flags().Changed("output"):
+		return errors.New("--output is for --dry-run; add that, or leave this out")
+	}
+	sub, err := a.readSubmission(o.input)
+	if err != nil {
+		return err
+	}
+	job := sub.job
+	if len(names) == 1 {
+		job.Name = names[0]
+	} else if job.Name == "" && job.GenerateName != "" {
+		job.Name = job.GenerateName + rand.String(5)
+	}
+	if err := setFromFlags(job, cmd.Flags()); err != nil {
+		return err
+	}
+	if job.Name == "" || job.Spec.RuntimeRef.Name == "" {
+		return fmt.Errorf("name the job and its runtime, as in `%s NAME --runtime RUNTIME`, or give its file with -f; `%s runtimes` lists the runtimes", cmd.CommandPath(), a.name)
+	}
+	var local *script
+	if cmd.Flags().Changed("script") {
+		if local, err = readScript(o.script); err != nil {
+			return err
+		}
+	}
+
+	s, err := a.connectUnless(o.dryRun == dryClient)
+	if err != nil {
+		return err
+	}
+	if job.Namespace != "" && cmp.Or(*a.kube.Namespace, job.Namespace) != job.Namespace {
+		return fmt.Errorf("--namespace is %s, and the file's job is in %s; leave one of them out", *a.kube.Namespace, job.Namespace)
+	}
+	if job.Namespace == "" {
+		job.Namespace = s.namespace
+	} else if job.Namespace != s.namespace {
+		// Hints then name the namespace.
+		s.namespace, *a.kube.Namespace = job.Namespace, job.Namespace
+	}
+	if err := s.prepare(ctx, sub, local, command, cmd.Flags().Changed("runtime")); err != nil {
+		return err
+	}
+
+	if o.dryRun != "" {
+		return s.rehearse(ctx, sub, o.output)
+	}
+	if err := s.submit(ctx, sub, false); err != nil {
+		return err
+	}
+	if o.detach {
+		a.write(a.Out, job.Name+" submitted")
+		a.note("To follow it: %s", s.typed(a.name, "logs", "-f", job.Name))
+		return nil
+	}
+	a.note("Submitted %s to namespace %s. Ctrl-C leaves it running.", job.Name, job.Namespace)
+	if err := s.follow(ctx, job, "", s.logPrinter(allLogs)); err != nil {
+		return err
+	}
+	return s.outcome(job)
+}
+
+// prepare finds the job's runtime, gives the job its script and its command, and checks the result.
+func (s *session) prepare(ctx context.Context, sub *submission, local *script, command []string, anyKind bool) error {
+	job := sub.job
+	runtime, err := s.findRuntime(ctx, sub, anyKind)
+	switch {
+	case err != nil:
+		return err
+	case runtime == nil && local != nil:
+		return fmt.Errorf("--script needs to know the roles of %s, which only the cluster can tell; use --dry-run=server", job.Spec.RuntimeRef.Name)
+	case runtime != nil && runtime.Kind != plan.RuntimeKind(job):
+		job.Spec.RuntimeRef.Kind = &runtime.Kind
+	}
+
+	if local != nil {
+		p := s.chain.Plan(job, runtime)
+		if command = local.inPod(command); len(command) == 0 {
+			if err := local.runIn(trainerOf(job), p); err != nil {
+				return err
+			}
+		}
+		name := job.Name + "-script"
+		if s.client != nil {
+			// The script of an earlier job of this name may be yet to be collected.
+			name += "-" + rand.String(5)
+		}
+		sub.script = local.mount(job, p, name)
+	}
+	if len(command) > 0 {
+		s.setCommand(job, runtime, command)
+	}
+	return s.checkSubmission(sub, runtime)
+}
+
+// setCommand has the trainer run these words and no others.
+func (s *session) setCommand(job *api.TrainJob, runtime *plan.Runtime, words []string) {
+	trainer := trainerOf(job)
+	trainer.Command, trainer.Args = nil, nil
+	for _, word := range words {
+		trainer.Command = append(trainer.Command, literal(word))
+	}
+	if runtime == nil {
+		return
+	}
+	// A job can replace its runtime's arguments, but not clear them.
+	switch role := s.chain.Plan(job, runtime).Trainer; {
+	case role == nil || len(role.Main().Args) == 0:
+	case len(words) > 1:
+		trainer.Command, trainer.Args = trainer.Command[:1], trainer.Command[1:]
+	default:
+		s.warn("the runtime's arguments %q follow the command; to replace them, give it one of its own", role.Main().Args)
+	}
+}
+
+// findRuntime looks in the files, and then in the cluster. Offline, a runtime that it can't find is nil.
+func (s *session) findRuntime(ctx context.Context, sub *submission, anyKind bool) (*plan.Runtime, error) {
+	known, err := s.runtimes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wanted := sub.job.Spec.RuntimeRef.Name
+	var names []string
+	for _, runtime := range slices.Concat(sub.runtimes, known) {
+		if !anyKind && runtime.Kind != plan.RuntimeKind(sub.job) {
+			continue
+		}
+		if runtime.Name == wanted {
+			return runtime, nil
+		}
+		names = append(names, runtime.Name)
+	}
+	if s.client == nil {
+		s.warn("Trainyard ships no runtime %q, so the job is not checked against it; --dry-run=server asks the cluster", wanted)
+		return nil, nil
+	}
+	kind := plan.RuntimeKind(sub.job)
+	if anyKind {
+		kind = "runtime"
+	}
+	return nil, fmt.Errorf("there is no %s %q; namespace %s can use: %s", kind, wanted, s.namespace, cmp.Or(strings.Join(names, ", "), "none"))
+}

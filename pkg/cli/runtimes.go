@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trainyard-dev/trainyard/manifests"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+func (a *app) runtimesCommand() *cobra.Command {
+	var shipped bool
+	cmd := &cobra.Command{
+		Use:     "runtimes",
+		Short:   "List the runtimes that a job can name",
+		Example: a.examples("runtimes", "runtimes --shipped"),
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := a.connectUnless(shipped)
+			if err != nil {
+				return err
+			}
+			runtimes, err := s.runtimes(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if len(runtimes) == 0 {
+				a.warn("the cluster has no runtime; Trainyard's chart installs the ones that --shipped lists")
+				return nil
+			}
+			rows := [][]any{{"NAME", "SCOPE", "FRAMEWORK", "ROLES", "IMAGE"}}
+			for _, runtime := range runtimes {
+				rows = append(rows, a.runtimeRow(runtime))
+			}
+			return table(a.Out, rows)
+		},
+	}
+	cmd.Flags().BoolVar(&shipped, "shipped", false, "list the runtimes that come with this release, without a cluster")
+	return cmd
+}
+
+func (a *app) runtimeRow(runtime *plan.Runtime) []any {
+	p := a.chain.PlanRuntime(runtime)
+	name, scope, image := runtime.Name, "cluster", ""
+	if runtime.Deprecated {
+		name += " (deprecated)"
+	}
+	if runtime.Kind == api.TrainingRuntimeKind {
+		scope = "namespace"
+	}
+	if p.Trainer != nil {
+		image = p.Trainer.Main().Image
+	}
+	var roles []string
+	for _, role := range p.Roles {
+		roles = append(roles, role.Name)
+	}
+	return []any{name, scope, cmp.Or(p.Framework, "none"), strings.Join(roles, ","), cmp.Or(image, "none")}
+}
+
+// runtimes returns the namespace's runtimes and then the cluster's or, with no client, the shipped ones.
+func (s *session) runtimes(ctx context.Context) ([]*plan.Runtime, error) {
+	var runtimes []*plan.Runtime
+	if s.client == nil {
+		shipped, err := manifests.Runtimes()
+		for _, name := range slices.Sorted(maps.Keys(shipped)) {
+			runtimes = append(runtimes, plan.RuntimeOf(shipped[name]))
+		}
+		return runtimes, err
+	}
+	var own api.TrainingRuntimeList
+	var shared api.ClusterTrainingRuntimeList
+	for _, list := range []client.ObjectList{&own, &shared} {
+		if err := s.client.List(ctx, list, s.in()); err != nil {
+			return nil, fmt.Errorf("listing the runtimes: %w", err)
+		}
+	}
+	for i := range own.Items {
+		runtimes = append(runtimes, plan.RuntimeOf(&own.Items[i]))
+	}
+	for i := range shared.Items {
+		runtimes = append(runtimes, plan.RuntimeOf(&shared.Items[i]))
+	}
+	return runtimes, nil
+}

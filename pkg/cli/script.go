@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/manifest"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+const (
+	scriptFolder  = "/trainyard"
+	scriptManager = "trainyard.dev/script"
+	scriptKey     = "script"
+)
+
+// script is a local file that travels to the pods in a ConfigMap.
+type script struct {
+	local string
+	text  []byte
+}
+
+func readScript(path string) (*script, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("--script: %w", err)
+	}
+	defer file.Close()
+	text, err := manifest.ReadText(file, corev1.MaxSecretSize+1)
+	if err != nil {
+		return nil, fmt.Errorf("--script: %s: %w", path, err)
+	}
+	if len(text) > corev1.MaxSecretSize {
+		return nil, fmt.Errorf("--script: %s is larger than 1 MiB, which is all that a ConfigMap holds; put it in an image", path)
+	}
+	// Neither the kernel nor a shell takes Windows' line ends.
+	return &script{local: path, text: bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))}, nil
+}
+
+func (s *script) remote() string { return scriptFolder + "/" + filepath.Base(s.local) }
+
+// inPod returns the words with the script's name made its path in the pod.
+func (s *script) inPod(words []string) []string {
+	words = slices.Clone(words)
+	for i, word := range words {
+		if filepath.Clean(word) == filepath.Clean(s.local) || word == filepath.Base(s.local) {
+			words[i] = s.remote()
+		}
+	}
+	return words
+}
+
+// runIn has a job run the script: with the job's own command if it has one, and else in the way that its
+// framework starts a script.
+func (s *script) runIn(trainer *api.Trainer, p *plan.Plan) error {
+	trainer.Command, trainer.Args = s.inPod(trainer.Command), s.inPod(trainer.Args)
+	// Arguments that name the script are meant for the image's entry point.
+	if len(trainer.Command) > 0 || slices.Contains(trainer.Args, s.remote()) {
+		return nil
+	}
+	var words []string
+	python := filepath.Ext(s.local) == ".py"
+	switch {
+	case python && p.Framework == "torch":
+		words = []string{"torchrun"}
+	case python && p.Framework == "paddle" && p.Role("pserver") == nil:
+		words = []string{"python", "-m", "paddle.distributed.launch"}
+	case python && p.Framework == "mpi":
+		words = []string{"mpirun", "python3"}
+	case python:
+		words = []string{"python3"}
+	case !bytes.HasPrefix(s.text, []byte("#!")):
+		return fmt.Errorf("--script: %s is no .py file and has no #! line; say how to run it, as in `-- sh %[1]s`", s.local)
+	}
+	trainer.Command = slices.Concat(words, []string{literal(s.remote())})
+	return nil
+}
+
+// mount patches the script into the job's training roles, and returns the ConfigMap that has to hold it.
+func (s *script) mount(job *api.TrainJob, p *plan.Plan, name string) *corev1.ConfigMap {
+	const volume = "trainyard-script"
+	patch := &api.RuntimeSpecPatch{}
+	for _, role := range p.TrainingRoles() {
+		rolePatch := api.RolePatch{Name: role.Name}
+		rolePatch.Template.Spec.Template.Spec = api.PodSpecPatch{
+			Volumes: []corev1.Volume{{Name: volume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+				LocalObjectReference: corev1.LocalObjectReference{Name: name},
+				Items:                []corev1.KeyToPath{{Key: scriptKey, Path: filepath.Base(s.local), Mode: ptr.To[int32](0o555)}},
+			}}}},
+			Containers: []api.ContainerPatch{{Name: role.Main().Name, VolumeMounts: []corev1.VolumeMount{{Name: volume, MountPath: scriptFolder}}}},
+		}
+		patch.Template.Spec.ReplicatedJobs = append(patch.Template.Spec.ReplicatedJobs, rolePatch)
+	}
+	others := slices.DeleteFunc(job.Spec.RuntimePatches, func(p api.RuntimePatch) bool { return p.Manager == scriptManager })
+	job.Spec.RuntimePatches = slices.Concat(others, []api.RuntimePatch{{Manager: scriptManager, TrainingRuntimeSpec: patch}})
+	return &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: job.Namespace},
+		Data:       map[string]string{scriptKey: string(s.text)},
+	}
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+func (a *app) suspendCommand() *cobra.Command {
+	return a.steer(&cobra.Command{
+		Use:   "suspend NAME",
+		Short: "Stop a job's pods and give back its quota",
+		Long: "Stop a job's pods and give back its quota. The job keeps its workspace, and can be edited.\n" +
+			"`wait NAME --for Suspended` waits until the pods are gone.",
+	}, func(_ *session, job *api.TrainJob) (string, error) {
+		if ptr.Deref(job.Spec.Suspend, false) {
+			return "is suspended already", nil
+		}
+		job.Spec.Suspend = ptr.To(true)
+		return "suspended", nil
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.steer(&cobra.Command{
+		Use:   "resume NAME",
+		Short: "Start a suspended job again",
+	}, func(_ *session, job *api.TrainJob) (string, error) {
+		switch {
+		case ptr.Deref(job.Spec.Suspend, false):
+			job.Spec.Suspend = ptr.To(false)
+			return "resumed", nil
+		case reached(job, api.PhaseSuspended):
+			return "", fmt.Errorf("%s is held by its queue, not by spec.suspend: %s", job.Name, job.Status.Message)
+		}
+		return "is not suspended", nil
+	})
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	return a.steer(&cobra.Command{
+		Use:   "restart NAME",
+		Short: "Replace all of a job's pods",
+		Long: "Replace all of a job's pods. The job keeps its quota and its workspace, and spends none of its restart limit.\n" +
+			"A job that is backing off from a crash loop starts at once.",
+	}, func(s *session, job *api.TrainJob) (string, error) {
+		switch {
+		case ptr.Deref(job.Spec.Suspend, false):
+			return "", fmt.Errorf("%s is suspended; to start it: %s", job.Name, s.typed(s.name, "resume", job.Name))
+		case job.Status.Attempt.Number == 0 || reached(job, api.PhaseQueued) || reached(job, api.PhaseSuspended):
+			return "", fmt.Errorf("%s has no pods to restart; for the reason: %s", job.Name, s.typed(s.name, "status", job.Name))
+		}
+		metav1.SetMetaDataAnnotation(&job.ObjectMeta, api.RestartAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+		return "restarting", nil
+	})
+}
+
+// steer makes a command that edits a job which has not ended, and prints what edit says of it.
+func (a *app) steer(cmd *cobra.Command, edit func(*session, *api.TrainJob) (string, error)) *cobra.Command {
+	cmd.Example = a.examples(cmd.Name() + " digits")
+	return a.onJob(cmd, func(ctx context.Context, s *session, job *api.TrainJob) error {
+		if outcome := job.Status.Outcome; outcome != nil {
+			return fmt.Errorf("%s has ended as %s, which is final; to run it again, delete it and submit it anew", job.Name, outcome.Phase)
+		}
+		before := job.DeepCopy()
+		result, err := edit(s, job)
+		if err == nil {
+			err = s.client.Patch(ctx, job, client.MergeFrom(before), fieldOwner)
+		}
+		if err == nil {
+			fmt.Fprintln(s.Out, job.Name, result)
+		}
+		return err
+	})
+}
