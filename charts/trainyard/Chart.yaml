@@ -1,0 +1,9 @@
+apiVersion: v2
+name: trainyard
+description: Runs distributed training on Kubernetes, and keeps it training.
+type: application
+# `make dist` sets both to the release's version. appVersion is the image's default tag.
+version: 0.0.0-dev
+appVersion: dev
+kubeVersion: ">=1.31.0-0"
+sources: [https://github.com/trainyard-dev/trainyard]
