@@ -1,0 +1,165 @@
+TRAINYARD_CACHE ?= $(HOME)/.cache/trainyard
+BIN := $(TRAINYARD_CACHE)/bin
+
+export TRAINYARD_CACHE
+export PATH := $(BIN):$(PATH)
+export CGO_ENABLED := 0
+# Cloud SDKs would otherwise ask a metadata address for credentials.
+export AWS_EC2_METADATA_DISABLED := true
+export NO_GCE_CHECK := true
+# The linter's cache is keyed by content and holds absolute paths, so checkouts must not share one.
+export GOLANGCI_LINT_CACHE := $(TRAINYARD_CACHE)/golangci-lint$(CURDIR)
+# Tests run in their own folders.
+override TRAINYARD_LOGS := $(abspath $(TRAINYARD_LOGS))
+export TRAINYARD_LOGS
+
+# Specs mostly wait, so LANES suites run at a time, the longest first, each in PROCS processes.
+LANES ?= 2
+PROCS ?= 4
+SUITES ?= kueue chaos $(filter-out kueue chaos,$(notdir $(wildcard test/integration/*))) cluster
+# The suite torch gets the machine to itself, because its stall and node timeouts are short.
+E2E_SUITES ?= frameworks $(filter-out frameworks,$(notdir $(wildcard test/e2e/*))) cluster
+IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sync no-suite
+# Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
+GINKGO_FLAGS ?=
+# The end-to-end specs to run, by Ginkgo label. E2E_LABELS= runs all, and a suite installs what else it then needs.
+E2E_LABELS ?= !jax && !xgboost && !mpi
+GINKGO := go run github.com/onsi/ginkgo/v2/ginkgo --keep-going --fail-on-pending $(GINKGO_FLAGS)
+
+.PHONY: help
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: demo
+demo: need-go ## Train a model on a throw-away local cluster (real pods as root, else simulated ones)
+	@hack/demo.sh
+
+.PHONY: cluster-up
+cluster-up: need-go ## Start a local cluster with Trainyard and leave it running (options: CLUSTER_FLAGS)
+	@hack/playground.sh $(CLUSTER_FLAGS)
+
+.PHONY: cluster-down
+cluster-down: ## Remove that cluster
+	@hack/cluster.sh down
+
+.PHONY: build
+build: need-go ## Build the programs into bin/
+	go build -o bin/ ./cmd/...
+
+.PHONY: image
+image: need-go ## Build the image into dist/image.tar, with no Docker (options: IMAGE, ARCH, VERSION)
+	@hack/image.sh --tarball dist/image.tar $(IMAGE)
+
+.PHONY: image-push
+image-push: need-go ## Build the image and push it as IMAGE=REGISTRY/NAME:TAG
+	@hack/image.sh --push $(IMAGE)
+
+.PHONY: dist
+dist: need-go ## Build the command line's archives and the chart into dist/ (options: PLATFORMS, VERSION)
+	@hack/dist.sh $(PLATFORMS)
+
+.PHONY: generate
+generate: need-go ## Regenerate the deep-copy code, the CRDs and docs/api.md
+	@hack/generate.sh
+
+.PHONY: test
+test: test-unit test-integration ## Run every test that needs no root
+
+.PHONY: test-unit
+test-unit: need-go ## Run the tests that need no cluster
+	go test ./pkg/... ./cmd/... ./manifests/... ./examples/...
+	go test -C hack/image ./...
+
+.PHONY: test-integration
+test-integration: need-go ## Run the tests against a real control plane with simulated nodes
+	@hack/tools.sh kubernetes jobset kwok kueue helm prometheus
+	@$(IN_LANES) $(SUITES:%=suite-%)
+
+# Keeps an empty list of suites from meaning the default target.
+no-suite:
+	@:
+
+suite-%:
+	$(GINKGO) --procs=$(PROCS) ./test/integration/$*
+
+suite-cluster:
+	go test -count=1 -parallel=8 ./test/cluster
+
+.PHONY: test-chaos
+test-chaos: need-go ## Run 200 jobs while the controller and the cluster keep failing (options: SEED)
+	@hack/tools.sh kubernetes jobset kwok kueue
+	$(GINKGO) -v ./test/integration/chaos -- --jobs=200 --chaos-seed=$(or $(SEED),1)
+
+.PHONY: test-fuzz
+test-fuzz: export TRAINYARD_FUZZ_FINDS := $(TRAINYARD_CACHE)/fuzz-finds
+test-fuzz: FUZZ = -run=^$$ -fuzztime=$(or $(FUZZTIME),1m) -fuzzminimizetime=10x -fuzz
+test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook all that they accept (options: FUZZTIME)
+	rm -rf "$$TRAINYARD_FUZZ_FINDS" && mkdir -p "$$TRAINYARD_FUZZ_FINDS"
+	go test ./pkg/storage/uri $(FUZZ) FuzzParse
+	go test ./pkg/convert $(FUZZ) FuzzConvert
+	go test ./pkg/plugins $(FUZZ) FuzzChain
+	$(GINKGO) -v --label-filter=fuzz ./test/integration/accepted
+
+.PHONY: test-e2e
+test-e2e: need-go ## Run the tests with real pods (needs root)
+	@[ "$$(id -u)" = 0 ] || { echo "error: real pods need root; \"make test\" needs none" >&2; exit 1; }
+	@hack/tools.sh kubernetes jobset kueue helm node torch seaweedfs paddle paddle-2 etcd tensorflow initializer
+	@$(IN_LANES) $(patsubst %,e2e-%,$(filter-out torch,$(E2E_SUITES)))
+	@$(if $(filter torch,$(E2E_SUITES)),$(MAKE) --no-print-directory e2e-torch)
+
+e2e-frameworks: E2E_PROCS = 2
+e2e-%:
+	$(GINKGO) --tags=e2e --procs=$(or $(E2E_PROCS),1) --label-filter='$(E2E_LABELS)' ./test/e2e/$*
+
+e2e-cluster:
+	go test -count=1 -parallel=8 -tags=e2e -run=Real ./test/cluster
+
+.PHONY: bench
+bench: need-go ## Measure the controller's cost beside Kubeflow Trainer's (options: BENCH_FLAGS)
+	go run -tags=benchmark ./test/benchmark/scale $(BENCH_FLAGS)
+
+.PHONY: bench-elastic
+bench-elastic: need-go ## Compare elastic jobs with fixed ones, and redraw docs/elastic.svg (options: BENCH_FLAGS)
+	go run -tags=benchmark ./test/benchmark/elastic $(or $(BENCH_FLAGS),-plot=docs/elastic.svg)
+
+.PHONY: bench-recovery
+bench-recovery: need-go ## Time recovery from faults beside Kubeflow Trainer's (needs root; options: BENCH_FLAGS)
+	go run -tags=benchmark ./test/benchmark/recovery $(BENCH_FLAGS)
+
+.PHONY: verify
+verify: verify-generated verify-go verify-shell verify-python ## Run the linters, and check that generated files are current
+
+.PHONY: verify-generated
+verify-generated: need-go
+	@hack/generate.sh --check
+	go mod tidy -diff
+	go mod tidy -C hack/image -diff
+
+.PHONY: verify-go
+verify-go: need-go
+	@hack/tools.sh golangci-lint
+	go vet -tags=e2e,benchmark ./...
+	$(BIN)/golangci-lint run
+	cd hack/image && go vet ./... && $(BIN)/golangci-lint run
+
+.PHONY: verify-shell
+verify-shell:
+	@hack/tools.sh shellcheck
+	find . -name '*.sh' -not -path './.git/*' -exec $(BIN)/shellcheck --external-sources .ci/run {} +
+
+# Examples share file names such as train.py, so mypy takes them one at a time.
+.PHONY: verify-python
+verify-python:
+	@hack/tools.sh ruff mypy
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check --show-files | grep '\.py$$' | xargs -r -d '\n' -n 1 $(BIN)/mypy
+
+.PHONY: vulncheck
+vulncheck: need-go ## Look for known vulnerabilities that the programs can reach (options: VULNDB, a database's URL)
+	@hack/tools.sh govulncheck
+	$(BIN)/govulncheck -db $(or $(VULNDB),https://vuln.go.dev) ./cmd/...
+
+.PHONY: need-go
+need-go:
+	@command -v go >/dev/null || { echo "error: go is not installed: see https://go.dev/doc/install" >&2; exit 1; }

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Trainyard's controller, run as a host process with the rights of its shipped ServiceAccount.
+
+install_trainyard() {
+  local base=$ROOT/manifests/base
+  require go "see https://go.dev/doc/install"
+  mkdir -p "$STATE/bin"
+  # "go run" links only if the code has changed, where "go build" would for every new cluster.
+  go run -C "$ROOT" -exec "cp --remove-destination -t '$STATE/bin'" ./cmd/trainyard-controller
+  apply -k "$base/crds"
+  apply -k "$base/rbac"
+  await apiserver kubectl get trainjobs.trainyard.dev,trainingruntimes.trainyard.dev,clustertrainingruntimes.trainyard.dev
+  apply -k "$base/runtimes"
+  as_json -k "$base/webhook" | point_webhooks_at "https://localhost:$(port controller-webhook)" | apply -f -
+  write_service_account_kubeconfig "$STATE/controller.kubeconfig" trainyard-system trainyard-controller
+}
+
+# The flags given come last, so they override the defaults.
+start_controller() {
+  [[ -f $STATE/controller.kubeconfig ]] || die "Trainyard is not installed: run \"hack/cluster.sh install\" first"
+  stop controller
+  mkdir -p "$STATE/tmp"
+  spawn_inside controller env "TMPDIR=$STATE/tmp" "KUBECONFIG=$STATE/controller.kubeconfig" "$STATE/bin/trainyard-controller" \
+    "--kubeconfig=$STATE/controller.kubeconfig" --namespace=trainyard-system --leader-elect=false --enable-webhook=true \
+    "--webhook-bind-address=127.0.0.1:$(port controller-webhook)" --metrics-bind-address=0 \
+    "--health-probe-bind-address=127.0.0.1:$(port controller-health)" "$@"
+  await controller ready controller-health
+}

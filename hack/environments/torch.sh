@@ -1,0 +1,3 @@
+# shellcheck shell=bash disable=SC2034
+images=(pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime)
+conda=(python=3.12 pytorch-cpu=2.10.0 scikit-learn=1.9.1)

@@ -1,0 +1,104 @@
+//go:build e2e
+
+package frameworks_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+const seaweedFS = `apiVersion: v1
+kind: Secret
+metadata: {name: s3-identities}
+stringData:
+  s3.json: '{"identities": [{"name": "reader", "credentials": [{"accessKey": "trainyard", "secretKey": "only-for-this-test"}], "actions": ["Read", "List"]}]}'
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: seaweedfs}
+spec:
+  terminationGracePeriodSeconds: 0
+  volumes: [{name: identities, secret: {secretName: s3-identities}}]
+  containers:
+  - name: weed
+    image: chrislusf/seaweedfs:4.18
+    command: [weed, -logtostderr, server, -dir=/tmp, -ip=127.0.0.1, -ip.bind=0.0.0.0, -master.telemetry=false,
+      -master.volumeSizeLimitMB=64, -volume.max=32, -s3, -s3.config=/identities/s3.json, -s3.port.iceberg=0]
+    env: [{name: AWS_EC2_METADATA_DISABLED, value: "true"}]
+    volumeMounts: [{name: identities, mountPath: /identities}]
+    readinessProbe: {tcpSocket: {port: 8333}, periodSeconds: 1}`
+
+const keys = `apiVersion: v1
+kind: Secret
+metadata: {name: s3-keys}
+stringData: {ACCESS_KEY_ID: trainyard, SECRET_ACCESS_KEY: only-for-this-test, ENDPOINT: "http://%s:8333"}`
+
+// rows is CSV of points that lie along the axes of these classes.
+func rows(classes ...int) string {
+	var text strings.Builder
+	random := rand.New(rand.NewPCG(1, uint64(len(classes))))
+	for range 50 {
+		for _, class := range classes {
+			point := [4]float64{random.Float64(), random.Float64(), random.Float64(), random.Float64()}
+			point[class] += 2
+			fmt.Fprintf(&text, "%d,%f,%f,%f,%f\n", class, point[0], point[1], point[2], point[3])
+		}
+	}
+	return text.String()
+}
+
+var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
+	var store corev1.Pod
+
+	BeforeAll(func() {
+		ns := scenario.NewNamespace()
+		ns.Apply(seaweedFS)
+		Eventually(func(g Gomega) {
+			g.Expect(ns.Get("seaweedfs", &store)).To(Succeed())
+			g.Expect(store.Status.ContainerStatuses).To(ConsistOf(HaveField("Ready", true)))
+		}).Should(Succeed())
+		DeferCleanup(func() { Expect(scenario.Client.Delete(scenario.Ctx, &store)).To(Succeed()) })
+
+		for name, text := range map[string]string{"train/a.csv": rows(0, 1), "train/b.csv": rows(2, 3), "test.csv": rows(0, 1, 2, 3)} {
+			// The filer takes files without a signature, once it has a volume for them.
+			Eventually(func(g Gomega) {
+				curl := scenario.Cluster.Command(scenario.Ctx, "curl", "--silent", "--show-error", "--fail", "--max-time", "20", "--noproxy", "*",
+					"--form", "file=@-", "http://"+store.Status.PodIP+":8888/buckets/datasets/clusters/"+name)
+				curl.Stdin = strings.NewReader(text)
+				output, err := curl.CombinedOutput()
+				g.Expect(err).NotTo(HaveOccurred(), "%s", output)
+			}).Should(Succeed())
+		}
+	})
+
+	fromS3 := func() *api.TrainJob {
+		ns := scenario.NewNamespace()
+		ns.Apply(fmt.Sprintf(keys, store.Status.PodIP))
+		return example(ns, "initializer")
+	}
+
+	It("is downloaded before training starts, and read by every node", func() {
+		job := submit(fromS3())
+		succeeds(job)
+		learnedTogether(logs(job, "node"), 2)
+	})
+
+	It("fails the job at once if it is missing, and the status says which", func() {
+		object := fromS3()
+		object.Spec.Initializer.Dataset.StorageURI = new("s3://datasets/misspelt.csv")
+		job := submit(object)
+
+		status := job.Await(api.PhaseFailed, scenario.Restarted(0))
+		Expect(status.Failures).To(ConsistOf(And(
+			HaveField("Role", api.StepDataset), HaveField("ExitCode", HaveValue(BeEquivalentTo(2))), scenario.Saying("misspelt.csv"))))
+		Expect(job.Pods()).To(HaveLen(1), "no training pod is made")
+	})
+})

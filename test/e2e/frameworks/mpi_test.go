@@ -1,0 +1,38 @@
+//go:build e2e
+
+package frameworks_test
+
+import (
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+var _ = Describe("Open MPI", Label("mpi"), func() {
+	It("trains on two nodes whose names resolve late, and stops their sshd", func() {
+		job := submitAheadOfDNS(example(scenario.NewNamespace(), "mpi"), 3, 2*time.Second)
+		succeeds(job)
+
+		log := logs(job, "launcher")
+		Expect(log).To(And(ContainSubstring("host=mpi-node-0-0"), ContainSubstring("host=mpi-node-0-1")))
+		learnedTogether(log, 2)
+	})
+
+	It("gives every rank the job's env as it was written", func() {
+		const value = "it's \"`false`\" $HOME; \\ and\na second line"
+		object := example(scenario.NewNamespace(), "mpi")
+		trainer := object.Spec.Trainer
+		trainer.NumNodes, trainer.NumProcPerNode = new(int32(1)), new(int32(2))
+		// The test machine may have fewer cores than there are ranks to bind.
+		trainer.Command = []string{"mpirun", "--bind-to", "none", "printenv", "AWKWARD"}
+		trainer.Env = append(trainer.Env, corev1.EnvVar{Name: "AWKWARD", Value: value})
+		job := submit(object)
+		succeeds(job)
+		Expect(strings.Count(logs(job, "launcher"), value)).To(Equal(2))
+	})
+})

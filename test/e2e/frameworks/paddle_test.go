@@ -1,0 +1,68 @@
+//go:build e2e
+
+package frameworks_test
+
+import (
+	"regexp"
+	"slices"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+var _ = Describe("PaddlePaddle", Label("paddle"), func() {
+	It("trains collectively on two pods whose names resolve late", func() {
+		job := submitAheadOfDNS(example(scenario.NewNamespace(), "paddle/collective"), 2, 2*time.Second)
+		succeeds(job)
+		learnedTogether(logs(job, "node"), 2)
+	})
+
+	It("trains through two parameter servers, and ends with its trainers", func() {
+		job := submitAheadOfDNS(example(scenario.NewNamespace(), "paddle/parameter-server"), 4, 2*time.Second)
+		succeeds(job)
+		// Each trainer sees half of the classes.
+		Expect(values(logs(job, "trainer"), "test_accuracy")).To(And(HaveLen(2), HaveEach(BeNumerically(">", 0.85))))
+	})
+
+	It("grows from 2 nodes to 3 in place, and resumes from its checkpoint", func() {
+		object := example(scenario.NewNamespace(), "paddle/elastic")
+		// Older launchers would strip this name's first letters from etcd's address.
+		object.Name = "detect"
+		// Two nodes train too slowly to finish before the third joins, however busy the machine is.
+		object.Spec.Trainer.Command = []string{"python", "-m", "paddle.distributed.launch", "sh", "-c"}
+		object.Spec.Trainer.Args = []string{
+			`[ "$PADDLE_TRAINERS_NUM" = 3 ] || pause=1; exec python -u /scripts/train.py --steps=300 --step-seconds="${pause:-0}"`,
+		}
+		job := submit(object)
+		first := []*corev1.Pod{job.Pod("node", 0), job.Pod("node", 1)}
+		for _, pod := range first {
+			Eventually(scenario.Log).WithArguments(pod).Should(MatchRegexp(`step=\d+ world_size=2`))
+		}
+
+		job.Scale(3)
+		job.Await(api.PhaseRunning, scenario.OnNodes(3))
+		succeeds(job)
+		Expect(job.Phases()).To(ContainElement(api.PhaseScaling))
+		learnedTogether(logs(job, "node"), 3)
+
+		// On a busy machine the first pod may have trained alone, and resumed once before.
+		regrouped := regexp.MustCompile(`resumed step=\d+ rank=\d world_size=3`)
+		var reached, resumed []float64
+		for _, pod := range first {
+			Expect(job.Pods()).To(ContainElement(And(HaveField("UID", pod.UID),
+				HaveField("Status.ContainerStatuses", ConsistOf(HaveField("RestartCount", BeZero()))))))
+			log, err := scenario.Log(pod)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(log).To(And(MatchRegexp(regrouped.String()), ContainSubstring("step=300 world_size=3")))
+			reached = append(reached, slices.Max(values(regrouped.Split(log, 2)[0], "step")))
+			resumed = append(resumed, values(regrouped.FindString(log), "step")...)
+		}
+		// Rank 0 logs a step once it has saved it.
+		Expect(resumed).To(HaveEach(BeNumerically(">=", slices.Min(reached))))
+	})
+})

@@ -1,0 +1,207 @@
+//go:build e2e
+
+// Package install_test follows docs/install.md on real nodes, with the real chart and image.
+package install_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/cluster"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+func TestInstall(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Install")
+}
+
+const (
+	// home is not the namespace that the manifests name, which shows that the chart moves all of them.
+	home = "training-platform"
+	// The image has both names. The first is the default of the chart and of the manifests.
+	firstImage, nextImage = "trainyard.dev/trainyard:dev", "trainyard.dev/trainyard:next"
+
+	helmInstall = "helm upgrade --install trainyard charts/trainyard --namespace " + home + " --wait"
+)
+
+// try runs a command, whose words hold no spaces, at the root of the repository.
+func try(command string) (string, error) {
+	words := strings.Fields(command)
+	cmd := scenario.Cluster.Command(scenario.Ctx, words[0], words[1:]...)
+	cmd.Dir = scenario.Cluster.Root
+	text, err := cmd.CombinedOutput()
+	return string(text), err
+}
+
+func run(command string) string {
+	GinkgoHelper()
+	text, err := try(command)
+	Expect(err).NotTo(HaveOccurred(), "%s\n%s", command, text)
+	return text
+}
+
+func refusal(command string) string {
+	GinkgoHelper()
+	text, err := try(command)
+	Expect(err).To(HaveOccurred(), "%s\n%s", command, text)
+	return text
+}
+
+func controllers() []corev1.Pod {
+	GinkgoHelper()
+	var pods corev1.PodList
+	Expect(scenario.Client.List(scenario.Ctx, &pods, client.MatchingLabels{"app.kubernetes.io/name": "trainyard"})).To(Succeed())
+	return pods.Items
+}
+
+// expectHealthy waits until the two replicas of an image are the only ones, and the API server heeds them.
+func expectHealthy(image string) {
+	GinkgoHelper()
+	Eventually(controllers).Should(And(HaveLen(2), HaveEach(And(
+		HaveField("Spec.Containers", ConsistOf(HaveField("Image", image))),
+		HaveField("Status.ContainerStatuses", ConsistOf(HaveField("Ready", true))),
+	))))
+	for _, pod := range controllers() {
+		Expect(pod.Status.ContainerStatuses[0].RestartCount).To(BeZero())
+		Expect(scenario.Log(&pod)).NotTo(ContainSubstring("forbidden"))
+	}
+	invalid := &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "invalid"}}
+	invalid.Spec = api.TrainJobSpec{RuntimeRef: api.RuntimeRef{Name: "torch-distributed"}, Roles: []api.Role{{Name: "unheard-of"}}}
+	Eventually(func() error { return scenario.Client.Create(scenario.Ctx, invalid.DeepCopy(), client.DryRunAll) }).
+		Should(MatchError(ContainSubstring("validate.trainyard.dev")))
+}
+
+// containers identifies every run of a program in the job.
+func containers(job *scenario.Job) []string {
+	var ids []string
+	for _, pod := range job.LivePods() {
+		Expect(pod.DeletionTimestamp).To(BeNil())
+		ids = append(ids, pod.Status.ContainerStatuses[0].ContainerID)
+	}
+	return ids
+}
+
+var _ = BeforeSuite(func() {
+	c, err := cluster.Start(scenario.Ctx, cluster.Options{Real: true})
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(func() { Expect(c.Stop(scenario.Ctx)).To(Succeed()) })
+	scenario.Connect(c, true)
+	SetDefaultEventuallyTimeout(2 * time.Minute)
+
+	By("building the image")
+	tarball := filepath.Join(c.Dir, "trainyard.tar")
+	// On the host's network, where Go can fetch the builder's modules.
+	build := exec.Command(filepath.Join(c.Root, "hack", "image.sh"), "--tarball", tarball, firstImage, nextImage)
+	build.Env = append(build.Environ(), "VERSION=v1.2.3")
+	text, err := build.CombinedOutput()
+	Expect(err).NotTo(HaveOccurred(), "%s", text)
+	By("loading it into the nodes")
+	Expect(c.ImportImage(scenario.Ctx, tarball)).To(Succeed())
+})
+
+var _ = JustAfterEach(func() {
+	if CurrentSpecReport().Failed() {
+		GinkgoWriter.Println(try("kubectl get pods,events --all-namespaces"))
+		for _, pod := range controllers() {
+			GinkgoWriter.Println(scenario.Log(&pod))
+		}
+	}
+})
+
+var _ = Describe("A platform team", Ordered, func() {
+	var ns scenario.Namespace
+	var job *scenario.Job
+	var started []string
+
+	BeforeAll(func() {
+		By("installing the chart")
+		run("kubectl create namespace " + home)
+		run("kubectl label namespace " + home + " pod-security.kubernetes.io/enforce=restricted")
+		run(helmInstall)
+
+		By("submitting a job that runs until it is told to finish")
+		ns = scenario.NewNamespace()
+		job = ns.Submit("long", `runtimeRef: {name: jax-distributed}
+trainer:
+  numNodes: 2
+  image: `+cluster.BaseImage+`
+  command: [sh, -c, "until [ -e /tmp/finish ]; do sleep 0.2; done"]`)
+	})
+
+	It("installs the chart under the restricted Pod Security level, and runs a job", func() {
+		expectHealthy(firstImage)
+		Expect(controllers()[0].Spec.NodeName).NotTo(Equal(controllers()[1].Spec.NodeName))
+		job.Await(api.PhaseRunning, scenario.OnNodes(2))
+		started = containers(job)
+		Expect(started).To(HaveLen(2))
+	})
+
+	It("finds all three programs in the image", func() {
+		inside := "kubectl exec --namespace " + home + " deployment/trainyard-controller -- "
+		Expect(run(inside + "trainyard version")).To(ContainSubstring("v1.2.3"))
+		Expect(refusal(inside + "trainyard-initializer dataset")).To(ContainSubstring("STORAGE_URI"))
+	})
+
+	It("is told to upgrade the CRDs first, and how", func() {
+		crd := &unstructured.Unstructured{}
+		crd.SetGroupVersionKind(schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"})
+		crd.SetName("trainjobs.trainyard.dev")
+		older := `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/blamedNodes"}]`
+		Expect(scenario.Client.Patch(scenario.Ctx, crd, client.RawPatch(types.JSONPatchType, []byte(older)))).To(Succeed())
+		Expect(refusal(helmInstall)).To(And(ContainSubstring("trainjobs.trainyard.dev"), ContainSubstring("kubectl apply --server-side")))
+		run("kubectl apply --server-side --force-conflicts --kustomize manifests/base/crds")
+	})
+
+	It("upgrades in the middle of the job, and no pod notices", func() {
+		run(helmInstall + " --set image.tag=next")
+		expectHealthy(nextImage)
+
+		By("seeing that a new controller has taken the job over")
+		job.Patch("spec: {runPolicy: {timeLimitSeconds: 86400}}")
+		job.Await(api.PhaseRunning, scenario.Restarted(0), scenario.InAttempt(1))
+		Expect(containers(job)).To(ConsistOf(started))
+	})
+
+	It("uninstalls, and keeps the CRDs and the running job", func() {
+		run("helm uninstall trainyard --wait --namespace " + home)
+		Eventually(controllers).Should(BeEmpty())
+		Expect(run("kubectl get clusterroles,clusterrolebindings,validatingwebhookconfigurations,clustertrainingruntimes,trainingruntimes --output name")).
+			NotTo(ContainSubstring("trainyard"))
+		Expect(job.Status().Phase).To(Equal(api.PhaseRunning))
+		Expect(containers(job)).To(ConsistOf(started))
+	})
+
+	It("installs again with kustomize, and the same pods finish the job", func() {
+		run("kubectl apply --server-side --kustomize manifests")
+		expectHealthy(firstImage)
+		Expect(containers(job)).To(ConsistOf(started))
+		for _, pod := range job.LivePods() {
+			run("kubectl exec --namespace " + string(ns) + " " + pod.Name + " -- touch /tmp/finish")
+		}
+		job.Await(api.PhaseSucceeded, scenario.Restarted(0))
+		phases := job.Phases()
+		Expect(phases[:len(phases)-1]).To(HaveEach(BeElementOf(api.PhasePending, api.PhaseCreating, api.PhaseRunning, api.PhaseTerminating)))
+	})
+
+	It("is told by name that JobSet is missing, by the chart and by the controller", func() {
+		run("kubectl delete customresourcedefinition jobsets.jobset.x-k8s.io")
+		Expect(refusal(helmInstall + " --take-ownership")).To(ContainSubstring("this cluster has no JobSet"))
+		run("kubectl rollout restart --namespace trainyard-system deployment/trainyard-controller")
+		Eventually(controllers).Should(ContainElement(HaveField("Status.ContainerStatuses", ContainElement(
+			HaveField("LastTerminationState.Terminated", HaveValue(scenario.Saying("this cluster has no JobSet")))))))
+	})
+})

@@ -1,0 +1,42 @@
+package chaos_test
+
+import (
+	"math/rand/v2"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+var _ = It("A deleted JobSet costs one restart, also if the controller hears of its pods first", Serial, func() {
+	SetDefaultEventuallyTimeout(patience)
+	network := startNetwork(rand.New(rand.NewPCG(*seed, 1)))
+	startControllers(network.kubeconfig)
+	ns := scenario.NewNamespace()
+	var jobs []*scenario.Job
+	var pods []*corev1.Pod
+	start := func(name, role, spec string) {
+		job := ns.Submit(name, spec)
+		job.Await(api.PhaseRunning)
+		jobs, pods = append(jobs, job), append(pods, job.Pod(role, 0))
+	}
+	start("by-pod", "node", torch+"trainer: {numNodes: 2}\nrunPolicy: {restart: {scope: Pod}}")
+	start("by-role", "node", torch+"trainer: {numNodes: 2}\nrunPolicy: {restart: {scope: Replica}}")
+	// This one would end if the loss of its server were taken for the fault.
+	start("fragile", "pserver", "runtimeRef: {name: paddle-parameter-server}\nroles: [{name: pserver, restart: {policy: Never, scope: Pod}}]")
+
+	network.lagKind("jobsets")
+	for i, job := range jobs {
+		mustDelete(job.JobSet(), client.PropagationPolicy(metav1.DeletePropagationBackground))
+		// The garbage collector might take longer than the lag lasts.
+		Expect(client.IgnoreNotFound(scenario.Client.Delete(scenario.Ctx, pods[i]))).To(Succeed())
+	}
+	for _, job := range jobs {
+		Expect(job.Await(api.PhaseRunning, scenario.InAttempt(2))).To(scenario.Restarted(1), job.Name)
+	}
+})

@@ -1,0 +1,178 @@
+package chaos_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+// network stands between the controllers and the API server, and is unreliable.
+type network struct {
+	kubeconfig string
+	faults     atomic.Int64
+	// down keeps calls from an API server that isn't ready, as a load balancer would.
+	down atomic.Bool
+
+	mutex       sync.Mutex
+	random      *rand.Rand
+	brownUntil  time.Time
+	lagUntil    map[string]time.Time
+	watches     context.Context
+	cancelWatch context.CancelFunc
+}
+
+const (
+	// Of all calls, faultRate fail; in a brown-out, half of them.
+	faultRate = 0.05
+	// lag is how long a cache hears nothing, and brownOutTime how long a brown-out lasts.
+	lag          = 4 * time.Second
+	brownOutTime = 2 * time.Second
+)
+
+func startNetwork(random *rand.Rand) *network {
+	config, err := clientcmd.BuildConfigFromFlags("", scenario.Cluster.ControllerKubeconfig())
+	Expect(err).NotTo(HaveOccurred())
+	upstream, err := rest.TransportFor(config)
+	Expect(err).NotTo(HaveOccurred())
+	target, err := url.Parse(config.Host)
+	Expect(err).NotTo(HaveOccurred())
+
+	n := &network{kubeconfig: filepath.Join(GinkgoT().TempDir(), "kubeconfig"), random: random, lagUntil: map[string]time.Time{}}
+	n.watches, n.cancelWatch = context.WithCancel(scenario.Ctx)
+	server := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport: roundTripper(func(r *http.Request) (*http.Response, error) { return n.carry(upstream, r) }),
+		ErrorLog:  log.New(io.Discard, "", 0),
+	})
+	DeferCleanup(server.Close)
+	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
+		CurrentContext: "chaos",
+		Contexts:       map[string]*clientcmdapi.Context{"chaos": {Cluster: "chaos"}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"chaos": {Server: server.URL}},
+	}, n.kubeconfig)).To(Succeed())
+	return n
+}
+
+func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
+	if n.down.Load() {
+		return nil, io.ErrClosedPipe
+	}
+	n.mutex.Lock()
+	rate, dice, manner, watches := faultRate, n.random.Float64(), n.random.IntN(3), n.watches
+	if time.Now().Before(n.brownUntil) {
+		rate = 0.5
+	}
+	n.mutex.Unlock()
+
+	if request.URL.Query().Has("watch") {
+		response, err := upstream.RoundTrip(request)
+		if err == nil {
+			body := response.Body
+			context.AfterFunc(watches, func() { body.Close() })
+			response.Body = lagging{body, func() time.Time { return n.silentUntil(path.Base(request.URL.Path)) }}
+		}
+		return response, err
+	}
+	// A controller that can't start, or never gets the lease, has nothing to show.
+	if dice >= rate || !strings.Contains(request.URL.Path, "/namespaces/spec-") {
+		return upstream.RoundTrip(request)
+	}
+	n.faults.Add(1)
+	switch {
+	case manner == 0 && request.Method == http.MethodPut:
+		return refusal(apierrors.NewConflict(schema.GroupResource{}, "", io.EOF))
+	case manner == 1:
+		// The call takes effect, and its answer is lost.
+		if response, err := upstream.RoundTrip(request); err == nil {
+			response.Body.Close()
+		}
+	}
+	return refusal(apierrors.NewInternalError(io.ErrUnexpectedEOF))
+}
+
+func refusal(reason *apierrors.StatusError) (*http.Response, error) {
+	status := reason.Status()
+	status.Kind, status.APIVersion = "Status", "v1"
+	body, err := json.Marshal(status)
+	return &http.Response{
+		StatusCode: int(status.Code), Header: http.Header{"Content-Type": {"application/json"}},
+		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
+	}, err
+}
+
+func (n *network) brownOut() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.brownUntil = time.Now().Add(brownOutTime)
+}
+
+func (n *network) lagOneKind() {
+	n.lagKind("trainjobs", "jobsets", "jobs", "pods", "pods", "nodes", "workloads")
+}
+
+// lagKind silences the watches of one of these kinds.
+func (n *network) lagKind(kinds ...string) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.lagUntil[kinds[n.random.IntN(len(kinds))]] = time.Now().Add(lag)
+}
+
+func (n *network) silentUntil(kind string) time.Time {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	return n.lagUntil[kind]
+}
+
+func (n *network) cutWatches() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.cancelWatch()
+	n.watches, n.cancelWatch = context.WithCancel(scenario.Ctx)
+}
+
+// lagging holds back what it reads until a given time.
+type lagging struct {
+	io.ReadCloser
+	until func() time.Time
+}
+
+func (l lagging) Read(buffer []byte) (int, error) {
+	count, err := l.ReadCloser.Read(buffer)
+	<-time.After(time.Until(l.until()))
+	return count, err
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// readWhole moves a response's body into memory, where the end of its connection can't cut it short.
+func readWhole(response *http.Response) error {
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return err
+}

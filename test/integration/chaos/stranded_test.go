@@ -1,0 +1,77 @@
+package chaos_test
+
+import (
+	"syscall"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+var _ = Describe("A restart while the controller manager hears nothing", Serial, func() {
+	var (
+		ns     scenario.Namespace
+		job    *scenario.Job
+		resume func()
+	)
+	services := func() ([]corev1.Service, error) {
+		var list corev1.ServiceList
+		err := scenario.Client.List(scenario.Ctx, &list, ns.In())
+		return list.Items, err
+	}
+	restart := func() {
+		job.Patch("metadata: {annotations: {" + api.RestartAnnotation + ": now}}")
+		Eventually(job.LivePods).Should(BeEmpty())
+	}
+
+	BeforeEach(func() {
+		SetDefaultEventuallyTimeout(patience)
+		scenario.StartController()
+		DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
+		ns = scenario.NewNamespace()
+		job = ns.Submit("job", torch+"trainer: {numNodes: 2}")
+		job.Await(api.PhaseRunning)
+
+		pid, err := scenario.Cluster.PID("controller-manager")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(syscall.Kill(pid, syscall.SIGSTOP)).To(Succeed())
+		resume = func() { Expect(syscall.Kill(pid, syscall.SIGCONT)).To(Succeed()) }
+		DeferCleanup(resume)
+	})
+
+	It("waits for it, so that it can't take the new Job for the old one", func() {
+		// An API server that is starting refuses even the requests that it will allow.
+		Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
+		Expect(scenario.Cluster.RestartAPIServer(scenario.Ctx)).To(Succeed())
+		scenario.StartController()
+		restart()
+		Eventually(job.Status).Should(scenario.InAttempt(2))
+		Consistently(job.JobSet).Should(BeNil())
+		Expect(job.Status().Message).To(ContainSubstring("Job controller"))
+
+		resume()
+		job.Await(api.PhaseRunning, scenario.Restarted(1))
+		Eventually(job.Pods).Should(HaveLen(2))
+		Eventually(services).Should(HaveLen(1))
+	})
+
+	It("stops the pods of a Job that was deleted and made again", func() {
+		scenario.DeleteJobOf(job.Pod("node", 0))
+		Eventually(job.LivePods).Should(BeEmpty())
+
+		resume()
+		job.Await(api.PhaseRunning, scenario.Restarted(1))
+	})
+
+	It("clears away the old pods and Service itself, if that lasts", func() {
+		restart()
+		Eventually(job.Pods).Should(BeEmpty())
+		Eventually(services).Should(ConsistOf(HaveField("Name", HavePrefix("job-2-"))))
+
+		resume()
+		job.Await(api.PhaseRunning, scenario.Restarted(1))
+	})
+})
