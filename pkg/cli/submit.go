@@ -73,11 +73,7 @@ func (s *session) checkSubmission(sub *submission, runtime *plan.Runtime) error 
 			s.warn("%s", warning)
 		}
 	}
-	errs := make([]error, len(e.faults))
-	for i, fault := range e.faults {
-		errs[i] = errors.New(fault.String())
-	}
-	return errors.Join(errs...)
+	return e.faults.Err()
 }
 
 // rehearse prints what submit would create.

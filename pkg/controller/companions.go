@@ -171,8 +171,7 @@ func (r *reconciler) companions(ctx context.Context, p *pass, kind schema.GroupV
 	if err != nil {
 		return nil, err
 	}
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	list := metadataListOf(kind)
 	err = r.children.List(ctx, list, client.InNamespace(p.key.Namespace), client.MatchingLabels{api.JobUIDLabel: string(p.job.UID)})
 	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
 		return !metav1.IsControlledBy(&object, p.job) || lifecycle.AttemptOf(&object) == 0
@@ -183,4 +182,10 @@ func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
 	object := &metav1.PartialObjectMetadata{}
 	object.SetGroupVersionKind(kind)
 	return object
+}
+
+func metadataListOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadataList {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	return list
 }

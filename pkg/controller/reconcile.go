@@ -39,9 +39,7 @@ type pass struct {
 }
 
 func (p *pass) recheck(after time.Duration) {
-	if after > 0 && (p.recheckAfter == 0 || after < p.recheckAfter) {
-		p.recheckAfter = after
-	}
+	p.recheckAfter = lifecycle.Sooner(p.recheckAfter, after)
 }
 
 // errStale ends a pass that turned out to work from an outdated cache.

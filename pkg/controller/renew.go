@@ -28,8 +28,7 @@ func (r *reconciler) renewJob(ctx context.Context, p *pass, job *lifecycle.Job) 
 	if refusal, err := r.warnings.latest(ctx, p.key.Namespace, job.UID); err != nil || refusal != "" {
 		return err
 	}
-	pods := &metav1.PartialObjectMetadataList{}
-	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+	pods := metadataListOf(corev1.SchemeGroupVersion.WithKind("Pod"))
 	err := r.live.List(ctx, pods, client.InNamespace(p.key.Namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)})
 	if err != nil || len(pods.Items) > 0 {
 		return err

@@ -129,7 +129,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		Watches(&api.TrainingRuntime{}, r.toIndexed(unpinnedIndex)).
 		Watches(&api.ClusterTrainingRuntime{}, r.toIndexed(unpinnedIndex)).
 		Watches(&appsv1.ControllerRevision{}, r.toIndexed(revisionIndex), builder.WithPredicates(onlyDeletes)).
-		WatchesMetadata(metadataOf(crdKind), handler.EnqueueRequestsFromMapFunc(r.toJobs(func(job *api.TrainJob) bool { return job.Status.Queue != "" }))).
+		WatchesMetadata(metadataOf(crdKind), r.toQueued()).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: options.Workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxRetryDelay),

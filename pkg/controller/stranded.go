@@ -53,8 +53,7 @@ func (r *reconciler) replacedJobs(ctx context.Context, p *pass) (sets.Set[types.
 		return nil, nil
 	}
 	// It may as well be the cache that still holds the predecessor.
-	jobs := &metav1.PartialObjectMetadataList{}
-	jobs.SetGroupVersionKind(batchv1.SchemeGroupVersion.WithKind("JobList"))
+	jobs := metadataListOf(batchv1.SchemeGroupVersion.WithKind("Job"))
 	if err := r.live.List(ctx, jobs, client.InNamespace(p.key.Namespace), client.MatchingLabels{api.JobUIDLabel: string(p.job.UID)}); err != nil {
 		return nil, err
 	}

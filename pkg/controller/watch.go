@@ -57,6 +57,11 @@ func (r *reconciler) toIndexed(index string) handler.EventHandler {
 	})
 }
 
+// toQueued wakes the jobs that are in a queue.
+func (r *reconciler) toQueued() handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(r.toJobs(func(job *api.TrainJob) bool { return job.Status.Queue != "" }))
+}
+
 // toJobs wakes the jobs that match.
 func (r *reconciler) toJobs(match func(*api.TrainJob) bool, options ...client.ListOption) handler.MapFunc {
 	return func(ctx context.Context, _ client.Object) []reconcile.Request {

@@ -34,10 +34,9 @@ func (r *reconciler) kueueInstalled(ctx context.Context) (bool, error) {
 	if err := r.cache.Get(ctx, client.ObjectKey{Name: workloadCRD}, metadataOf(crdKind)); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
-	queued := handler.EnqueueRequestsFromMapFunc(r.toJobs(func(job *api.TrainJob) bool { return job.Status.Queue != "" }))
 	for kind, object := range map[string]client.Object{"ClusterQueue": &kueue.ClusterQueue{}, "WorkloadPriorityClass": &kueue.WorkloadPriorityClass{}} {
 		err := r.watchOnce(kueue.GroupVersion.WithKind(kind), func() source.Source {
-			return source.Kind(r.cache, object, queued, predicate.GenerationChangedPredicate{})
+			return source.Kind(r.cache, object, r.toQueued(), predicate.GenerationChangedPredicate{})
 		})
 		if err != nil {
 			return false, ignoreNoMatch(err)
@@ -152,11 +151,11 @@ func (r *reconciler) freeOrphan(ctx context.Context, p *pass, owner types.UID, w
 	if err := r.live.Get(ctx, p.key, job); client.IgnoreNotFound(err) != nil || job.UID == owner && job.DeletionTimestamp == nil {
 		return err
 	}
-	var jobs batchv1.JobList
-	if err := r.children.List(ctx, &jobs, client.MatchingFields{ownerIndex: p.key.String()}, client.UnsafeDisableDeepCopy); err != nil {
+	jobs, err := r.jobsOf(ctx, p.key)
+	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(jobs.Items, func(job batchv1.Job) bool {
+	if slices.ContainsFunc(jobs, func(job batchv1.Job) bool {
 		return job.Labels[api.JobUIDLabel] == string(owner) && !lifecycle.JobOf(&job).Idle
 	}) {
 		return nil

@@ -14,6 +14,7 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/plain"
 )
 
 type aiJobSpec struct {
@@ -209,17 +210,11 @@ func (d *draft) keepPeerLists(r *role, key string) {
 		return
 	}
 
-	var instances, hosts []string
+	var instances []string
 	for index := range *r.Replicas {
 		instances = append(instances, d.host(r, index))
-		for _, port := range ports {
-			hosts = append(hosts, d.host(r, index)+":"+port)
-		}
 	}
-	list := func(name string, values []string) []corev1.EnvVar {
-		return []corev1.EnvVar{framework.Env(prefix+name, strings.Join(values, ",")), framework.Env(prefix+name+"_NUM", strconv.Itoa(len(values)))}
-	}
-	env := slices.Concat(list("_INSTANCES", instances), list("_PORTS", ports), list("_HOSTS", hosts))
+	env := plain.PeerEnv(prefix, instances, ports)
 	for _, other := range d.roles {
 		for _, container := range plan.Containers(&other.pod.Spec) {
 			framework.SetEnv(container, env...)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -72,8 +73,10 @@ func trainerRuntime(c *conversion) {
 	c.finishTrainer()
 }
 
+var shippedRuntimes = sync.OnceValues(manifests.Runtimes)
+
 func shipped(name string) bool {
-	runtimes, err := manifests.Runtimes()
+	runtimes, err := shippedRuntimes()
 	return err == nil && runtimes[name] != nil
 }
 

@@ -145,7 +145,7 @@ func masterContainers(old *trainingJobSpec) (master, etcd corev1.Container) {
 		VolumeMounts: old.VolumeMounts,
 	}
 	etcd = corev1.Container{
-		Name: "etcd", Image: "quay.io/coreos/etcd:v3.2.1", Env: []corev1.EnvVar{fieldEnv("POD_IP", "status.podIP")},
+		Name: "etcd", Image: "quay.io/coreos/etcd:v3.2.1", Env: []corev1.EnvVar{framework.FieldEnv("POD_IP", "status.podIP")},
 		Command: []string{"etcd", "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://$(POD_IP):2379"},
 	}
 	return master, etcd
@@ -159,8 +159,8 @@ func trainingJobEnv(name string, old *trainingJobSpec) []corev1.EnvVar {
 	}
 	env := func(name string, value any) corev1.EnvVar { return framework.Env(name, fmt.Sprint(value)) }
 	return []corev1.EnvVar{
-		fieldEnv("NAMESPACE", "metadata.namespace"),
-		fieldEnv("POD_IP", "status.podIP"),
+		framework.FieldEnv("NAMESPACE", "metadata.namespace"),
+		framework.FieldEnv("POD_IP", "status.podIP"),
 		env("ENTRY", old.Trainer.Entrypoint),
 		env("LD_LIBRARY_PATH", "/usr/local/cuda/lib64"),
 		env("PADDLE_INIT_NUM_GRADIENT_SERVERS", old.Trainer.Min),
@@ -176,8 +176,4 @@ func trainingJobEnv(name string, old *trainingJobSpec) []corev1.EnvVar {
 		env("TRAINERS", old.Trainer.Min),
 		env("TRAINER_PACKAGE", old.Trainer.Workspace),
 	}
-}
-
-func fieldEnv(name, path string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
 }

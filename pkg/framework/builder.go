@@ -119,11 +119,14 @@ func (b *Builder) AddCompanion(companion Companion) {
 // Env is a variable with a literal value.
 func Env(name, value string) corev1.EnvVar { return corev1.EnvVar{Name: name, Value: value} }
 
+// FieldEnv is a variable that takes its value from a field of the pod.
+func FieldEnv(name, path string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
+}
+
 // AnnotationEnv is a variable that takes its value from an annotation of the pod.
 func AnnotationEnv(name, key string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
-		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"},
-	}}
+	return FieldEnv(name, "metadata.annotations['"+key+"']")
 }
 
 // SetEnv sets variables after all of a container's own, so that they can refer to any of those.

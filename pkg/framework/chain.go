@@ -69,9 +69,7 @@ func (c Chain) Judge(p *plan.Plan) lifecycle.Judge {
 			if verdict.Ends() {
 				return verdict
 			}
-			if after := verdict.RecheckAfter; after > 0 && (soonest.RecheckAfter == 0 || after < soonest.RecheckAfter) {
-				soonest = verdict
-			}
+			soonest.RecheckAfter = lifecycle.Sooner(soonest.RecheckAfter, verdict.RecheckAfter)
 		}
 		return soonest
 	}

@@ -38,7 +38,7 @@ var identityNames = []string{nameEnv, namespaceEnv, roleEnv, indexEnv, restartsE
 func (b *Builder) addIdentity(role *plan.Role) {
 	env := []corev1.EnvVar{
 		Env(nameEnv, b.Plan.Job.Name),
-		{Name: namespaceEnv, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}},
+		FieldEnv(namespaceEnv, "metadata.namespace"),
 		Env(roleEnv, role.Name),
 		IndexEnv(indexEnv, role),
 		b.restartCount(role),

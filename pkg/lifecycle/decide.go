@@ -133,10 +133,14 @@ func (d *decider) reached(moment time.Time) bool {
 	return wait <= 0
 }
 
-func (d *decider) recheck(after time.Duration) {
-	if after > 0 && (d.RecheckAfter == 0 || after < d.RecheckAfter) {
-		d.RecheckAfter = after
+func (d *decider) recheck(after time.Duration) { d.RecheckAfter = Sooner(d.RecheckAfter, after) }
+
+// Sooner brings a wait for a recheck forward to another, if that is shorter. Zero is never.
+func Sooner(wait, other time.Duration) time.Duration {
+	if other > 0 && (wait == 0 || other < wait) {
+		return other
 	}
+	return wait
 }
 
 // lost reports whether a pod's node is known to be lost.

@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,8 +59,7 @@ func (s *State) Read() *lifecycle.Queue {
 	base := s.Base
 	queue := &lifecycle.Queue{Name: s.Name, Admitted: Admitted(base), Outdated: s.outdated(), Why: s.why()}
 	queue.Deactivated = base != nil && !active(base) && base.DeletionTimestamp == nil
-	usable := slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool { return !s.usable(w) })
-	queue.Overdrawn = len(s.Surplus) > 0 && s.baseNodes()+nodesOf(usable) < s.Plan.Job.Status.DesiredNodes
+	queue.Overdrawn = len(s.Surplus) > 0 && s.baseNodes()+nodesOf(s.usableSurplus()) < s.Plan.Job.Status.DesiredNodes
 	// Starting small only to grow a moment later would cost a launcher that can't regroup a restart.
 	starting := s.Plan.Job.Status.Clock.ActiveSince == nil
 	if queue.Admitted && starting && s.Plan.Elastic.Policy == api.ElasticManual && !s.settled() {

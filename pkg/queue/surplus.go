@@ -104,10 +104,16 @@ func (s *State) usable(surplus *kueue.Workload) bool {
 	return Admitted(s.Base) && Admitted(surplus) && metav1.IsControlledBy(surplus, s.Base) && maps.Equal(own.Flavors, lent.Flavors)
 }
 
+func (s *State) usableSurplus() []*kueue.Workload {
+	return slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool { return !s.usable(w) })
+}
+
+func byStep(a, b *kueue.Workload) int { return cmp.Compare(step(a), step(b)) }
+
 // loans returns the surplus that the job keeps, lowest step first.
 func (s *State) loans() []*kueue.Workload {
-	loans := slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool { return !s.usable(w) })
-	slices.SortFunc(loans, func(a, b *kueue.Workload) int { return cmp.Compare(step(a), step(b)) })
+	loans := s.usableSurplus()
+	slices.SortFunc(loans, byStep)
 	// Counting nodes, not Workloads, allows for an edit of the step.
 	wanted := s.wantedSteps() * s.Plan.Elastic.Step
 	for i, loan := range loans {
@@ -168,9 +174,10 @@ func (s *State) Allotment() *lifecycle.Allotment {
 }
 
 func (s *State) reconcileSurplus(usage Usage, changes *Changes) {
-	loans, wanted := s.loans(), min(s.missingSteps(), maxPending)
+	loans, missing := s.loans(), s.missingSteps()
+	wanted := min(missing, maxPending)
 	held := s.baseNodes() + nodesOf(slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool { return !reserved(w) }))
-	surplus := slices.SortedFunc(slices.Values(s.Surplus), func(a, b *kueue.Workload) int { return cmp.Compare(step(a), step(b)) })
+	surplus := slices.SortedFunc(slices.Values(s.Surplus), byStep)
 	paused := false
 	for _, workload := range surplus {
 		current := s.Base != nil && metav1.IsControlledBy(workload, s.Base) && workload.DeletionTimestamp == nil && Admitted(s.Base)
@@ -186,7 +193,7 @@ func (s *State) reconcileSurplus(usage Usage, changes *Changes) {
 			workload = workload.DeepCopy()
 			workload.Spec.Active, paused = ptr.To(false), true
 			changes.Update = append(changes.Update, workload)
-		case current && !active(workload) && pauseLeft > 0 && s.missingSteps() > 0:
+		case current && !active(workload) && pauseLeft > 0 && missing > 0:
 			paused, changes.RecheckAfter = true, pauseLeft
 		case current && active(workload) && !has(workload, kueue.WorkloadAdmitted) && !has(workload, kueue.WorkloadEvicted) &&
 			wanted > 0 && workload.Spec.PodSets[0].Count == s.Plan.Elastic.Step && step(workload) <= s.nextSteps(loans, maxPending)[maxPending-1]:
@@ -204,7 +211,7 @@ func (s *State) reconcileSurplus(usage Usage, changes *Changes) {
 	if !s.settled() {
 		changes.RecheckAfter = patience
 	}
-	for _, number := range s.nextSteps(loans, min(s.missingSteps(), maxPending)) {
+	for _, number := range s.nextSteps(loans, min(missing, maxPending)) {
 		exists := slices.ContainsFunc(surplus, func(w *kueue.Workload) bool { return step(w) == number })
 		if !exists && !paused && wanted > 0 {
 			wanted--

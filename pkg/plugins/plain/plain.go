@@ -59,7 +59,11 @@ func peers(b *framework.Builder, role *plan.Role) []corev1.EnvVar {
 	if !b.FitsEnv(role, prefix+"_HOSTS", shortest*int(b.Pods(role))*max(len(ports), 1)) {
 		return nil
 	}
-	instances := b.Hosts(role, "")
+	return PeerEnv(prefix, b.Hosts(role, ""), ports)
+}
+
+// PeerEnv returns the variables that list one role's pods, its ports, and every pair of the two.
+func PeerEnv(prefix string, instances, ports []string) []corev1.EnvVar {
 	var hosts []string
 	for _, instance := range instances {
 		for _, port := range ports {

@@ -144,9 +144,7 @@ func timeLimits(ending plan.Ending, progress lifecycle.Progress) lifecycle.Verdi
 			}
 			return ends(api.PhaseTimeout, limit.reason, "%s", message)
 		}
-		if verdict.RecheckAfter == 0 || left < verdict.RecheckAfter {
-			verdict.RecheckAfter = left
-		}
+		verdict.RecheckAfter = lifecycle.Sooner(verdict.RecheckAfter, left)
 	}
 	return verdict
 }
