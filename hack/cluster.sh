@@ -35,6 +35,7 @@ export STATE TRAINYARD_CLUSTER=$STATE KUBECONFIG=$STATE/kubeconfig KUBECACHEDIR=
 source "$ROOT/hack/cluster/processes.sh"
 source "$ROOT/hack/cluster/control-plane.sh"
 source "$ROOT/hack/cluster/simulated.sh"
+source "$ROOT/hack/cluster/cgroups.sh"
 source "$ROOT/hack/cluster/real.sh"
 source "$ROOT/hack/cluster/node-config.sh"
 source "$ROOT/hack/cluster/images.sh"
@@ -100,7 +101,7 @@ down() (
   [[ -n $(ls -A "$STATE" 2>/dev/null) ]] || exit 0
   [[ -f $STATE/kind && -d $STATE/log ]] || die "$STATE is neither empty nor a cluster's state folder"
   stop_all
-  remove_cgroups
+  remove_cgroups .
   release_ports
   if [[ -n ${TRAINYARD_LOGS:-} ]]; then
     mkdir -p "$TRAINYARD_LOGS"

@@ -27,7 +27,7 @@ disabled_plugins = [
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "$BASE_IMAGE"
 disable_apparmor = true
-disable_cgroup = true
+disable_cgroup = $([[ -s $STATE/cgroups-v1 ]] && echo false || echo true)
 restrict_oom_score_adj = true
 cni = {bin_dir = "$TOOLS/node/lib/cni", conf_dir = "$dir/cni"}
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
@@ -48,14 +48,14 @@ port: $((11000 + $1))
 healthzPort: 0
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
-# The machine is not the kubelet's to manage: no limits, no eviction, no clean-up of images.
+# The machine is not the kubelet's to manage: no CPU limits, no node-pressure eviction, no clean-up of images.
 featureGates: {KubeletInUserNamespace: true}
 cgroupsPerQOS: false
+cpuCFSQuota: false
 enforceNodeAllocatable: []
 evictionHard: {memory.available: 1Mi}
 failSwapOn: false
 imageGCHighThresholdPercent: 100
-localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
 oomScoreAdj: 0
 volumePluginDir: /var/lib/kubelet/volume-plugins

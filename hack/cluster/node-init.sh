@@ -9,13 +9,22 @@ source "$(dirname "$0")/../lib.sh"
 cd "$STATE/$1"
 busybox hostname "$1"
 
+# The kubelet would look for the machine's own cgroup mounts, were they only covered. This namespace's mounts are still private.
+umount --recursive /sys/fs/cgroup
+
 # What a node keeps on disk survives a power cut, and /run does not.
 mount --make-rshared /
 mount --bind lib /var/lib
 mount --bind log /var/log
 mount -t tmpfs tmpfs /run
 mount -t tmpfs tmpfs /sys/fs/cgroup
-mount -t cgroup2 cgroup2 /sys/fs/cgroup
+if [[ -s $STATE/cgroups-v1 ]]; then
+  while read -r controllers _; do
+    mount --mkdir -t cgroup -o "$controllers" cgroup "/sys/fs/cgroup/$controllers"
+  done <"$STATE/cgroups-v1"
+else
+  mount -t cgroup2 cgroup2 /sys/fs/cgroup
+fi
 
 # The kubelet sets these for the whole machine, so it is given plain files in their place.
 for setting in /proc/sys/kernel/{panic,panic_on_oops,keys/root_maxbytes,keys/root_maxkeys} /proc/sys/vm/{overcommit_memory,panic_on_oom}; do

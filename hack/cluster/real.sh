@@ -53,31 +53,10 @@ COREFILE
   spawn_inside coredns coredns -conf "$STATE/Corefile"
 }
 
-# The cluster's cgroups lie under the caller's, in one subtree that "down" can remove.
-create_cgroup() {
-  local mount parent
-  mount=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) || die "real nodes need a mounted cgroup2 file system"
-  parent=$mount$(sed -n 's/^0:://p' /proc/self/cgroup)
-  mktemp -d "${parent%/}/trainyard-XXXXXX" >"$STATE/cgroup"
-}
-
-# Waits until the cgroup FOLDER has no process left, and removes it.
-remove_cgroup() {
-  local deadline=$((SECONDS + 60))
-  [[ -d $1 ]] || return 0
-  until grep -qx 'populated 0' "$1/cgroup.events"; do
-    ((SECONDS < deadline)) || die "processes are still running in $1"
-    sleep 0.02
-  done
-  find "$1" -depth -type d -exec rmdir {} +
-}
-
-remove_cgroups() { [[ ! -f $STATE/cgroup ]] || remove_cgroup "$(<"$STATE/cgroup")"; }
-
 start_real_nodes() {
   local number
   start_dns
-  create_cgroup
+  create_cgroups
   write_images
   for ((number = 1; number <= nodes; number++)); do configure_node "$number"; done
   for ((number = 1; number <= nodes; number++)); do boot "node-$number"; done
@@ -87,11 +66,10 @@ start_real_nodes() {
 known_node() { [[ $1 =~ ^node-[0-9]+$ && -d $STATE/$1 ]] || die "this cluster has no node \"$1\""; }
 
 boot() {
-  local cgroup
-  cgroup=$(<"$STATE/cgroup")/$1
-  mkdir -p "$cgroup"
+  local cgroups
+  cgroups=$(create_node_cgroups "$1")
   # shellcheck disable=SC2016 # The new shell expands these.
-  spawn_inside "$1" bash -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$cgroup" \
+  spawn_inside "$1" bash -ec 'while read -r cgroup; do echo $$ >"$cgroup/cgroup.procs"; done <<<"$0" && exec "$@"' "$cgroups" \
     unshare --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc "$ROOT/hack/cluster/node-init.sh" "$1"
 }
 
@@ -99,7 +77,7 @@ boot() {
 power_off() {
   known_node "$1"
   stop "$1"
-  remove_cgroup "$(<"$STATE/cgroup")/$1"
+  remove_cgroups "$1"
 }
 
 power_on() {
