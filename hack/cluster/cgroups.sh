@@ -13,8 +13,8 @@ create_cgroups() {
 
   grep -q '^[0-9]*:memory:' /proc/self/cgroup || return 0
   while IFS=: read -r _ controllers parent; do
-    # The kubelet and runc insist on these.
-    [[ ,$controllers, =~ ,(memory|cpu|cpuacct|cpuset|devices|freezer|pids), ]] || continue
+    # containerd notices an out-of-memory kill only if it finds every hierarchy.
+    [[ -n $controllers ]] || continue
     mount=$(findmnt --noheadings --first-only --types cgroup --options "$controllers" --output TARGET)
     parent=$(mktemp -d "$mount${parent%/}/trainyard-XXXXXX")
     echo "$controllers $parent" >>"$STATE/cgroups-v1"

@@ -20,7 +20,7 @@ mount -t tmpfs tmpfs /run
 mount -t tmpfs tmpfs /sys/fs/cgroup
 if [[ -s $STATE/cgroups-v1 ]]; then
   while read -r controllers _; do
-    mount --mkdir -t cgroup -o "$controllers" cgroup "/sys/fs/cgroup/$controllers"
+    mount --mkdir -t cgroup -o "$controllers" cgroup "/sys/fs/cgroup/${controllers#name=}"
   done <"$STATE/cgroups-v1"
 else
   mount -t cgroup2 cgroup2 /sys/fs/cgroup

@@ -66,6 +66,8 @@ type constraints struct {
 	Selector    map[string]string
 	Required    *corev1.NodeSelector
 	Tolerations []corev1.Toleration
+	// Excluded are names of nodes.
+	Excluded []string
 }
 
 // PlacementOf returns a pod's placement.
@@ -74,23 +76,41 @@ func PlacementOf(pod *corev1.PodSpec) Placement {
 	if pod.Affinity != nil && pod.Affinity.NodeAffinity != nil {
 		c.Required = pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
+	return c.encode()
+}
+
+// Without returns a placement that also rules out the nodes of these names.
+func (p Placement) Without(nodes []string) Placement {
+	if len(nodes) == 0 {
+		return p
+	}
+	c := p.decode()
+	c.Excluded = append(c.Excluded, nodes...)
+	return c.encode()
+}
+
+func (c constraints) encode() Placement {
 	// API types always encode, and decode again.
 	encoded, _ := json.Marshal(c)
 	return Placement{unique.Make(string(encoded))}
 }
 
-// matcher returns a function that reports whether the placement allows a node.
-func (p Placement) matcher() func(*corev1.Node) bool {
-	var c constraints
+func (p Placement) decode() (c constraints) {
 	if p != (Placement{}) {
 		_ = json.Unmarshal([]byte(p.encoded.Value()), &c)
 	}
+	return c
+}
+
+// matcher returns a function that reports whether the placement allows a node.
+func (p Placement) matcher() func(*corev1.Node) bool {
+	c := p.decode()
 	affinity := nodeaffinity.NewRequiredNodeAffinity(c.Selector,
 		&corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: c.Required}})
 	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	return func(node *corev1.Node) bool {
 		// As in the scheduler, a term that doesn't parse matches nothing.
-		if matches, _ := affinity.Match(node); !matches {
+		if matches, _ := affinity.Match(node); !matches || slices.Contains(c.Excluded, node.Name) {
 			return false
 		}
 		// A pod can have the operators Lt and Gt only in a cluster that heeds them.

@@ -125,7 +125,7 @@ func (r *reconciler) actOnPods(ctx context.Context, p *pass) error {
 		for i, err := range results {
 			if pod := pods[batch[i]]; err == nil {
 				done.Insert(podAction{verb, pod.UID})
-			} else if len(errs) == 0 {
+			} else {
 				errs = append(errs, fmt.Errorf("failed to %s pod %s: %w", verb, pod.Name, err))
 			}
 		}
@@ -158,13 +158,22 @@ func (r *reconciler) forgetPod(ctx context.Context, p *pass, pod *lifecycle.Pod)
 }
 
 func (r *reconciler) release(ctx context.Context, p *pass, release lifecycle.Release) error {
+	spec := map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}}
+	if len(release.AvoidNodes) > 0 {
+		pod := &corev1.Pod{}
+		if err := r.children.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: release.Pod.Name}, pod); err != nil {
+			return err
+		}
+		plan.AvoidNodes(&pod.Spec, release.AvoidNodes)
+		plan.ExcludeNodes(&pod.Spec, release.ExcludedNodes)
+		spec["affinity"] = pod.Spec.Affinity
+	}
 	return r.patchPod(ctx, p, release.Pod,
 		map[string]any{"annotations": map[string]string{
 			plan.RestartCountAnnotation: strconv.Itoa(int(release.RestartCount)),
 			plan.IndexAnnotation:        strconv.Itoa(int(release.Index)),
 			plan.FirstAnnotation:        strconv.FormatBool(release.Index == 0),
-		}},
-		map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}})
+		}}, spec)
 }
 
 // patchPod applies a strategic merge patch, which fails if the name has passed to another pod.

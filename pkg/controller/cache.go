@@ -63,6 +63,10 @@ func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		spec := corev1.PodSpec{NodeName: o.Spec.NodeName, RestartPolicy: o.Spec.RestartPolicy, SchedulingGates: o.Spec.SchedulingGates}
+		// Lifting the gate may add to it.
+		if len(spec.SchedulingGates) > 0 && o.Spec.Affinity != nil {
+			spec.Affinity = &corev1.Affinity{NodeAffinity: o.Spec.Affinity.NodeAffinity}
+		}
 		for _, container := range o.Spec.InitContainers {
 			spec.InitContainers = append(spec.InitContainers, corev1.Container{Name: container.Name, RestartPolicy: container.RestartPolicy})
 		}

@@ -33,7 +33,7 @@ func (r *reconciler) sweep(ctx context.Context, p *pass, current types.UID) erro
 		if !isDown || !pod.Deleting || pod.Gone || !r.options.Nodes.ForceDelete {
 			continue
 		}
-		lost, wait := node.Lost(r.options.Nodes.Grace, p.input.Now)
+		lost, wait := node.Lost(pod, r.options.Nodes.Grace, p.input.Now)
 		p.recheck(wait)
 		if lost {
 			errs = append(errs, r.deletePod(ctx, p, pod, true))

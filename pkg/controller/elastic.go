@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -36,10 +37,12 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 		r.planner.Forget(p.key)
 		return nil
 	}
+	excluded, expires := lifecycle.ExcludedNodes(plan, status, p.input.Now)
+	p.recheck(expires)
 	nodes, why, ok := r.planner.Track(planner.Job{
 		Key: p.key, UID: p.job.UID, Attempt: status.Attempt.Number, Role: plan.Sized.Name, Pod: &plan.Sized.Pod().Spec,
 		Min: reach.Min, Max: reach.Max, Step: elastic.Step, Size: status.DesiredNodes,
-		OtherNodes: plan.OtherNodes(), Restarts: reach.Restarts,
+		OtherNodes: plan.OtherNodes(), Restarts: reach.Restarts, ExcludedNodes: excluded,
 	})
 	if ok {
 		p.input.Allotment = &lifecycle.Allotment{Nodes: nodes, Why: why}
@@ -68,6 +71,8 @@ func (r *reconciler) jobSetResizes(ctx context.Context, p *pass) bool {
 			probe.mutex.Lock()
 			probe.off, probe.checked = off, p.input.Now
 			probe.mutex.Unlock()
+		} else if client.IgnoreNotFound(err) != nil {
+			log.FromContext(ctx).Error(err, "Can't tell whether JobSet resizes in place")
 		}
 	}
 	probe.mutex.Lock()

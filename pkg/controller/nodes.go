@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +21,7 @@ import (
 type nodeStore struct {
 	mutex sync.RWMutex
 	ready sets.Set[string]
-	down  map[string]time.Time
+	down  map[string]lifecycle.DownNode
 }
 
 // nodeHandler wakes the jobs on a node when it goes down, comes back or is deleted.
@@ -50,9 +49,11 @@ func (r *reconciler) nodeHandler() handler.TypedEventHandler[*corev1.Node, recon
 func (s *nodeStore) record(node *corev1.Node, deleted bool, now time.Time) (changed bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	_, wasDown := s.down[node.Name]
+	before, wasDown := s.down[node.Name]
 	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
 	isDown := !deleted && i >= 0 && node.Status.Conditions[i].Status != corev1.ConditionTrue
+	responding := isDown && node.Status.Conditions[i].Status == corev1.ConditionFalse
+	changed = deleted || isDown != wasDown || responding != before.Responding
 
 	s.ready.Delete(node.Name)
 	switch {
@@ -61,13 +62,14 @@ func (s *nodeStore) record(node *corev1.Node, deleted bool, now time.Time) (chan
 	case !isDown:
 		delete(s.down, node.Name)
 		s.ready.Insert(node.Name)
-	case !wasDown:
-		s.down[node.Name] = now
+	case changed:
+		down := lifecycle.DownNode{Since: now, Responding: responding}
 		if since := node.Status.Conditions[i].LastTransitionTime; !since.IsZero() && since.Time.Before(now) {
-			s.down[node.Name] = since.Time
+			down.Since = since.Time
 		}
+		s.down[node.Name] = down
 	}
-	return deleted || isDown != wasDown
+	return changed
 }
 
 // downNodes returns the nodes of these pods that are not Ready.
@@ -88,22 +90,30 @@ func (s *nodeStore) lookUp(pods []*lifecycle.Pod) (down map[string]lifecycle.Dow
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	down, unknown = map[string]lifecycle.DownNode{}, sets.New[string]()
-	var allDownSince []time.Time
+	silentSince := sync.OnceValue(s.silentSince)
 	for _, pod := range pods {
 		// What becomes of a node after its pod has ended by itself doesn't matter.
 		ended := !pod.Live && !pod.Settling && !pod.Deleting && !pod.Gone
 		if pod.Node == "" || ended || s.ready.Has(pod.Node) {
 			continue
 		}
-		since, known := s.down[pod.Node]
+		node, known := s.down[pod.Node]
 		if !known {
 			unknown.Insert(pod.Node)
 			continue
 		}
-		if allDownSince == nil {
-			allDownSince = slices.Collect(maps.Values(s.down))
-		}
-		down[pod.Node] = lifecycle.DownNode{Since: since, InOutage: lifecycle.InOutage(since, allDownSince, s.ready.Len())}
+		node.InOutage = !node.Responding && lifecycle.InOutage(node.Since, silentSince(), s.ready.Len())
+		down[pod.Node] = node
 	}
 	return down, unknown
+}
+
+// silentSince returns when each node whose kubelet doesn't respond fell silent. The caller holds the lock.
+func (s *nodeStore) silentSince() (times []time.Time) {
+	for _, node := range s.down {
+		if !node.Responding {
+			times = append(times, node.Since)
+		}
+	}
+	return times
 }

@@ -4,11 +4,9 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -22,7 +20,7 @@ import (
 // pass is one reconcile of one job. Each step fills in what the later ones need.
 type pass struct {
 	key client.ObjectKey
-	// job is a copy. Its status is the stored one until the decision has been written.
+	// job is a copy, with the policies of its live attempt. Its status is the stored one until the decision has been written.
 	job *api.TrainJob
 	// stored is the status as it was read, before the pin was entered in it.
 	stored api.TrainJobStatus
@@ -41,9 +39,6 @@ type pass struct {
 func (p *pass) recheck(after time.Duration) {
 	p.recheckAfter = lifecycle.Sooner(p.recheckAfter, after)
 }
-
-// errStale ends a pass that turned out to work from an outdated cache.
-var errStale = errors.New("the cache is behind")
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -73,15 +68,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 	}
 	for _, step := range steps {
-		switch err := step(ctx, p); {
-		case errors.Is(err, errStale) || apierrors.IsConflict(err):
-			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
-		case errors.Is(err, errNoWorkloadsYet):
-			return reconcile.Result{RequeueAfter: time.Second}, nil
-		case err != nil:
-			return reconcile.Result{}, err
+		if err := step(ctx, p); err != nil {
+			return r.retry(request, err)
 		}
 	}
+	r.staleBackoff.Forget(request)
 	return reconcile.Result{RequeueAfter: p.recheckAfter}, nil
 }
 

@@ -35,6 +35,7 @@ func (r *reconciler) resolve(ctx context.Context, p *pass) error {
 			runtime = found
 		}
 	}
+	p.input.PoliciesEdited = lifecycle.RestoreAttemptPolicies(p.job)
 	p.input.Plan = r.options.Chain.Plan(p.job, runtime)
 	if p.input.Blocked.Reason == "" {
 		p.block(p.input.Plan.Faults)

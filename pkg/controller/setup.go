@@ -77,6 +77,7 @@ type reconciler struct {
 	warnings       warnings
 	elasticGate    gateProbe
 	progressBudget *rate.Limiter
+	staleBackoff   workqueue.TypedRateLimiter[reconcile.Request]
 	// runtimes holds decoded revisions by their key, and their names by the version of the runtime.
 	runtimes *lru.Cache
 
@@ -103,10 +104,11 @@ func Setup(mgr manager.Manager, options Options) error {
 		cache: mgr.GetCache(), children: children, live: mgr.GetAPIReader(), writer: mgr.GetClient(), terse: terse,
 		recorder:       mgr.GetEventRecorder("trainyard"),
 		pods:           podStore{byJob: map[types.NamespacedName]*jobPods{}},
-		nodes:          nodeStore{ready: sets.New[string](), down: map[string]time.Time{}},
+		nodes:          nodeStore{ready: sets.New[string](), down: map[string]lifecycle.DownNode{}},
 		memos:          memos{byJob: map[types.NamespacedName]*memo{}},
 		warnings:       warnings{live: mgr.GetAPIReader(), recent: expiring.NewExpiring()},
 		progressBudget: rate.NewLimiter(progressRate, progressBurst),
+		staleBackoff:   newStaleBackoff(),
 		runtimes:       lru.New(1024),
 		watched:        sets.New[schema.GroupVersionKind](),
 	}

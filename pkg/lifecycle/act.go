@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"slices"
 	"time"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 // Actions is what to do to the cluster, in the order of the fields. Each is safe to repeat.
@@ -28,10 +30,9 @@ type Actions struct {
 type Release struct {
 	Pod                 *Pod
 	Index, RestartCount int32
+	// The pod should prefer not to run on AvoidNodes, and must not run on ExcludedNodes.
+	AvoidNodes, ExcludedNodes []string
 }
-
-// settleTime bounds the wait for a failed pod's phase to say so.
-const settleTime = 10 * time.Second
 
 func (d *decider) act() {
 	keep := d.keepsPods() && !d.expired(d.Plan.Ending.JobSetTTL)
@@ -44,6 +45,7 @@ func (d *decider) act() {
 	d.DeleteTrainJob = d.expired(d.Plan.Ending.TTL)
 	d.removeAbandonedPods(removed)
 	d.removeLostPods(removed)
+	d.removeJobFinalizers(removed)
 
 	switch set := d.jobSet(); {
 	case d.unbuilt():
@@ -55,9 +57,7 @@ func (d *decider) act() {
 		}
 	case keep && (d.Status.Attempt.Live() || d.anyLive()) && !set.Suspended && !set.Completed && !set.Failed:
 		// A suspension would delete a failed pod, and its log, if its phase still said Running.
-		d.SuspendJobSet = !slices.ContainsFunc(d.Observed.Pods, func(pod *Pod) bool {
-			return pod.Settling && !pod.Gone && !d.reached(pod.Finished.Add(settleTime))
-		})
+		d.SuspendJobSet = !slices.ContainsFunc(d.Observed.Pods, d.awaitsFinalStatus)
 	}
 }
 
@@ -71,7 +71,7 @@ func (d *decider) jobsForgotten() bool {
 	// The job may have changed size since, so the pods' own indexes tell how many there were at least.
 	type extent struct{ jobs, pods int32 }
 	extents := map[string]extent{}
-	var tracked, total int32
+	var tracked, total int64
 	for _, pod := range d.Observed.Pods {
 		if pod.Tracked && !pod.Gone {
 			tracked++
@@ -80,7 +80,7 @@ func (d *decider) jobsForgotten() bool {
 		}
 	}
 	for _, role := range extents {
-		total += role.jobs * role.pods
+		total += int64(role.jobs) * int64(role.pods)
 	}
 	return tracked == 0 || total-tracked >= jobControllerBurst
 }
@@ -129,6 +129,30 @@ func (d *decider) deletePod(pod *Pod) {
 	}
 }
 
+func (d *decider) forgetPod(pod *Pod) {
+	if pod.Tracked && !pod.Gone && !slices.Contains(d.ForgetPods, pod) {
+		d.ForgetPods = append(d.ForgetPods, pod)
+	}
+}
+
+// removeJobFinalizers frees the pods that the Job controller would hold for ever. With a back-off limit per index,
+// it keeps its finalizer on a failed or deleted pod until it has made a replacement. It makes none for a suspended
+// Job, and can make none in a namespace that is being deleted, which in turn waits for its pods before its Jobs.
+func (d *decider) removeJobFinalizers(removed int32) {
+	template := d.Plan.Ending.TemplateRestarts
+	for _, pod := range d.Observed.Pods {
+		r := d.role(pod.Role)
+		if pod.Attempt <= removed || pod.Live || pod.Settling || pod.State == PodSucceeded || r != nil && !d.Plan.Gated(r.Role) && !template {
+			continue
+		}
+		// The template's own policy has to count each failed pod, and a deleted Job's pods are let go anyway.
+		deleted := d.live() && pod.Deleting && !template && r != nil && !r.retired.Has(pod.JobUID)
+		if deleted || d.Status.Attempt.State == api.AttemptStopped {
+			d.forgetPod(pod)
+		}
+	}
+}
+
 // removeAbandonedPods stands in for the garbage collector, which may have missed that their Job was replaced.
 func (d *decider) removeAbandonedPods(removed int32) {
 	for _, pod := range d.Observed.Pods {
@@ -136,8 +160,8 @@ func (d *decider) removeAbandonedPods(removed int32) {
 			continue
 		}
 		// If it lingered it would be marked as failed, though it never started.
-		if pod.State == PodGated && pod.Tracked && !pod.Gone {
-			d.ForgetPods = append(d.ForgetPods, pod)
+		if pod.State == PodGated {
+			d.forgetPod(pod)
 		}
 		d.deletePod(pod)
 	}
@@ -150,10 +174,15 @@ func (d *decider) removeLostPods(removed int32) {
 		if pod.Gone || !pod.Live && !pod.Settling || !d.Nodes.ForceDelete || !d.lost(pod) {
 			continue
 		}
+		if d.Observed.DownNodes[pod.Node].Responding && !pod.Deleting {
+			// Its kubelet gets the grace period to stop it first.
+			d.deletePod(pod)
+			continue
+		}
 		// The Job controller lets go of a removed attempt's pods itself. Under the template's own policy, it has
 		// to count the pod as failed.
-		if pod.Tracked && pod.Attempt > removed && !d.Plan.Ending.TemplateRestarts && !slices.Contains(d.ForgetPods, pod) {
-			d.ForgetPods = append(d.ForgetPods, pod)
+		if pod.Attempt > removed && !d.Plan.Ending.TemplateRestarts {
+			d.forgetPod(pod)
 		}
 		d.ForceDeletePods = append(d.ForceDeletePods, pod)
 	}
@@ -168,17 +197,14 @@ func (d *decider) tend(r *role) {
 			d.RenewJobs = append(d.RenewJobs, job)
 		}
 	}
-	for _, pod := range d.latecomers(r) {
-		d.deletePod(pod)
-	}
 	var occupied Indexes
 	oldPodsLive := false
 	for _, pod := range r.pods {
-		if r.retired.Has(pod.UID) && pod.Tracked && !pod.Gone && !slices.Contains(d.ForgetPods, pod) {
-			d.ForgetPods = append(d.ForgetPods, pod)
+		if r.retired.Has(pod.UID) {
+			d.forgetPod(pod)
 		}
 		// A pod that has failed for good may still have a sidecar running.
-		if r.isRetired(pod) || pod.State == PodFailed && pod.Live && r.failed.Has(r.index(pod)) {
+		if r.isRetired(pod) || pod.Live && (r.latecomers.Has(pod.UID) || pod.State == PodFailed && r.failed.Has(r.index(pod))) {
 			d.deletePod(pod)
 		}
 		if pod.Live && pod.State != PodGated {
@@ -189,13 +215,19 @@ func (d *decider) tend(r *role) {
 	if _, waiting := d.backoff(r); waiting || oldPodsLive || r.status.Ledger.Suspect != nil || r.finishing() {
 		return
 	}
+	avoided, excluded := d.Plan.AttemptOf(&d.Status).AvoidNodes, d.excludedNodes(r)
 	for _, pod := range r.pods {
 		index := r.index(pod)
 		wanted := d.Plan.Ending.TemplateRestarts || !r.seen.Has(index) && !r.ended(index)
 		staying := pod.Live && !pod.Deleting && !r.leaving(pod) && !d.Observed.ReplacedJobs.Has(pod.JobUID)
 		if pod.State == PodGated && staying && wanted && !occupied.Has(index) {
 			occupied.Add(index)
-			d.Releases = append(d.Releases, Release{Pod: pod, Index: index, RestartCount: r.status.Restarts})
+			release := Release{Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided}
+			// A pod that the job can't train without is better placed on a doubtful node than on none.
+			if needed := d.needed(r); index >= needed || r.status.Active >= needed {
+				release.ExcludedNodes = excluded
+			}
+			d.Releases = append(d.Releases, release)
 		}
 	}
 }

@@ -45,9 +45,7 @@ func (d *decider) settle() {
 		for _, r := range d.roles {
 			d.revise(suspect, r, func(*Pod) bool { return true })
 		}
-		// When a node dies its peers crash at once, and it turns NotReady much later. Until every pod has
-		// answered the request to stop, one of them may be on such a node.
-		if suspect.Cause == api.CauseProcess && d.anyLive() {
+		if suspect.Cause == api.CauseProcess && slices.ContainsFunc(d.Observed.Pods, d.mayRevealCause) {
 			return
 		}
 		attempt.Suspect = nil
@@ -76,7 +74,7 @@ func (d *decider) settleRole(r *role) {
 		return
 	}
 	d.revise(suspect, r, r.isRetired)
-	if suspect.Cause == api.CauseProcess && slices.ContainsFunc(r.pods, func(pod *Pod) bool { return pod.Live && r.isRetired(pod) }) {
+	if suspect.Cause == api.CauseProcess && slices.ContainsFunc(r.pods, func(pod *Pod) bool { return r.isRetired(pod) && d.mayRevealCause(pod) }) {
 		return
 	}
 	r.status.Ledger.Suspect = nil
@@ -147,6 +145,10 @@ func (d *decider) start() {
 	if _, waiting := d.backoff(d.roles...); d.live() || d.held() || d.Blocked.Reason != "" || waiting || d.anyLive() {
 		return
 	}
+	// This plan is the last attempt's. The next decision's has the edit.
+	if d.PoliciesEdited {
+		return
+	}
 	status.Attempt = api.AttemptStatus{Number: status.Attempt.Number + 1, State: api.AttemptLive, StartTime: d.timestamp()}
 	d.size()
 	for _, r := range d.roles {
@@ -172,6 +174,7 @@ func (d *decider) size() {
 	if !d.live() {
 		return
 	}
+	d.recordAttemptPolicies()
 	d.Status.Attempt.MinNodes, d.Status.Attempt.MaxNodes = 0, 0
 	if sized := d.Plan.Sized; sized != nil && sized.Regroups {
 		d.Status.Attempt.MinNodes, d.Status.Attempt.MaxNodes = d.Plan.Elastic.Min, d.Plan.Elastic.Max

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 func TestDeadNodeIsBlamedThoughItsPeerExitsFirst(t *testing.T) {
@@ -73,53 +72,5 @@ func TestNodeOfASucceededPodMayDie(t *testing.T) {
 		w.loseNode(done)
 		w.deletePod(done, 0)
 		w.expect(api.PhaseRunning, 0)
-	})
-}
-
-func TestPodsAreLeftAloneInAnOutage(t *testing.T) {
-	eachScope(t, "", func(w *world) {
-		pod := w.pod("worker", 0)
-		w.powerOff(pod)
-		w.down[pod.Spec.NodeName] = lifecycle.DownNode{Since: w.now, InOutage: true}
-		w.crash()
-		w.wait(5 * time.Minute)
-		w.expect(api.PhaseRunning, 0)
-		w.expectMessage("control plane is suspected")
-		// The other nodes come back, which is no event of this job's.
-		w.down[pod.Spec.NodeName] = lifecycle.DownNode{Since: w.now.Add(-5 * time.Minute)}
-		w.wait(10 * time.Second)
-		w.expect(api.PhaseRunning, 1)
-	})
-}
-
-func TestOutageIsMostNodesTogether(t *testing.T) {
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	for _, c := range []struct {
-		down  []time.Time
-		ready int
-		want  bool
-	}{
-		{[]time.Time{now}, 0, false},
-		{[]time.Time{now, now}, 2, false},
-		{[]time.Time{now, now.Add(time.Minute)}, 1, true},
-		{[]time.Time{now, now.Add(-time.Hour)}, 0, false},
-	} {
-		if got := lifecycle.InOutage(now, c.down, c.ready); got != c.want {
-			t.Errorf("InOutage(%v, %d ready) = %v", c.down, c.ready, got)
-		}
-	}
-}
-
-func TestWithoutForceDeletionTheRestartWaitsAndSaysSo(t *testing.T) {
-	eachScope(t, "", func(w *world) {
-		w.input.Nodes.ForceDelete = false
-		pod := w.pod("worker", 1)
-		w.loseNode(pod)
-		w.wait(time.Minute)
-		w.expect(api.PhaseRestarting, 1)
-		w.expectMessage("delete pod " + pod.Name + " by force")
-		w.expectStarts("worker", 2)
-		w.deletePod(pod, 0)
-		w.expect(api.PhaseRunning, 1)
 	})
 }

@@ -31,8 +31,9 @@ type cluster struct {
 	down map[string]lifecycle.DownNode
 	// termCode is what programs exit with when they are told to stop.
 	termCode int32
-	// full keeps pods from being scheduled.
-	full bool
+	// full keeps all pods from being scheduled, and unplaceable, if it is set, some.
+	full        bool
+	unplaceable func(*corev1.Pod) bool
 	// managerAway stops the Job controller and the garbage collector.
 	managerAway bool
 
@@ -134,7 +135,7 @@ func (c *cluster) runKubelets() {
 		case c.full && len(pod.Status.Conditions) == 0:
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/2 nodes fit"}}
 			c.changed(pod)
-		case c.full:
+		case c.full, c.unplaceable != nil && c.unplaceable(pod):
 		case pod.Spec.NodeName == "":
 			pod.Spec.NodeName = "node-" + string(pod.UID)
 			c.changed(pod)

@@ -65,7 +65,11 @@ func (w *world) liveJobSet() *lifecycle.JobSet {
 // decide calls Decide on what the caches hold, and checks that it leaves its input alone.
 func (w *world) decide() lifecycle.Decision {
 	in := w.input
-	in.Plan, in.Judge, in.Now, in.Observed = w.plan, chain.Judge(w.plan), w.now, w.observed
+	in.Plan, in.Now, in.Observed = w.plan, w.now, w.observed
+	if job := w.job.DeepCopy(); lifecycle.RestoreAttemptPolicies(job) {
+		in.Plan, in.PoliciesEdited = chain.Plan(job, w.runtime), true
+	}
+	in.Judge = chain.Judge(in.Plan)
 	in.Observed.DownNodes = w.down
 	if set := in.Observed.JobSet; w.status().Attempt.Live() && (set == nil || set.Attempt != w.status().Attempt.Number) {
 		in.Observed.JobSet = w.liveJobSet()
@@ -151,6 +155,7 @@ func (w *world) actions(decided lifecycle.Actions) (actions []func()) {
 	onPods(decided.ForceDeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 0) })
 	for _, release := range decided.Releases {
 		onPods([]*lifecycle.Pod{release.Pod}, func(pod *corev1.Pod) {
+			w.releases = append(w.releases, release)
 			pod.Spec.SchedulingGates, pod.Annotations[plan.RestartCountAnnotation] = nil, strconv.Itoa(int(release.RestartCount))
 			w.changed(pod)
 		})

@@ -21,7 +21,9 @@ type Input struct {
 	Plan *plan.Plan
 	// Blocked is why no attempt can be built. One that is already live is still followed.
 	Blocked Wait
-	Judge   Judge
+	// PoliciesEdited means that RestoreAttemptPolicies has set an edit aside to make the Plan.
+	PoliciesEdited bool
+	Judge          Judge
 	// Queue is nil for a job that is in no queue.
 	Queue *Queue
 	// Allotment is the size that the planner or the queue grants an elastic job, or nil.
@@ -35,7 +37,7 @@ type Input struct {
 
 // NodePolicy is how the platform team wants lost nodes treated.
 type NodePolicy struct {
-	// Grace is how long a node may be NotReady before it counts as lost.
+	// Grace is how long a node may be unreachable before it counts as lost.
 	Grace time.Duration
 	// ForceDelete removes a lost node's pods without the kubelet's word that they have stopped.
 	ForceDelete bool
@@ -141,17 +143,6 @@ func Sooner(wait, other time.Duration) time.Duration {
 		return other
 	}
 	return wait
-}
-
-// lost reports whether a pod's node is known to be lost.
-func (d *decider) lost(pod *Pod) bool {
-	node, down := d.Observed.DownNodes[pod.Node]
-	if !down {
-		return false
-	}
-	lost, wait := node.Lost(d.Nodes.Grace, d.Now)
-	d.recheck(wait)
-	return lost
 }
 
 func (d *decider) emit(warning bool, reason, message string) {

@@ -7,8 +7,14 @@ import (
 	"strings"
 )
 
-// maxIndex bounds what is parsed. It is Kubernetes' own limit on the pods of an indexed Job.
+// maxIndex is Kubernetes' own limit on the pods of an indexed Job. A tenant can write any number into the labels
+// and annotations of a pod, so a larger one is read as this, which is beyond the size of every role.
 const maxIndex = 100000
+
+func parseIndex(text string) int32 { return min(number(text), maxIndex) }
+
+// boundIndex brings a sum or product of indexes and sizes back into range.
+func boundIndex(index int64) int32 { return int32(min(max(index, 0), maxIndex)) }
 
 // Indexes is a set of pod indexes. The zero value is empty.
 type Indexes struct{ words []uint64 }
@@ -46,6 +52,7 @@ func (s Indexes) Has(i int32) bool {
 
 // Add puts an index in the set.
 func (s *Indexes) Add(i int32) {
+	i = boundIndex(int64(i))
 	for int(i/64) >= len(s.words) {
 		s.words = append(s.words, 0)
 	}

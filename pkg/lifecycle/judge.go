@@ -29,6 +29,9 @@ type Progress struct {
 type Tally struct {
 	Desired, Running  int32
 	Succeeded, Failed Indexes
+	// Unfinished counts the pods that were let start, and have neither succeeded nor failed for good.
+	// Those that came too late to join a role that regroups are not among them.
+	Unfinished int32
 	// Regroups means that the role's launcher carries on as pods come and go.
 	Regroups bool
 	// Unreachable means that the role waits for one that has failed, and will never start.
@@ -118,8 +121,8 @@ func (d *decider) verdict() Verdict {
 
 func (d *decider) tally(r *role) Tally {
 	tally := Tally{Desired: r.status.Desired, Succeeded: r.succeeded, Failed: r.failed, Regroups: r.regroups}
-	late := d.latecomers(r)
-	tally.Running = r.count(func(pod *Pod) bool { return pod.State == PodRunning && !d.lost(pod) && !slices.Contains(late, pod) })
+	tally.Running = r.count(func(pod *Pod) bool { return pod.State == PodRunning && !d.lost(pod) })
+	tally.Unfinished = r.unfinishedFrom(0)
 	// The bound keeps an invalid template's cycle from mattering.
 	for waiter, i := r, 0; waiter != nil && i < len(d.roles); i++ {
 		waiter, _ = d.awaited(waiter)
@@ -147,7 +150,7 @@ func (d *decider) judge() {
 	case set.Failed && d.Plan.Ending.TemplateRestarts:
 		d.recordTemplateFailure()
 		d.end(api.Outcome{Phase: api.PhaseFailed, Reason: set.Reason, Message: "The JobSet failed under the runtime's own failurePolicy: " + set.Message})
-	case set.Completed && (d.Plan.Ending.TemplateRestarts || d.untouched()):
+	case set.Completed && (d.Plan.Ending.TemplateRestarts && len(d.falseSuccesses()) == 0 || d.untouched()):
 		d.end(api.Outcome{Phase: api.PhaseSucceeded, Reason: set.Reason, Message: "The JobSet has completed"})
 	}
 }

@@ -59,7 +59,7 @@ func JobSetOf(set *jobset.JobSet) *JobSet {
 	}
 	for i := range set.Spec.ReplicatedJobs {
 		role := &set.Spec.ReplicatedJobs[i]
-		summary.Pods[role.Name] = role.Replicas * ptr.Deref(role.Template.Spec.Parallelism, 1)
+		summary.Pods[role.Name] = boundIndex(int64(role.Replicas) * int64(ptr.Deref(role.Template.Spec.Parallelism, 1)))
 	}
 	ended := func(kind jobset.JobSetConditionType) bool {
 		if !meta.IsStatusConditionTrue(set.Status.Conditions, string(kind)) {
@@ -98,7 +98,7 @@ func JobOf(job *batchv1.Job) *Job {
 		UID:       job.UID,
 		Attempt:   AttemptOf(job),
 		Role:      job.Labels[jobset.ReplicatedJobNameKey],
-		Index:     number(job.Labels[jobset.JobIndexKey]),
+		Index:     parseIndex(job.Labels[jobset.JobIndexKey]),
 		Completed: job.Status.CompletedIndexes,
 		Deleting:  job.DeletionTimestamp != nil,
 	}
@@ -114,37 +114,4 @@ func JobOf(job *batchv1.Job) *Job {
 		summary.Barren, summary.Version = status.StartTime.Time, job.ResourceVersion
 	}
 	return summary
-}
-
-// DownNode is a node that is not Ready.
-type DownNode struct {
-	Since   time.Time
-	Deleted bool
-	// InOutage means that most nodes went down with it.
-	InOutage bool
-}
-
-// Lost reports whether the node counts as lost by now and, if not, when to ask again.
-func (n DownNode) Lost(grace time.Duration, now time.Time) (lost bool, wait time.Duration) {
-	if n.InOutage {
-		// The nodes that come back may be other jobs', so no event of this one's marks the outage's end.
-		return false, 10 * time.Second
-	}
-	wait = max(n.Since.Add(grace).Sub(now), 0)
-	return n.Deleted || wait == 0, wait
-}
-
-// outageWindow is how close in time nodes must go down for it to count as together.
-const outageWindow = 2 * time.Minute
-
-// InOutage reports whether most nodes turned NotReady together with the one that did so at since. Then
-// the likelier fault is in the control plane or its network, and the pods are probably still training.
-func InOutage(since time.Time, allDownSince []time.Time, readyNodes int) bool {
-	together := 0
-	for _, other := range allDownSince {
-		if other.Sub(since).Abs() <= outageWindow {
-			together++
-		}
-	}
-	return together > 1 && together > readyNodes
 }

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -26,12 +27,15 @@ const (
 	ReasonRunning         = "Running"
 	ReasonResized         = "Resized"
 	reasonStopping        = "Stopping"
+	reasonConfirming      = "ConfirmingCause"
+	reasonOutage          = "NodeOutage"
+	reasonStillRunning    = "ContainerStillRunning"
 )
 
 // troubles are the reasons for waiting that someone may have to do something about.
 var troubles = []string{
 	ReasonInvalidSpec, ReasonRuntimeNotFound, ReasonRefused, ReasonPodsRefused, ReasonVolume, ReasonUnschedulable,
-	ReasonImagePull, ReasonContainerConfig, "JobSetSuspended", ReasonCrashLoop, "NodeOutage",
+	ReasonImagePull, ReasonContainerConfig, "JobSetSuspended", ReasonCrashLoop, reasonOutage, reasonStillRunning,
 }
 
 // phase returns the first phase that fits, and why.
@@ -55,8 +59,12 @@ func (d *decider) phase() (api.Phase, Wait) {
 
 	phase, why := d.progress()
 	switch suspect := d.suspect(); {
-	case suspect != nil && d.whyNotRetried(*suspect) != "":
-		return api.PhaseRestarting, Wait{"ConfirmingCause", fmt.Sprintf("%s. The job fails unless a lost node proves to be the cause. %s", Describe(*suspect), d.stopping())}
+	case suspect != nil && d.whyNotRetried(*suspect) != "" && d.anyLive():
+		return api.PhaseRestarting, Wait{reasonConfirming, fmt.Sprintf("%s. The job fails unless a lost node or an eviction proves to be the cause. %s",
+			Describe(*suspect), d.stopping())}
+	case suspect != nil && d.whyNotRetried(*suspect) != "", suspect == nil && d.live() && d.awaitsCause():
+		// For this second or so it is not known whether the job will restart.
+		return status.Phase, Wait{reasonConfirming, "A container has failed. Waiting for its kubelet to say why"}
 	case suspect != nil:
 		return api.PhaseRestarting, Wait{reasonStopping, Describe(*suspect) + ". " + d.stopping()}
 	case !d.running() && slices.ContainsFunc(d.roles, func(r *role) bool { return r.replacing.Len() > 0 }):
@@ -78,11 +86,18 @@ func (d *decider) suspect() *api.Failure {
 	return d.Status.Attempt.Suspect
 }
 
+// awaitsCause reports whether a fault has been left unanswered until its pod's final status is written.
+func (d *decider) awaitsCause() bool {
+	return !d.Plan.Ending.TemplateRestarts && slices.ContainsFunc(d.roles, func(r *role) bool {
+		return slices.ContainsFunc(r.pods, func(pod *Pod) bool { return !r.leaving(pod) && !r.ended(r.index(pod)) && d.mayProveEvicted(pod) })
+	})
+}
+
 // doomed reports whether the job will end whatever the cause of its failure proves to be.
 func (d *decider) doomed() bool {
 	suspect := d.Status.Attempt.Suspect
 	return suspect != nil && d.whyNotRetried(*suspect) != "" && !slices.ContainsFunc(d.roles, func(r *role) bool {
-		return r.Training() && r.status.Desired > 0 && (r.Restart.OnNodeLoss || len(r.Restart.ExitCodes) > 0)
+		return r.Training() && r.status.Desired > 0 && (r.Restart.OnNodeLoss || r.Restart.OnDisruption || len(r.Restart.ExitCodes) > 0)
 	})
 }
 
@@ -113,8 +128,8 @@ func (d *decider) stopping() string {
 		}
 		count++
 		switch node, down := d.Observed.DownNodes[pod.Node]; {
-		case node.InOutage:
-			example = fmt.Sprintf("; node %s is NotReady, but so are most nodes, so its pods are left alone", pod.Node)
+		case d.inOutage(pod):
+			example = ". " + node.outageMessage(pod.Node)
 		case down && !d.Nodes.ForceDelete:
 			example = fmt.Sprintf("; node %s is down and force-deletion is off, so delete pod %s by force once the node is surely off", pod.Node, pod.Name)
 		case down:
@@ -134,17 +149,28 @@ func (d *decider) whileRunning(shortOf Wait) Wait {
 			continue
 		}
 		active, desired = active+r.status.Active, desired+r.status.Desired
-		for _, pod := range r.pods {
-			if pod.Live && d.Observed.DownNodes[pod.Node].InOutage {
-				return Wait{"NodeOutage", fmt.Sprintf("Node %s is NotReady, but so are most nodes. The control plane is suspected, and the pods are left alone", pod.Node)}
-			}
-		}
+	}
+	if shortOf.Reason == reasonOutage || shortOf.Reason == reasonStillRunning {
+		return shortOf
 	}
 	message := fmt.Sprintf("%d of %s running", active, plural(int(desired), "training pod"))
 	if slices.Contains(troubles, shortOf.Reason) {
 		message += ". " + shortOf.Message
 	}
+	if d.PoliciesEdited {
+		message += ". The edit of its policies waits for the next attempt"
+	}
 	return Wait{ReasonRunning, message}
+}
+
+// heldByContainer explains a pod whose program has ended, and which another container keeps from succeeding.
+// That container is left to run, since it may be uploading the results.
+func heldByContainer(r *role, pod *Pod) (Wait, bool) {
+	if r.Complete == api.EndingNone || !slices.Contains(strings.Split(pod.ExitedContainers, ","), r.Main().Name) {
+		return Wait{}, false
+	}
+	return Wait{reasonStillRunning, fmt.Sprintf("%s %d has finished its program, and waits for container %q to exit. "+
+		"If that never does, make it a sidecar: an init container with restartPolicy: Always", r.Name, r.index(pod), pod.RunningContainers)}, true
 }
 
 // progress says how far the start of the pods has come, and what holds it up most.
@@ -152,7 +178,7 @@ func (d *decider) progress() (api.Phase, Wait) {
 	set := d.jobSet()
 	until, backingOff := d.backoff(d.roles...)
 	retiring := slices.ContainsFunc(d.roles, func(r *role) bool {
-		return slices.ContainsFunc(r.pods, func(pod *Pod) bool { return pod.Live && r.leaving(pod) })
+		return slices.ContainsFunc(r.pods, func(pod *Pod) bool { return pod.Live && r.leaving(pod) && !d.inOutage(pod) })
 	})
 	switch {
 	case d.Status.Attempt.State == api.AttemptStopping || retiring || !d.live() && d.anyLive():
@@ -187,8 +213,12 @@ func (d *decider) progress() (api.Phase, Wait) {
 			propose(4, Wait{ReasonCreatingPods, fmt.Sprintf("Waiting for %s of role %s to be created", plural(int(missing), "pod"), r.Name)})
 		}
 		for _, pod := range r.pods {
-			switch {
+			switch held, isHeld := heldByContainer(r, pod); {
 			case !pod.Live || r.ended(r.index(pod)):
+			case d.inOutage(pod):
+				return api.PhasePending, Wait{reasonOutage, d.Observed.DownNodes[pod.Node].outageMessage(pod.Node)}
+			case isHeld:
+				propose(4+int(PodRunning), held)
 			case pod.Waiting.Reason != "":
 				propose(4+int(pod.State), Wait{pod.Waiting.Reason, fmt.Sprintf("%s %d %s", r.Name, r.index(pod), pod.Waiting.Message)})
 			case pod.State == PodUnscheduled:

@@ -53,13 +53,19 @@ type Pod struct {
 	// Live means that it runs containers, or still could.
 	Live  bool
 	Ready bool
-	// Settling means that its containers have ended and its phase doesn't say so yet.
+	// Settling means that its containers have ended and its phase doesn't say so yet. Until it does, the
+	// kubelet doesn't say either whether it stopped them itself.
 	Settling bool
+	// FailedUnprompted means that a container was seen to have failed while the pod's sandbox was still up. A
+	// kubelet that stops a pod reports nothing until it has stopped the sandbox too.
+	FailedUnprompted bool
 	// Replaces means that its Job made it because an earlier pod failed.
 	Replaces bool
 	// Tracked means that the Job controller's finalizer holds it.
 	Tracked  bool
 	Deleting bool
+	// GracePeriodEnd is when a pod that is being deleted should have stopped.
+	GracePeriodEnd time.Time
 	// Held is the deletion time of a pod that has stopped and is still Tracked, or zero.
 	Held time.Time
 	// Gone means that it no longer exists, and this is the last that was seen of it.
@@ -69,6 +75,10 @@ type Pod struct {
 	// ExitCode, Reason and Message tell how it ended.
 	ExitCode        *int32
 	Reason, Message string
+	// Rejected means that the kubelet refused to run it, or to go on running it after a restart of its own.
+	Rejected bool
+	// ExitedContainers have exited 0 while the RunningContainers go on. Both are names, separated by commas.
+	ExitedContainers, RunningContainers string
 	// Stop is set if it was told to stop before it ended by itself.
 	Stop *Stop
 	// Waiting is why it has not started.
@@ -80,6 +90,10 @@ type Stop struct {
 	Time            time.Time
 	Reason, Message string
 }
+
+// byKubelet reports whether the kubelet stopped the pod: for a node's shutdown, under node pressure, or to admit a
+// critical pod. It says so only after the containers have ended, so Time is no more than an upper bound.
+func (s *Stop) byKubelet() bool { return s != nil && s.Reason == corev1.PodReasonTerminationByKubelet }
 
 // reasonDeleted is the reason of a Stop for which Kubernetes gave none.
 const reasonDeleted = "Deleted"
@@ -95,8 +109,8 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 		Attempt:        AttemptOf(pod),
 		JobSetRestarts: number(pod.Labels[JobSetRestartsKey]),
 		Role:           pod.Labels[jobset.ReplicatedJobNameKey],
-		JobIndex:       number(pod.Labels[jobset.JobIndexKey]),
-		PodIndex:       number(pod.Annotations[batchv1.JobCompletionIndexAnnotation]),
+		JobIndex:       parseIndex(pod.Labels[jobset.JobIndexKey]),
+		PodIndex:       parseIndex(pod.Annotations[batchv1.JobCompletionIndexAnnotation]),
 		Node:           pod.Spec.NodeName,
 		Replaces:       number(pod.Annotations[batchv1.JobIndexFailureCountAnnotation]) > 0,
 		Tracked:        slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
@@ -109,6 +123,15 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	p.readContainers(pod)
 	p.readState(pod)
 	p.readStop(pod, previous)
+	// A kubelet that has lost track of a container reports no start time for it.
+	if p.Started.IsZero() && previous != nil {
+		p.Started = previous.Started
+	}
+	p.FailedUnprompted = previous != nil && previous.FailedUnprompted ||
+		p.State == PodFailed && condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
+	if p.Deleting {
+		p.GracePeriodEnd = pod.DeletionTimestamp.Time
+	}
 	if p.Tracked && p.Deleting && !p.Live {
 		p.Held = pod.DeletionTimestamp.Time
 	}
@@ -139,6 +162,10 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 // from different clocks, so the order of the updates is better evidence of what happened first.
 func (p *Pod) readStop(pod *corev1.Pod, previous *Pod) {
 	stop := stopOf(pod)
+	if stop.byKubelet() {
+		p.Stop = stop
+		return
+	}
 	if stop == nil || previous != nil && previous.State >= PodSucceeded && previous.Stop == nil {
 		return
 	}
@@ -161,6 +188,10 @@ func (p *Pod) readStop(pod *corev1.Pod, previous *Pod) {
 func stopOf(pod *corev1.Pod) *Stop {
 	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
 		return &Stop{Time: c.LastTransitionTime.Time, Reason: c.Reason, Message: c.Message}
+	}
+	// Kueue fails a pending pod that can't run on the node that topology-aware scheduling gave it.
+	if c := condition(pod, "TerminatedByKueue"); c.Status == corev1.ConditionTrue {
+		return &Stop{Time: c.LastTransitionTime.Time, Reason: string(c.Type), Message: c.Message}
 	}
 	if pod.DeletionTimestamp != nil {
 		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
@@ -217,18 +248,39 @@ func (p *Pod) readState(pod *corev1.Pod) {
 	case doomed || pod.Status.Phase == corev1.PodFailed:
 		p.State = PodFailed
 		if pod.Status.Reason != "" {
-			p.Reason, p.Message = pod.Status.Reason, pod.Status.Message
+			p.Reason, p.Message, p.Rejected = pod.Status.Reason, pod.Status.Message, rejected(&pod.Status)
 		}
 	case ended:
 		p.State = PodSucceeded
 	case pod.Status.Phase == corev1.PodRunning:
 		p.State = PodRunning
+		p.readExitedContainers(pod)
 	case p.Node != "":
 		p.State, p.Waiting = PodStarting, whyNotStarted(pod)
 	case slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate}):
 		p.State = PodGated
 	default:
 		p.State, p.Waiting = PodUnscheduled, whyNotScheduled(pod)
+	}
+}
+
+// rejected tells a kubelet's refusal from the two reasons for which it ends a pod that has passed a limit.
+// The reasons of refusals are many, such as OutOfcpu and UnexpectedAdmissionError, and Evicted is among them.
+func rejected(status *corev1.PodStatus) bool {
+	return status.Reason != reasonEvicted && status.Reason != "DeadlineExceeded" || strings.HasPrefix(status.Message, "Pod was rejected")
+}
+
+func (p *Pod) readExitedContainers(pod *corev1.Pod) {
+	var exited, running []string
+	for _, status := range pod.Status.ContainerStatuses {
+		if ended := status.State.Terminated; ended == nil {
+			running = append(running, status.Name)
+		} else if ended.ExitCode == 0 {
+			exited = append(exited, status.Name)
+		}
+	}
+	if len(exited) > 0 && len(running) > 0 {
+		p.ExitedContainers, p.RunningContainers = strings.Join(exited, ","), strings.Join(running, ",")
 	}
 }
 

@@ -1,11 +1,15 @@
 package lifecycle_test
 
 import (
+	"maps"
+	"runtime"
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
@@ -33,5 +37,27 @@ func TestDeletionIsNoCrashThoughTheKubeletMovesItsTimestamp(t *testing.T) {
 		if got := lifecycle.PodOf(deleted(test.removedAt, 0, failedAt10), test.previous); (got.Stop != nil) != test.stopped {
 			t.Errorf("%s: got the stop %+v", name, got.Stop)
 		}
+	}
+}
+
+func TestPodWithAHugeIndexCostsLittleMemory(t *testing.T) {
+	w := running(t, twoRoles, "runPolicy: {restart: {scope: Pod}}")
+	for _, pod := range []*corev1.Pod{w.pod("worker", 1), w.pod("ps", 1)} {
+		pod.Annotations[batchv1.JobCompletionIndexAnnotation] = "2147483647"
+		w.changed(pod)
+	}
+	// The sum of the two would overflow.
+	ps := w.pod("ps", 2147483647)
+	ps.Labels = maps.Clone(ps.Labels)
+	ps.Labels[jobset.JobIndexKey] = "1073741823"
+	w.changed(ps)
+	w.watchPods()
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	w.decide()
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 4<<20 {
+		t.Errorf("one decision allocated %d bytes", allocated)
 	}
 }

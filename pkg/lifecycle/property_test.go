@@ -51,13 +51,15 @@ func (c chaos) stir(steps int) {
 }
 
 func (c chaos) strike(pod *corev1.Pod) {
-	fault := pick(c.Rand, "crash", "preempt", "delete", "power off")
+	fault := pick(c.Rand, "crash", "preempt", "evict", "delete", "power off")
 	c.logf("%s: %s", fault, pod.Name)
 	switch fault {
 	case "crash":
 		c.terminate(pod, pick[int32](c.Rand, 1, 137), "Error", "")
 	case "preempt":
 		c.preempt(pod)
+	case "evict":
+		c.evictByKubelet(pod, "Pod was terminated in response to imminent node shutdown.")
 	case "delete":
 		c.deletePod(pod, 30)
 	default:

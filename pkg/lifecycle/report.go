@@ -58,7 +58,7 @@ func (d *decider) countPods(r *role) {
 		status.Ledger.Retired = sets.List(r.retired)
 	}
 	status.Succeeded, status.Failed = r.succeeded.Len(), r.failed.Len()
-	status.Active = r.count(func(pod *Pod) bool { return pod.State == PodRunning })
+	status.Active = r.count(func(pod *Pod) bool { return pod.State == PodRunning && !d.inOutage(pod) })
 	status.Pending, status.Scheduled, status.Restarting = 0, 0, 0
 	switch {
 	case d.live():

@@ -108,7 +108,9 @@ func (d *decider) resize() {
 	if r.succeeded.Len() > 0 && (to > from || d.Queue == nil) {
 		return
 	}
-	inPlace := d.ResizesInPlace && ResizesInPlace(d.Plan, to)
+	// With no group left to take over their work, pods that are still finishing can't simply be removed.
+	cutsOff := r.finishing() && r.unfinishedFrom(d.Plan.SizedPods(to)) > 0
+	inPlace := d.ResizesInPlace && ResizesInPlace(d.Plan, to) && !cutsOff
 	if from == to {
 		// JobSet stopped accepting the change after it was decided.
 		if set.Pods[r.Name] != r.status.Desired && !inPlace {

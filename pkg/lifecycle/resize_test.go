@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -78,22 +77,6 @@ func TestOnlyTheRendezvousHostRestartsAll(t *testing.T) {
 	w.exit("worker", 0, 137)
 	w.expect(api.PhaseRunning, 2)
 	w.expectStarts("worker", 7)
-}
-
-func TestLatecomerDoesNotHoldUpSuccess(t *testing.T) {
-	for _, scheduled := range []bool{false, true} {
-		w := running(t, torch, manual)
-		w.full = !scheduled
-		w.scale(4)
-		w.wait(time.Second)
-		for index := range int32(3) {
-			w.exit("worker", index, 0)
-		}
-		if scheduled {
-			w.wait(time.Minute)
-		}
-		w.expect(api.PhaseSucceeded, 0)
-	}
 }
 
 func TestAResumeInTheSecondOfTheLastStartTakesANewSize(t *testing.T) {

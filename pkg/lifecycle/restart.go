@@ -5,21 +5,13 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 const (
-	// A crash loop is quickStarts starts in a row that each fail within quickFailure.
-	quickStarts  = 3
-	quickFailure = 10 * time.Second
-	firstBackoff = 5 * time.Second
-	maxBackoff   = 5 * time.Minute
-
-	keptFailures    = 5
-	keptBlamedNodes = 16
+	keptFailures = 5
 	// maxRetired leaves room in the ledger for a role's Jobs. Further faults wait for the next decision.
 	maxRetired = 512
 	// podLag is how long the pods get to explain a JobSet's failure before it is taken as it is.
@@ -32,12 +24,20 @@ func (d *decider) handleFaults() {
 		return
 	}
 	var faults []fault
-	if !d.Plan.Ending.TemplateRestarts {
+	if d.Plan.Ending.TemplateRestarts {
+		faults = d.falseSuccesses()
+	} else {
 		faults = d.faults()
 	}
 	// Whoever takes the quota away may delete pods before Trainyard does.
 	if d.held() {
 		faults = slices.DeleteFunc(faults, func(f fault) bool { return f.Cause == api.CauseDisruption })
+	}
+	if len(faults) > 0 && d.gaveUpWaiting(faults[0]) {
+		d.emit(true, "PeersNotStarted", Describe(faults[0].Failure)+" while it waited for other pods to start; "+
+			"starting all pods again, which counts as no restart"+lastWords(faults[0].Failure))
+		d.stopAttempt()
+		return
 	}
 	if slices.ContainsFunc(faults, d.endsAttempt) {
 		first := slices.IndexFunc(faults, func(f fault) bool {
@@ -50,6 +50,10 @@ func (d *decider) handleFaults() {
 		return
 	}
 	for _, f := range faults {
+		// Whether this is the program's failure is not known yet, and the later ones may follow from it.
+		if f.Cause == api.CauseProcess && d.mayProveEvicted(f.pod) {
+			break
+		}
 		// An earlier fault may have ended the attempt or taken this pod with it.
 		dealtWith := f.role.replacing.Has(f.Index) && !f.role.seen.Has(f.Index)
 		if d.live() && !dealtWith && !f.role.ended(f.Index) && f.role.retired.Len() < maxRetired {
@@ -71,7 +75,9 @@ func (d *decider) scope(f fault) api.RestartScope {
 
 // endsAttempt reports whether a fault stops every pod, whether or not they will start again.
 func (d *decider) endsAttempt(f fault) bool {
-	return !d.Plan.Gated(f.role.Role) || d.scope(f) == api.ScopeAll && d.whyNotRetried(f.Failure) == ""
+	// Once some pods of a role that regroups have finished, a replacement would find no group to join.
+	onlyAsAWhole := !d.Plan.Gated(f.role.Role) || d.Plan.Ending.TemplateRestarts || f.role.finishing()
+	return onlyAsAWhole || d.scope(f) == api.ScopeAll && d.whyNotRetried(f.Failure) == ""
 }
 
 // whyNotRetried says why a failure gets no restart. It is empty if it gets one.
@@ -98,14 +104,6 @@ func (d *decider) whyNotRetried(failure api.Failure) string {
 	return ""
 }
 
-func budgetUsed(r *role, failure api.Failure) int32 {
-	budget := r.status.Budget
-	if budget.LastFailureTime == nil || failure.Time.Sub(budget.LastFailureTime.Time) >= r.Restart.ResetAfter {
-		return 0
-	}
-	return budget.Used
-}
-
 // blame stops the attempt for a failure. A role's own suspect, if there is one, came first and keeps the blame.
 func (d *decider) blame(failure api.Failure) {
 	d.stopAttempt()
@@ -129,7 +127,7 @@ func (d *decider) handleBrokenJobSet() bool {
 		if d.untouched() {
 			return false
 		}
-		failure.Reason, failure.Message = "JobSetDeleted", "its JobSet was deleted"
+		failure.Reason, failure.Message = reasonJobSetDeleted, "its JobSet was deleted"
 	case set.Completed && awaitsPods:
 		d.restartUncounted()
 		return true
@@ -268,31 +266,6 @@ func (d *decider) countRestart(failure api.Failure, action api.Action) {
 		d.charge(r, failure)
 	}
 	d.recordFailure(failure, action)
-}
-
-// charge holds a failure against its role's budget and its node.
-func (d *decider) charge(r *role, failure api.Failure) {
-	budget := &r.status.Budget
-	if failure.Cause == api.CauseProcess {
-		budget.Used, budget.LastFailureTime = budgetUsed(r, failure)+1, &failure.Time
-	}
-	// A kubelet that turns pods away would turn the next one away too.
-	turnedAway := failure.Cause == api.CauseDisruption && failure.Reason == reasonRejected
-	if failure.Node != "" && (failure.Cause != api.CauseDisruption || turnedAway) {
-		d.Status.BlamedNodes = keepLast(d.Status.BlamedNodes, failure.Node, keptBlamedNodes)
-	}
-
-	quick := failure.StartTime == nil || failure.Time.Sub(failure.StartTime.Time) < quickFailure
-	budget.NotBefore = nil
-	switch {
-	case !quick:
-		budget.QuickFailures = 0
-	case failure.Cause == api.CauseProcess || turnedAway:
-		budget.QuickFailures++
-		if doublings := budget.QuickFailures - quickStarts; doublings >= 0 {
-			budget.NotBefore = ptr.To(metav1.NewTime(d.timestamp().Add(min(firstBackoff<<min(doublings, 8), maxBackoff))))
-		}
-	}
 }
 
 func (d *decider) recordFailure(failure api.Failure, action api.Action) {

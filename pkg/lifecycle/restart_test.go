@@ -102,6 +102,7 @@ func TestPreemptionsCostNothingOfTheLimit(t *testing.T) {
 	eachScope(t, "limit: 1", func(w *world) {
 		for i := range int32(10) {
 			w.preempt(w.pod("worker", 0))
+			w.wait(time.Minute)
 			w.expect(api.PhaseRunning, i+1)
 		}
 		w.exit("worker", 0, 1)
@@ -129,22 +130,41 @@ func TestStallIsAProcessFailureWhateverTheCode(t *testing.T) {
 	}
 }
 
-func TestOnlyACrashLoopBacksOff(t *testing.T) {
-	eachScope(t, "limit: 20", func(w *world) {
-		for i, seconds := range []time.Duration{0, 0, 0, 5, 10, 20, 40, 80, 160, 300, 300} {
-			w.exit("worker", 0, 1)
-			if seconds > 0 {
-				w.wait((seconds - 1) * time.Second)
-				w.expect(api.PhaseRestarting, int32(i+1))
-				w.expectMessage("starting again at")
-				w.wait(time.Second)
-			}
-			w.expect(api.PhaseRunning, int32(i+1))
-		}
-		w.wait(10 * time.Second)
-		w.exit("worker", 0, 1)
-		w.expect(api.PhaseRunning, 12)
-	})
+func TestQuickFailuresOfEveryCauseBackOff(t *testing.T) {
+	for name, strike := range map[string]func(*world){
+		"crash":      func(w *world) { w.exit("worker", 0, 1) },
+		"preemption": func(w *world) { w.preempt(w.pod("worker", 0)) },
+		"eviction":   func(w *world) { w.evictByKubelet(w.pod("worker", 0), "The node was low on resource: memory. ") },
+		"reboot":     func(w *world) { w.terminate(w.pod("worker", 0), 255, "Unknown", "") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachScope(t, "limit: 20", func(w *world) {
+				for i, seconds := range []time.Duration{0, 0, 0, 5, 10, 20, 40, 80, 160, 300, 300} {
+					strike(w)
+					if seconds > 0 {
+						w.wait((seconds - 1) * time.Second)
+						w.expect(api.PhaseRestarting, int32(i+1))
+						w.expectMessage("starting again at")
+						w.wait(time.Second)
+					}
+					w.expect(api.PhaseRunning, int32(i+1))
+				}
+				w.wait(10 * time.Second)
+				strike(w)
+				w.expect(api.PhaseRunning, 12)
+			})
+		})
+	}
+}
+
+func TestPodsThatAreStruckTogetherMakeNoLongBackOff(t *testing.T) {
+	w := newWorld(t, torch, "trainer: {numNodes: 20}, runPolicy: {restart: {scope: Pod}}")
+	w.expect(api.PhaseRunning, 0)
+	for _, pod := range w.runningPods() {
+		w.preempt(pod)
+	}
+	w.wait(5 * time.Second)
+	w.expect(api.PhaseRunning, 20)
 }
 
 func TestPodThatWasToldToStopHasNotSucceeded(t *testing.T) {

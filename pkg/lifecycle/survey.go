@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -24,6 +23,8 @@ type role struct {
 	// pods and jobs are the current attempt's.
 	pods []*Pod
 	jobs []*Job
+	// latecomers are the pods that never joined the group that has finished training.
+	latecomers sets.Set[types.UID]
 	// regroups is false where the plan says so, but the live attempt was launched before it did.
 	regroups bool
 }
@@ -31,12 +32,16 @@ type role struct {
 // index is a pod's place in its role, counted across the role's Jobs.
 func (r *role) index(pod *Pod) int32 { return r.offset(pod.JobIndex) + pod.PodIndex }
 
-func (r *role) offset(jobIndex int32) int32 { return jobIndex * (r.status.Desired / r.Job.Replicas) }
+func (r *role) offset(jobIndex int32) int32 {
+	return boundIndex(int64(jobIndex) * int64(r.status.Desired/r.Job.Replicas))
+}
 
 func (r *role) isRetired(pod *Pod) bool { return r.retired.Has(pod.UID) || r.retired.Has(pod.JobUID) }
 
-// leaving reports whether a restart or a shrink is removing the pod. What becomes of it says nothing.
-func (r *role) leaving(pod *Pod) bool { return r.isRetired(pod) || r.index(pod) >= r.status.Desired }
+// leaving reports whether the pod is being removed: by a restart, by a shrink, or as a latecomer. What becomes of it says nothing.
+func (r *role) leaving(pod *Pod) bool {
+	return r.isRetired(pod) || r.index(pod) >= r.status.Desired || r.latecomers.Has(pod.UID)
+}
 
 func (r *role) ended(index int32) bool { return r.succeeded.Has(index) || r.failed.Has(index) }
 
@@ -64,8 +69,12 @@ func (d *decider) survey() {
 	if set := d.jobSet(); set != nil && set.Restarts > d.Status.Attempt.JobSetRestarts {
 		d.followJobSetRestart(set)
 	}
+	if d.Status.Attempt.Policies == nil && d.Blocked.Reason == "" {
+		d.recordAttemptPolicies()
+	}
 	for _, r := range d.roles {
 		d.record(r)
+		d.findLatecomers(r)
 		if !r.Training() && r.status.Desired > 0 && r.succeeded.Len() == r.status.Desired {
 			d.recordDownload(r)
 		}
@@ -195,42 +204,13 @@ func (d *decider) stale(r *role, pod *Pod) bool {
 }
 
 func (d *decider) recordDownload(r *role) {
-	digest := d.Plan.DownloadDigest(r.Role)
-	// After an edit the plan no longer says what the pod downloaded.
+	digest := d.startedDownload(r)
 	if digest == "" || r.status.Succeeded == r.status.Desired {
 		return
 	}
 	finished := &d.Status.FinishedInitializers
 	*finished = slices.DeleteFunc(*finished, func(f api.FinishedInitializer) bool { return f.Name == r.Name || d.Plan.Role(f.Name) == nil })
 	*finished = append(*finished, api.FinishedInitializer{Name: r.Name, Digest: digest})
-}
-
-// latecomerGrace is how long a pod that may have missed the last round gets to finish with the rest.
-const latecomerGrace = time.Minute
-
-// latecomers returns the pods that would wait for ever, for peers that have finished and left.
-func (d *decider) latecomers(r *role) []*Pod {
-	if !r.finishing() {
-		return nil
-	}
-	var lastStart, lastFinish time.Time
-	for _, pod := range r.pods {
-		if r.succeeded.Has(r.index(pod)) {
-			lastStart, lastFinish = latest(lastStart, pod.Started), latest(lastFinish, pod.Finished)
-		}
-	}
-	var late []*Pod
-	for _, pod := range r.pods {
-		if !pod.Live || pod.State == PodGated || r.leaving(pod) {
-			continue
-		}
-		// Pod 0 is never added later, and may be saving the model.
-		added := r.index(pod) > 0 && !lastFinish.IsZero() && pod.Started.After(lastStart)
-		if pod.State < PodRunning || added && (pod.Started.After(lastFinish) || d.reached(lastFinish.Add(latecomerGrace))) {
-			late = append(late, pod)
-		}
-	}
-	return late
 }
 
 // awaited returns a role that this one waits for, by dependsOn, before it gets any pods.

@@ -46,10 +46,11 @@ type world struct {
 	// lagging is set while the controller's caches may be behind.
 	lagging bool
 
-	phases  []api.Phase
-	starts  map[string]int
-	deleted bool
-	history []string
+	releases []lifecycle.Release
+	phases   []api.Phase
+	starts   map[string]int
+	deleted  bool
+	history  []string
 }
 
 // newWorld applies a job, whose spec is given as the inside of a YAML mapping. Nothing has run yet.
@@ -171,6 +172,21 @@ func (w *world) preempt(pod *corev1.Pod) {
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "PreemptionByScheduler", LastTransitionTime: w.stamp(),
 	})
 	w.deletePod(pod, 30)
+}
+
+// evictByKubelet ends a pod as the recordings in testdata show: it is marked only once its container has exited.
+func (w *world) evictByKubelet(pod *corev1.Pod, message string) {
+	w.terminate(pod, w.termCode, "Error", "")
+	w.now = w.now.Add(time.Second)
+	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "TerminationByKubelet", Message: message,
+		LastTransitionTime: w.stamp(),
+	})
+	if w.termCode != 0 {
+		pod.Status.Reason, pod.Status.Message = "Evicted", message
+	}
+	w.podEvents = w.podEvents[:len(w.podEvents)-1]
+	w.changed(pod)
 }
 
 func (w *world) powerOff(pod *corev1.Pod) { w.dead[pod.Spec.NodeName] = true }

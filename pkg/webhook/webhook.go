@@ -41,8 +41,8 @@ type verdict struct {
 func (v *validator) Handle(ctx context.Context, request admission.Request) admission.Response {
 	result, err := v.validate(ctx, request)
 	if err != nil {
-		log.FromContext(ctx).Error(err, "Letting an object pass unchecked")
-		return admission.Allowed("").WithWarnings("Trainyard could not check this object; a job's status will report any fault")
+		log.FromContext(ctx).Error(err, "Can't check all of an object")
+		result.warnings = append(result.warnings, "Trainyard could not check this object; a job's status will report any fault")
 	}
 	if len(result.faults) == 0 {
 		return admission.Allowed("").WithWarnings(result.warnings...)
@@ -103,10 +103,13 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 	}
 	result, err := v.validateJob(ctx, v.live, job)
 	if err != nil {
-		return result, err
+		return verdict{faults: checkEdit(job, old)}, err
 	}
 	// A job that got in with a fault can still be suspended, stopped, or mended a step at a time.
 	before, err := v.validateJob(ctx, v.live, old)
+	if err != nil {
+		return verdict{faults: checkEdit(job, old)}, err
+	}
 	result.faults = slices.DeleteFunc(result.faults, func(fault plan.Fault) bool { return slices.Contains(before.faults, fault) })
 	result.warnings = slices.DeleteFunc(result.warnings, func(warning string) bool { return slices.Contains(before.warnings, warning) })
 	result.faults = append(checkEdit(job, old), result.faults...)
@@ -115,7 +118,7 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 		result.warnings = append(result.warnings, fmt.Sprintf("%s: takes effect when the job is next suspended or queued",
 			field.NewPath("metadata", "annotations").Key(api.RepinAnnotation)))
 	}
-	return result, err
+	return result, nil
 }
 
 func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *api.TrainJob) (verdict, error) {
@@ -123,8 +126,11 @@ func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *
 		return verdict{faults: faults}, nil
 	}
 	runtime, err := runtimeOf(ctx, reader, job)
-	if err != nil || runtime == nil {
-		return verdict{warnings: []string{"spec.runtimeRef: " + pin.Missing(job)}}, err
+	if err != nil {
+		return verdict{}, err
+	}
+	if runtime == nil {
+		return verdict{warnings: []string{"spec.runtimeRef: " + pin.Missing(job)}}, nil
 	}
 	p := v.chain.Plan(job, runtime)
 	faults := v.chain.Check(p)

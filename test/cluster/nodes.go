@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -41,6 +43,13 @@ func SimulatedNode(name string) *corev1.Node {
 		},
 		Status: corev1.NodeStatus{Capacity: size, Allocatable: size.DeepCopy()},
 	}
+}
+
+// EnforcesMemoryLimits reports whether real nodes hold containers to their memory limits. They do where the machine's
+// memory controller is on cgroup v1.
+func (c *Cluster) EnforcesMemoryLimits() bool {
+	_, err := os.Stat(filepath.Join(c.Dir, "cgroups-v1"))
+	return err == nil
 }
 
 // PowerOff ends a real node and its pods at once, as a power cut would.

@@ -12,6 +12,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,6 +37,7 @@ func TestReal(t *testing.T) {
 		"nodes share a volume":                 shareVolume,
 		"pods find each other by name":         resolveNames,
 		"an environment stands in for images":  standsIn,
+		"memory limits are enforced":           limitsMemory,
 		"an image can be imported":             importsImage,
 		"a node loses power and regains it":    losesPower,
 		"Kueue admits a JobSet with real pods": runsKueue,
@@ -94,6 +96,15 @@ func standsIn(ctx context.Context, g *WithT, f fixture) {
 	pod := shellPod("torch", "node-1", "command -v torchrun")
 	pod.Spec.Containers[0].Image = "pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime"
 	g.Expect(f.output(ctx, g, pod)).To(HaveSuffix("/bin/torchrun\n"))
+}
+
+func limitsMemory(ctx context.Context, g *WithT, f fixture) {
+	pod := shellPod("hungry", "node-1", "sleep 1; head -c 200M /dev/zero | tail >/dev/null")
+	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("32Mi")}
+	f.output(ctx, g, pod)
+	g.Expect(f.Get(ctx, client.ObjectKeyFromObject(pod), pod)).To(Succeed())
+	want := map[bool]string{true: "OOMKilled", false: "Completed"}[f.EnforcesMemoryLimits()]
+	g.Expect(pod.Status.ContainerStatuses[0].State.Terminated.Reason).To(Equal(want))
 }
 
 func importsImage(ctx context.Context, g *WithT, f fixture) {

@@ -62,6 +62,16 @@ func (j *Job) Finish() {
 	}
 }
 
+// Age has a simulated pod's program run for a minute already, so that what ends it is no crash loop.
+func Age(pod *corev1.Pod) *corev1.Pod {
+	GinkgoHelper()
+	for _, status := range pod.Status.ContainerStatuses {
+		status.State.Running.StartedAt = metav1.NewTime(time.Now().Add(-time.Minute))
+	}
+	SetStatus(pod, corev1.PodStatus{ContainerStatuses: pod.Status.ContainerStatuses})
+	return pod
+}
+
 // Evict evicts a pod as a drain does.
 func Evict(pod *corev1.Pod) {
 	GinkgoHelper()
@@ -130,7 +140,13 @@ func Silence(node string) {
 // MarkNotReady does to a silent node what the node controller does after its grace period.
 func MarkNotReady(node string) {
 	GinkgoHelper()
+	SetReadiness(node, corev1.ConditionUnknown, time.Now())
+}
+
+// SetReadiness sets the Ready condition of a node that kwok has let go of.
+func SetReadiness(node string, status corev1.ConditionStatus, since time.Time) {
+	GinkgoHelper()
 	SetStatus(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, map[string]any{"conditions": []corev1.NodeCondition{{
-		Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown", LastTransitionTime: metav1.Now(),
+		Type: corev1.NodeReady, Status: status, Reason: "SetByTest", LastTransitionTime: metav1.NewTime(since),
 	}}})
 }

@@ -3608,6 +3608,214 @@ spec:
                       it in the label trainyard.dev/attempt.
                     format: int32
                     type: integer
+                  policies:
+                    description: |-
+                      policies are those that the job had when the attempt began. Its pods are judged by them, whatever
+                      becomes of the spec.
+                    properties:
+                      completePolicy:
+                        description: completePolicy is as in the spec.
+                        enum:
+                        - All
+                        - Any
+                        - Rank0
+                        - None
+                        type: string
+                      downloads:
+                        description: downloads are what the attempt's initializers
+                          were started to download.
+                        items:
+                          description: FinishedInitializer records a download that
+                            is done.
+                          properties:
+                            digest:
+                              description: digest stands for what was downloaded and
+                                where to. If an edit changes that, the role runs again.
+                              type: string
+                            name:
+                              description: name of the role.
+                              type: string
+                          required:
+                          - digest
+                          - name
+                          type: object
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      failPolicy:
+                        description: failPolicy is as in the spec.
+                        enum:
+                        - All
+                        - Any
+                        - Rank0
+                        - None
+                        type: string
+                      restart:
+                        description: restart leaves out the limit, which may be edited
+                          at any time.
+                        properties:
+                          exitCodes:
+                            description: |-
+                              exitCodes are the codes that the policies ExitCode and OnNodeFailWithExitCode retry. Death by
+                              signal N is 128+N.
+                            items:
+                              format: int32
+                              maximum: 255
+                              minimum: 1
+                              type: integer
+                            maxItems: 255
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          fatalExitCodes:
+                            description: fatalExitCodes are never retried.
+                            items:
+                              format: int32
+                              maximum: 255
+                              minimum: 1
+                              type: integer
+                            maxItems: 255
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          limit:
+                            description: |-
+                              limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
+                              Defaults to 6.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          policy:
+                            description: |-
+                              policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                              process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
+                              the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
+                            enum:
+                            - Always
+                            - OnFailure
+                            - OnNodeFail
+                            - ExitCode
+                            - OnNodeFailWithExitCode
+                            - Never
+                            type: string
+                          resetAfterSeconds:
+                            description: resetAfterSeconds starts the count afresh
+                              after this long without a process failure. Defaults
+                              to 3600.
+                            format: int64
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          scope:
+                            description: |-
+                              scope says what is restarted: All training pods (the default), every pod of the failed role
+                              (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                            enum:
+                            - All
+                            - Replica
+                            - Pod
+                            type: string
+                        type: object
+                      roles:
+                        description: roles is from spec.roles.
+                        items:
+                          description: RolePolicies are the policies and the size
+                            of one role.
+                          properties:
+                            completePolicy:
+                              description: completePolicy is as in the spec.
+                              enum:
+                              - All
+                              - Any
+                              - Rank0
+                              - None
+                              type: string
+                            failPolicy:
+                              description: failPolicy is as in the spec.
+                              enum:
+                              - All
+                              - Any
+                              - Rank0
+                              - None
+                              type: string
+                            name:
+                              description: name of the role.
+                              type: string
+                            replicas:
+                              description: replicas is as in the spec.
+                              format: int32
+                              type: integer
+                            restart:
+                              description: restart leaves out the limit, which may
+                                be edited at any time.
+                              properties:
+                                exitCodes:
+                                  description: |-
+                                    exitCodes are the codes that the policies ExitCode and OnNodeFailWithExitCode retry. Death by
+                                    signal N is 128+N.
+                                  items:
+                                    format: int32
+                                    maximum: 255
+                                    minimum: 1
+                                    type: integer
+                                  maxItems: 255
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                fatalExitCodes:
+                                  description: fatalExitCodes are never retried.
+                                  items:
+                                    format: int32
+                                    maximum: 255
+                                    minimum: 1
+                                    type: integer
+                                  maxItems: 255
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                limit:
+                                  description: |-
+                                    limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
+                                    Defaults to 6.
+                                  format: int32
+                                  minimum: 0
+                                  type: integer
+                                policy:
+                                  description: |-
+                                    policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                                    process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
+                                    the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
+                                  enum:
+                                  - Always
+                                  - OnFailure
+                                  - OnNodeFail
+                                  - ExitCode
+                                  - OnNodeFailWithExitCode
+                                  - Never
+                                  type: string
+                                resetAfterSeconds:
+                                  description: resetAfterSeconds starts the count
+                                    afresh after this long without a process failure.
+                                    Defaults to 3600.
+                                  format: int64
+                                  maximum: 2147483647
+                                  minimum: 1
+                                  type: integer
+                                scope:
+                                  description: |-
+                                    scope says what is restarted: All training pods (the default), every pod of the failed role
+                                    (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                                  enum:
+                                  - All
+                                  - Replica
+                                  - Pod
+                                  type: string
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
                   startTime:
                     description: startTime is when the attempt began.
                     format: date-time
@@ -3621,7 +3829,7 @@ spec:
                     type: string
                   suspect:
                     description: suspect is the failure that stopped the attempt,
-                      until it is certain that no lost node caused it.
+                      until it is certain that no lost node or eviction caused it.
                     properties:
                       action:
                         description: 'action is what was done: RestartAll, RestartReplica,
@@ -3635,8 +3843,8 @@ spec:
                         type: string
                       cause:
                         description: |-
-                          cause is Process (a non-zero exit, out of memory, a stall), Node (its node was lost) or Disruption
-                          (the pod was preempted, drained, shut down with its node or deleted).
+                          cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
+                          (the pod was preempted, evicted, shut down with its node, turned away by its kubelet or deleted).
                         enum:
                         - Process
                         - Node
@@ -3681,8 +3889,8 @@ spec:
                     type: object
                 type: object
               blamedNodes:
-                description: blamedNodes are the nodes of the latest faults. New attempts
-                  prefer to avoid those blamed twice.
+                description: blamedNodes are the nodes of the latest faults. New pods
+                  avoid those blamed twice.
                 items:
                   type: string
                 maxItems: 16
@@ -3795,8 +4003,8 @@ spec:
                       type: string
                     cause:
                       description: |-
-                        cause is Process (a non-zero exit, out of memory, a stall), Node (its node was lost) or Disruption
-                        (the pod was preempted, drained, shut down with its node or deleted).
+                        cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
+                        (the pod was preempted, evicted, shut down with its node, turned away by its kubelet or deleted).
                       enum:
                       - Process
                       - Node
@@ -4032,7 +4240,8 @@ spec:
                           type: string
                         suspect:
                           description: suspect is the failure that stopped the role,
-                            until it is certain that no lost node caused it.
+                            until it is certain that no lost node or eviction caused
+                            it.
                           properties:
                             action:
                               description: 'action is what was done: RestartAll, RestartReplica,
@@ -4046,8 +4255,8 @@ spec:
                               type: string
                             cause:
                               description: |-
-                                cause is Process (a non-zero exit, out of memory, a stall), Node (its node was lost) or Disruption
-                                (the pod was preempted, drained, shut down with its node or deleted).
+                                cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
+                                (the pod was preempted, evicted, shut down with its node, turned away by its kubelet or deleted).
                               enum:
                               - Process
                               - Node

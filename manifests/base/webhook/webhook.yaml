@@ -16,6 +16,22 @@ webhooks:
     apiVersions: [v1alpha1]
     operations: [CREATE, UPDATE]
     resources: [trainjobs, trainingruntimes, clustertrainingruntimes]
+# Keeps JobSet from making a Job of an attempt again that has just been stopped.
+- name: jobs.trainyard.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service: {name: trainyard-webhook, namespace: trainyard-system, path: /validate-job}
+  objectSelector:
+    matchExpressions:
+    - {key: trainyard.dev/attempt, operator: Exists}
+  rules:
+  - apiGroups: [batch]
+    apiVersions: [v1]
+    operations: [CREATE]
+    resources: [jobs]
 ---
 apiVersion: v1
 kind: Service

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -56,6 +57,7 @@ func picture(jobs map[types.NamespacedName]tracked, nodes, pods []any, maxLoad f
 		}
 	}
 	for _, s := range sizings {
+		s.planned.Shape.Placement = s.planned.Shape.Placement.Without(s.ExcludedNodes)
 		cluster.Jobs = append(cluster.Jobs, s.planned)
 	}
 	return cluster
@@ -81,9 +83,13 @@ func (s *sizing) enter(p *pod) bool {
 		job.Stopping = true
 		return false
 	}
-	if p.node == "" {
+	switch {
+	case p.node == "":
 		job.Unschedulable = job.Unschedulable || p.unschedulable
-	} else {
+	case s.Restarts && slices.Contains(s.ExcludedNodes, p.node):
+		// Such a job's pods only prefer other nodes, so this one found no other. At a smaller size it will.
+		job.Unschedulable = true
+	default:
 		job.Nodes[index] = p.node
 	}
 	// A real pod has what admission adds to the template: default requests, sidecars, overhead, tolerations.

@@ -41,6 +41,8 @@ type Job struct {
 	Min, Max, Step, Size, OtherNodes int32
 	// Restarts is set if a resize is a new attempt.
 	Restarts bool
+	// ExcludedNodes have failed the job's pods, and are no room for it.
+	ExcludedNodes []string
 }
 
 // tracked is a Job, with its Pod reduced to a shape.

@@ -6,7 +6,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
@@ -34,7 +33,7 @@ func (Plugin) Build(b *framework.Builder) {
 				container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 			}
 		}
-		avoid(pod, b.Attempt.AvoidNodes)
+		plan.AvoidNodes(pod, b.Attempt.AvoidNodes)
 		watchForStalls(b, role)
 	}
 }
@@ -65,24 +64,4 @@ func pruneRules(b *framework.Builder) {
 		}
 	}
 	policy.Rules = rules
-}
-
-func avoid(pod *corev1.PodSpec, nodes []string) {
-	if len(nodes) == 0 {
-		return
-	}
-	if pod.Affinity == nil {
-		pod.Affinity = &corev1.Affinity{}
-	}
-	if pod.Affinity.NodeAffinity == nil {
-		pod.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
-	term := corev1.PreferredSchedulingTerm{Weight: 100}
-	for _, node := range nodes {
-		// A field requirement takes exactly one value.
-		term.Preference.MatchFields = append(term.Preference.MatchFields,
-			corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}})
-	}
-	preferred := &pod.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-	*preferred = append(*preferred, term)
 }

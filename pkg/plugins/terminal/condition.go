@@ -82,7 +82,7 @@ func failed(_ *plan.Plan, role *plan.Role, tally lifecycle.Tally) bool {
 func complete(p *plan.Plan, role *plan.Role, tally lifecycle.Tally) bool {
 	switch {
 	case tally.Regroups && role.Complete == api.EndingAll:
-		return tally.Succeeded.Len() > 0 && tally.Running == 0
+		return tally.Succeeded.Len() > 0 && tally.Unfinished == 0
 	case p.Ending.TemplateSucceeds && p.Ending.Complete == api.EndingAny:
 		// JobSet's Any is met by any one of a role's Jobs.
 		perJob, run := max(tally.Desired/role.Job.Replicas, 1), int32(0)
@@ -113,7 +113,7 @@ func undecidable(p *plan.Plan, tallies map[string]lifecycle.Tally) bool {
 	for _, role := range roles {
 		tally := tallies[role.Name]
 		over := tally.Succeeded.Len()+tally.Failed.Len() >= tally.Desired || tally.Unreachable ||
-			tally.Regroups && tally.Succeeded.Len() > 0 && tally.Running == 0
+			tally.Regroups && tally.Succeeded.Len() > 0 && tally.Unfinished == 0
 		if !over {
 			return false
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -15,6 +16,7 @@ import (
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/cluster"
+	"github.com/trainyard-dev/trainyard/test/recording"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
@@ -34,9 +36,7 @@ func hog(megabytes int) string {
 
 // ending is one way for a pod to end.
 type ending struct {
-	name   string
-	cause  api.Cause
-	reason string
+	name string
 	// prepare runs before the job is submitted. trainer, runPolicy and limits are further YAML fields of those.
 	prepare                    func()
 	trainer, runPolicy, limits string
@@ -87,40 +87,40 @@ func label(value string) {
 }
 
 var endings = []ending{
-	{name: "exit-code", cause: api.CauseProcess, reason: "Error", script: "touch left; sleep 1; exit 3"},
-	{name: "out-of-memory", cause: api.CauseProcess, reason: "OOMKilled", limits: "memory: 64Mi", script: "touch left; sleep 1; tail /dev/zero; exit $?"},
-	{name: "stall", cause: api.CauseProcess, reason: "Stalled", runPolicy: "stallTimeoutSeconds: 2", script: `touch "$TRAININGJOB_HEARTBEAT"`},
-	{name: "pod-deadline", cause: api.CauseProcess, reason: "DeadlineExceeded",
+	{name: "exit-code", script: "touch left; sleep 1; exit 3"},
+	{name: "out-of-memory", limits: "memory: 64Mi", script: "touch left; sleep 1; tail /dev/zero; exit $?"},
+	{name: "stall", runPolicy: "stallTimeoutSeconds: 2", script: `touch "$TRAININGJOB_HEARTBEAT"`},
+	{name: "pod-deadline",
 		strike: func(s stage) { scenario.Patch(s.victim, "spec: {activeDeadlineSeconds: 1}") }},
-	{name: "storage-limit", cause: api.CauseProcess, reason: "Evicted", limits: "ephemeral-storage: 10Mi", script: "fallocate -l 50M /tmp/fill"},
-	{name: "disk-pressure-own", cause: api.CauseProcess, reason: "Evicted", prepare: leaveTwoGiBOfDisk, script: "fallocate -l 4G /tmp/fill"},
-	{name: "memory-pressure-own", cause: api.CauseProcess, reason: "Evicted", prepare: leaveOneGiBOfMemory, script: hog(1500) + " &"},
-	{name: "memory-pressure-neighbour", cause: api.CauseDisruption, reason: "TerminationByKubelet", prepare: leaveOneGiBOfMemory,
+	{name: "storage-limit", limits: "ephemeral-storage: 10Mi", script: "fallocate -l 50M /tmp/fill"},
+	{name: "disk-pressure-own", prepare: leaveTwoGiBOfDisk, script: "fallocate -l 4G /tmp/fill"},
+	{name: "memory-pressure-own", prepare: leaveOneGiBOfMemory, script: hog(1500) + " &"},
+	{name: "memory-pressure-neighbour", prepare: leaveOneGiBOfMemory,
 		strike: func(s stage) { s.addPod("nodeName: "+victimNode, "0", hog(1500)) }},
-	{name: "kubelet-preemption", cause: api.CauseDisruption, reason: "TerminationByKubelet", codeOnSIGTERM: "1", strike: preemptByKubelet},
-	{name: "kubelet-preemption-exit-0", cause: api.CauseDisruption, reason: "TerminationByKubelet", codeOnSIGTERM: "0", strike: preemptByKubelet},
-	{name: "scheduler-preemption", cause: api.CauseDisruption, reason: "PreemptionByScheduler",
+	{name: "kubelet-preemption", codeOnSIGTERM: "1", strike: preemptByKubelet},
+	{name: "kubelet-preemption-exit-0", codeOnSIGTERM: "0", strike: preemptByKubelet},
+	{name: "scheduler-preemption",
 		strike: func(s stage) {
 			s.addPod("nodeSelector: {kubernetes.io/hostname: "+victimNode+"}", overHalf(), "sleep 1000")
 		}},
-	{name: "drain", cause: api.CauseDisruption, reason: "EvictionByEvictionAPI", strike: func(s stage) { scenario.Evict(s.victim) }},
-	{name: "taint", cause: api.CauseDisruption, reason: "DeletionByTaintManager", strike: func(stage) {
+	{name: "drain", strike: func(s stage) { scenario.Evict(s.victim) }},
+	{name: "taint", strike: func(stage) {
 		DeferCleanup(func() { scenario.Patch(node(victimNode), "spec: {taints: null}") })
 		scenario.Patch(node(victimNode), "spec: {taints: [{key: example.com/repair, effect: NoExecute}]}")
 	}},
-	{name: "deletion", cause: api.CauseDisruption, reason: "Deleted", codeOnSIGTERM: "0",
+	{name: "deletion", codeOnSIGTERM: "0",
 		strike: func(s stage) { Expect(scenario.Client.Delete(scenario.Ctx, s.victim)).To(Succeed()) }},
-	{name: "forced-deletion", cause: api.CauseDisruption, reason: "Deleted",
+	{name: "forced-deletion",
 		strike: func(s stage) {
 			Expect(scenario.Client.Delete(scenario.Ctx, s.victim, client.GracePeriodSeconds(0))).To(Succeed())
 		}},
-	{name: "power-cut", cause: api.CauseNode, reason: "NodeNotReady", strike: cutPower},
-	{name: "reboot", cause: api.CauseNode, reason: "Unknown", strike: func(s stage) {
+	{name: "power-cut", strike: cutPower},
+	{name: "reboot", strike: func(s stage) {
 		cutPower(s)
 		powerOn()
 	}},
 	// The kubelet admits its pods again when it starts, and turns one away whose device or label has gone.
-	{name: "reboot-and-rejection", cause: api.CauseDisruption, reason: "RejectedByKubelet",
+	{name: "reboot-and-rejection",
 		prepare: func() { label("loaded") }, trainer: "nodeSelector: {example.com/driver: loaded}", strike: func(s stage) {
 			cutPower(s)
 			label("missing")
@@ -138,6 +138,9 @@ trainer: {numNodes: 2, image: %q, command: [bash, -c, %q], resourcesPerNode: {re
 }
 
 func (e ending) check(name string, peerCrashes bool) {
+	if strings.Contains(name, "memory") && !scenario.Cluster.EnforcesMemoryLimits() {
+		Skip("nodes have memory cgroups of their own only where the machine's memory controller is on cgroup v1")
+	}
 	if e.prepare != nil {
 		e.prepare()
 	}
@@ -153,7 +156,7 @@ func (e ending) check(name string, peerCrashes bool) {
 		victim, peer = peer, victim
 	}
 	s.victim = victim
-	recorded := startRecording(name, victim, peer)
+	recorded := startRecording(victim, peer)
 
 	if peerCrashes {
 		s.write(peer.Spec.NodeName, `until [ -e left ]; do sleep 0.1; done; echo "Connection closed by peer"; exit 1`)
@@ -163,13 +166,14 @@ func (e ending) check(name string, peerCrashes bool) {
 	} else {
 		s.write(victimNode, e.script)
 	}
-	Eventually(recorded.victimHasEnded).Should(BeTrue())
+	Eventually(recorded.podsHaveEnded).Should(BeTrue())
+	recorded.save(name)
 	Eventually(job.Status).ShouldNot(HaveField("Failures", BeEmpty()))
 	failure := job.Status().Failures[0]
-	Expect(failure.Cause).To(Equal(e.cause), "%+v", failure)
-	// From outside, a program that stops on SIGTERM with an error of its own can't be told from its peer.
-	if e.cause != api.CauseProcess || !peerCrashes || e.reason == "Evicted" {
-		Expect(failure).To(And(HaveField("Node", victimNode), scenario.Because(e.reason)))
+	want := recording.Causes[name]
+	Expect(failure.Cause).To(Equal(want.Cause), "%+v", failure)
+	if want.Reason != "" {
+		Expect(failure).To(And(HaveField("Node", victimNode), scenario.Because(want.Reason)))
 	}
 }
 

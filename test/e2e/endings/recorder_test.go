@@ -9,11 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"sync"
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,7 +30,7 @@ type recorder struct {
 	latest  map[types.UID]recording.Update
 }
 
-func startRecording(name string, victim, peer *corev1.Pod) *recorder {
+func startRecording(victim, peer *corev1.Pod) *recorder {
 	r := &recorder{latest: map[types.UID]recording.Update{}}
 	r.add(victim.UID, recording.OfPod(victim, true, false))
 	r.add(peer.UID, recording.OfPod(peer, false, false))
@@ -51,9 +49,6 @@ func startRecording(name string, victim, peer *corev1.Pod) *recorder {
 		}
 		return nil
 	})
-	if *record {
-		DeferCleanup(r.save, filepath.Join(scenario.Cluster.Root, "pkg", "lifecycle", "testdata", "kubelet", name+".jsonl"))
-	}
 	return r
 }
 
@@ -68,21 +63,28 @@ func (r *recorder) add(uid types.UID, update recording.Update) {
 	r.updates = append(r.updates, update)
 }
 
-// victimHasEnded reports whether the kubelet has had its last word on the victim.
-func (r *recorder) victimHasEnded() bool {
+// podsHaveEnded reports whether both pods have their final status, or are gone.
+func (r *recorder) podsHaveEnded() bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return slices.ContainsFunc(r.updates, func(u recording.Update) bool {
-		return u.Victim && (u.Gone || u.Status.Phase == corev1.PodFailed || u.Status.Phase == corev1.PodSucceeded)
-	})
+	for _, update := range r.latest {
+		if status := update.Status; status != nil && !update.Gone && status.Phase != corev1.PodFailed && status.Phase != corev1.PodSucceeded {
+			return false
+		}
+	}
+	return true
 }
 
-func (r *recorder) save(path string) {
+func (r *recorder) save(name string) {
+	if !*record {
+		return
+	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	var lines bytes.Buffer
 	for _, update := range r.updates {
 		Expect(json.NewEncoder(&lines).Encode(update)).To(Succeed())
 	}
+	path := filepath.Join(scenario.Cluster.Root, "pkg", "lifecycle", "testdata", "kubelet", name+".jsonl")
 	Expect(os.WriteFile(path, lines.Bytes(), 0o644)).To(Succeed())
 }

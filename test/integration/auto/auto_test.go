@@ -2,6 +2,7 @@ package auto_test
 
 import (
 	"fmt"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -86,6 +87,29 @@ var _ = Describe("An Auto job in no queue", func() {
 		settlesAt(job, 4)
 		Eventually(job.Events).Should(ContainElement(HaveSuffix("from 6 to 4 nodes: pods request more than 75% of the cluster's cpu")))
 	})
+
+	DescribeTable("does without a node that fails every pod", func(runtime, bounds string) {
+		for _, name := range []string{"a", "b", "c"} {
+			addNode(name, gpu, 1)
+		}
+		job := ns.Submit("auto", auto(runtime, limits(gpu, 1), bounds))
+		job.Await(api.PhaseRunning, scenario.OnNodes(3))
+		faulty := job.Pod("node", 1).Spec.NodeName
+		failPodsThere := func() api.TrainJobStatus {
+			for _, pod := range job.LivePods() {
+				if pod.Spec.NodeName == faulty && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+					scenario.Exit(pod, 1, "CUDA error: uncorrectable ECC error encountered")
+				}
+			}
+			return job.Status()
+		}
+		Eventually(failPodsThere).WithPolling(2 * time.Second).Should(And(scenario.OnNodes(2), HaveField("Phase", api.PhaseRunning)))
+		Consistently(job.Status).Should(scenario.OnNodes(2))
+		Expect(job.LivePods()).To(HaveEach(HaveField("Spec.NodeName", Not(Equal(faulty)))))
+	},
+		Entry("by replacing and removing pods", "torch", "minNodes: 2, maxNodes: 3"),
+		Entry("by new attempts", "jax", "minNodes: 2, maxNodes: 3, allowRestart: true"),
+	)
 
 	It("follows new bounds", func() {
 		addNode("a", gpu, 8)

@@ -2,6 +2,9 @@ package chaos_test
 
 import (
 	"math/rand/v2"
+	"os"
+	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -10,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/cluster"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
@@ -39,4 +43,23 @@ var _ = It("A deleted JobSet costs one restart, also if the controller hears of 
 	for _, job := range jobs {
 		Expect(job.Await(api.PhaseRunning, scenario.InAttempt(2))).To(scenario.Restarted(1), job.Name)
 	}
+})
+
+var _ = It("A pod watch that lags brings no flood of lists", Serial, func() {
+	SetDefaultEventuallyTimeout(patience)
+	network := startNetwork(rand.New(rand.NewPCG(*seed, 2)))
+	startControllers(network.kubeconfig)
+	ns := scenario.NewNamespace()
+	ns.Submit("leader-is-up", torch).Await(api.PhaseRunning)
+
+	network.silence("pods", 10*time.Second)
+	job := ns.Submit("unseen", torch+scenario.PatchPods(`{metadata: {labels: {`+cluster.HoldStop+`: "true"}}}`))
+	pod := job.Pod("node", 0)
+	job.Patch("spec: {suspend: true}")
+	job.Await(api.PhaseSuspended, scenario.Saying("Waiting for 1 pod to stop"))
+	scenario.LetStop(pod)
+
+	audit, err := os.ReadFile(scenario.Cluster.AuditLog())
+	Expect(err).NotTo(HaveOccurred())
+	Expect(strings.Count(string(audit), "/namespaces/"+string(ns)+"/pods?labelSelector")).To(BeNumerically("<=", 20))
 })

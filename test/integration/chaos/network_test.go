@@ -136,8 +136,15 @@ func (n *network) lagOneKind() {
 // lagKind silences the watches of one of these kinds.
 func (n *network) lagKind(kinds ...string) {
 	n.mutex.Lock()
+	kind := kinds[n.random.IntN(len(kinds))]
+	n.mutex.Unlock()
+	n.silence(kind, lag)
+}
+
+func (n *network) silence(kind string, duration time.Duration) {
+	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	n.lagUntil[kinds[n.random.IntN(len(kinds))]] = time.Now().Add(lag)
+	n.lagUntil[kind] = time.Now().Add(duration)
 }
 
 func (n *network) silentUntil(kind string) time.Time {

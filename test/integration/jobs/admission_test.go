@@ -74,6 +74,14 @@ var _ = Describe("kubectl apply", func() {
 		job.Await(api.PhaseSucceeded)
 		Expect(scenario.TryPatch(job.Object(), "spec: {trainer: {image: 'other:1'}}")).To(MatchError(ContainSubstring("has ended")))
 	})
+
+	It("refuses such an edit also when the job's runtime can't be read", func() {
+		job := ns.Submit("live", twoNodes)
+		job.Await(api.PhaseRunning)
+		ns.Apply("{apiVersion: apps/v1, kind: ControllerRevision, metadata: {name: garbled}, revision: 1, data: {spec: 3}}")
+		ns.Kubectl("patch", "trainjob", job.Name, "--subresource=status", "--type=merge", `--patch={"status": {"runtimeRevision": "garbled"}}`)
+		Expect(scenario.TryPatch(job.Object(), "spec: {trainer: {image: 'other:1'}}")).To(MatchError(ContainSubstring("suspend it first")))
+	})
 })
 
 var _ = Describe("While the webhook is down", Serial, Ordered, func() {
@@ -101,6 +109,19 @@ var _ = Describe("While the webhook is down", Serial, Ordered, func() {
 		job.Await(api.PhasePending, scenario.Because("InvalidSpec"), scenario.Saying("spec.runtimeRef.kind"))
 		Eventually(job.Events).Should(HaveLen(1))
 		Consistently(func() int { return requests() }).Should(Equal(requests()))
+	})
+
+	It("an edit doesn't change how the pods that run are judged", func() {
+		job := ns.Submit("judged", twoNodes)
+		job.Await(api.PhaseRunning)
+		job.Patch("spec: {runPolicy: {completePolicy: Any, restart: {policy: Never}}, roles: [{name: node, completePolicy: Any}]}")
+		job.Await(api.PhaseRunning, scenario.Saying("waits for the next attempt"))
+		scenario.Exit(job.Pod("node", 0), 0, "")
+		job.Await(api.PhaseRunning, HaveField("Nodes", BeEquivalentTo(1)))
+		scenario.Exit(job.Pod("node", 1), 1, "")
+		job.Await(api.PhaseRunning, scenario.Restarted(1))
+		scenario.Exit(job.Pod("node", 0), 0, "")
+		job.Await(api.PhaseSucceeded)
 	})
 
 	It("an edit never reaches the pods that run, and a faulty one doesn't keep their job from ending", func() {

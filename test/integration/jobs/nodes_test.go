@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"strconv"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -80,7 +81,7 @@ var _ = Describe("When a node is lost", func() {
 		Eventually(job.Pods).Should(BeEmpty())
 	})
 
-	It("together with most others, its pods are left alone", Serial, func() {
+	It("together with most others, its pods are left alone for three minutes", Serial, func() {
 		job := onTwoOfThreeNodes("{}")
 		before := job.Pods()
 		var others []*corev1.Node
@@ -89,12 +90,32 @@ var _ = Describe("When a node is lost", func() {
 			scenario.Silence(node.Name)
 			others = append(others, node)
 		}
+		scenario.Silence(before[0].Spec.NodeName)
+		// Most of that time has passed already.
+		since := time.Now().Add(-3*time.Minute + 15*time.Second)
 		for _, node := range others {
-			scenario.MarkNotReady(node.Name)
+			scenario.SetReadiness(node.Name, corev1.ConditionUnknown, since)
 		}
-		powerOff(before[0])
-		job.Await(api.PhaseRunning, scenario.Because("NodeOutage"))
+		scenario.SetReadiness(before[0].Spec.NodeName, corev1.ConditionUnknown, since)
+		job.Await(api.PhasePending, scenario.Because("NodeOutage"), HaveField("NodesSummary", "1/2"))
 		Consistently(job.Pods).Should(And(HaveLen(2), HaveEach(HaveField("DeletionTimestamp", BeNil()))))
+		job.Await(api.PhaseRunning, scenario.Restarted(1), lastFailure(causedBy(api.CauseNode)))
+	})
+
+	It("only once its kubelet stops responding", func() {
+		job := onTwoOfThreeNodes("{}")
+		victim := job.Pod("node", 1)
+		scenario.Silence(victim.Spec.NodeName)
+		scenario.SetReadiness(victim.Spec.NodeName, corev1.ConditionFalse, time.Now().Add(-time.Minute))
+		Consistently(job.Status).Should(And(HaveField("Phase", api.PhaseRunning), scenario.Restarted(0)))
+
+		By("giving a pod that is told to stop its grace period")
+		job.Patch("metadata: {annotations: {trainyard.dev/restart: now}}")
+		Eventually(job.Pods).Should(HaveExactElements(HaveField("DeletionTimestamp", Not(BeNil()))))
+		Consistently(job.Pods).Should(HaveExactElements(HaveField("DeletionGracePeriodSeconds", HaveValue(BeEquivalentTo(30)))))
+
+		scenario.MarkNotReady(victim.Spec.NodeName)
+		job.Await(api.PhaseRunning, scenario.InAttempt(2))
 	})
 
 	It("and force-deletion is off, the job waits and says what for", Serial, func() {

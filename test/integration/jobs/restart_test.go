@@ -74,7 +74,7 @@ var _ = Describe("A restart of all pods", func() {
 		job := ns.Submit("spot", twoNodes+"runPolicy: {restart: {limit: 1}}")
 		for restarts := range 10 {
 			job.Await(api.PhaseRunning, scenario.Restarted(restarts))
-			scenario.Evict(job.Pod("node", restarts%2))
+			scenario.Evict(scenario.Age(job.Pod("node", restarts%2)))
 		}
 		job.Await(api.PhaseRunning, scenario.Restarted(10), HaveField("Failures", And(HaveLen(5), HaveEach(causedBy(api.CauseDisruption)))))
 	})
@@ -153,7 +153,7 @@ var _ = Describe("A narrower restart", func() {
 		vanish := func(pod *corev1.Pod) { deletePod(pod, client.GracePeriodSeconds(0)) }
 		// With the Job controller's own back-off, the last of these would take over five minutes.
 		for i, fault := range []func(*corev1.Pod){crash, scenario.Evict, vanish, crash, crash, crash} {
-			fault(job.Pod("node", 1))
+			fault(scenario.Age(job.Pod("node", 1)))
 			job.Await(api.PhaseRunning, scenario.Restarted(i+1), scenario.OnNodes(2))
 			Expect(restartCount(job.Pod("node", 1))).To(Equal(strconv.Itoa(i + 1)))
 		}

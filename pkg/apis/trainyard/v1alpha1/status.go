@@ -142,7 +142,7 @@ type TrainJobStatus struct {
 	// +kubebuilder:validation:MaxItems=2
 	FinishedInitializers []FinishedInitializer `json:"finishedInitializers,omitempty"`
 
-	// blamedNodes are the nodes of the latest faults. New attempts prefer to avoid those blamed twice.
+	// blamedNodes are the nodes of the latest faults. New pods avoid those blamed twice.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -191,11 +191,16 @@ type AttemptStatus struct {
 	// +optional
 	MaxNodes int32 `json:"maxNodes,omitempty"`
 
+	// policies are those that the job had when the attempt began. Its pods are judged by them, whatever
+	// becomes of the spec.
+	// +optional
+	Policies *AttemptPolicies `json:"policies,omitempty"`
+
 	// jobSetRestarts counts the restarts that JobSet made under the template's own failurePolicy.
 	// +optional
 	JobSetRestarts int32 `json:"jobSetRestarts,omitempty"`
 
-	// suspect is the failure that stopped the attempt, until it is certain that no lost node caused it.
+	// suspect is the failure that stopped the attempt, until it is certain that no lost node or eviction caused it.
 	// +optional
 	Suspect *Failure `json:"suspect,omitempty"`
 }
@@ -315,7 +320,7 @@ type Ledger struct {
 	// +kubebuilder:validation:MaxItems=1024
 	Retired []types.UID `json:"retired,omitempty"`
 
-	// suspect is the failure that stopped the role, until it is certain that no lost node caused it.
+	// suspect is the failure that stopped the role, until it is certain that no lost node or eviction caused it.
 	// +optional
 	Suspect *Failure `json:"suspect,omitempty"`
 }
@@ -349,8 +354,8 @@ type Failure struct {
 	// time is when it happened.
 	Time metav1.Time `json:"time"`
 
-	// cause is Process (a non-zero exit, out of memory, a stall), Node (its node was lost) or Disruption
-	// (the pod was preempted, drained, shut down with its node or deleted).
+	// cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
+	// (the pod was preempted, evicted, shut down with its node, turned away by its kubelet or deleted).
 	Cause Cause `json:"cause"`
 
 	// role of the pod.

@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// When training ends in a role that regroups, a pod that was added a moment before waits for peers that have
+// left, and then fails. Every other pod may be saving the model, so its end counts like any pod's. Nothing
+// outside a pod shows whether it joined the last group, so only one that started late is taken not to have.
+const (
+	// groupStartSpread is how far apart pods may start and still join the same group.
+	groupStartSpread = 10 * time.Second
+	// joinTime is how long a pod that is added may take to join. One that started less than this before the first
+	// pod finished gets as long again to finish too.
+	joinTime = time.Minute
+)
+
+// findLatecomers takes the pods that never joined the last group out of the role's ledger.
+func (d *decider) findLatecomers(r *role) {
+	if !r.finishing() {
+		return
+	}
+	var first *Pod
+	for _, pod := range r.pods {
+		if pod.State == PodSucceeded && r.succeeded.Has(r.index(pod)) && (first == nil || pod.Finished.Before(first.Finished)) {
+			first = pod
+		}
+	}
+	r.latecomers = sets.New[types.UID]()
+	for _, pod := range r.pods {
+		if index := r.index(pod); pod.State != PodGated && !r.leaving(pod) && !r.ended(index) && d.isLatecomer(r, pod, first) {
+			r.latecomers.Insert(pod.UID)
+			r.seen.remove(index)
+			r.replacing.remove(index)
+		}
+	}
+}
+
+// isLatecomer judges a pod by the first that finished, which is nil if that has been deleted.
+func (d *decider) isLatecomer(r *role, pod, first *Pod) bool {
+	if pod.Started.IsZero() {
+		return pod.State < PodRunning || pod.Stop != nil && pod.Stop.Reason == reasonDeleted
+	}
+	// Pod 0 is never added later.
+	if first == nil || first.Finished.IsZero() || r.index(pod) == 0 {
+		return false
+	}
+	if pod.Started.After(first.Finished) {
+		return true
+	}
+	groupStart := latest(first.Started, d.Status.Attempt.StartTime.Time).Add(groupStartSpread)
+	if !pod.Started.After(groupStart) || pod.Started.Before(first.Finished.Add(-joinTime)) {
+		return false
+	}
+	return pod.State == PodFailed || pod.Stop != nil || pod.Gone || d.reached(first.Finished.Add(joinTime))
+}
+
+// unfinishedFrom counts the pods, from that index up, that were let start and have not ended.
+func (r *role) unfinishedFrom(first int32) (count int32) {
+	for index := range r.seen.all() {
+		if index >= first && !r.ended(index) {
+			count++
+		}
+	}
+	return count
+}

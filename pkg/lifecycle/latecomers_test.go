@@ -1,0 +1,94 @@
+package lifecycle_test
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// grownLongAgo returns an elastic job of four pods, of which the last was added ten minutes ago.
+func grownLongAgo(t *testing.T, restart string) *world {
+	w := running(t, torch, "trainer: {numNodes: 3}, runPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 5}, restart: {"+restart+"}}")
+	w.scale(4)
+	w.wait(10 * time.Minute)
+	return w
+}
+
+func TestMemberOfTheLastGroupThatFailsIsAFault(t *testing.T) {
+	for name, c := range map[string]struct {
+		strike func(*world, *corev1.Pod)
+		final  api.Phase
+	}{
+		"out of memory": {func(w *world, pod *corev1.Pod) { w.terminate(pod, 137, "OOMKilled", "") }, api.PhaseFailed},
+		"preempted":     {(*world).preempt, api.PhasePreempted},
+		"evicted":       {func(w *world, pod *corev1.Pod) { w.evictByKubelet(pod, "shutdown") }, api.PhasePreempted},
+		"lost":          {(*world).loseNode, api.PhaseNodeFail},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, saving := range []int32{0, 2, 3} {
+				for _, policy := range []string{"Always", "Never"} {
+					w := grownLongAgo(t, "policy: "+policy)
+					for index := range int32(4) {
+						if index != saving {
+							w.exit("worker", index, 0)
+						}
+					}
+					w.wait(10 * time.Minute)
+					w.expect(api.PhaseRunning, 0)
+					c.strike(w, w.pod("worker", saving))
+					if policy == "Never" {
+						w.expect(c.final, 0)
+						continue
+					}
+					w.expect(api.PhaseRunning, 1)
+					w.expectStarts("worker", 8)
+				}
+			}
+		})
+	}
+}
+
+func TestOneSuccessAmongFailuresIsNoSuccess(t *testing.T) {
+	w := grownLongAgo(t, "limit: 0")
+	for index, code := range []int32{1, 0, 1, 1} {
+		w.terminate(w.pod("worker", int32(index)), code, "Error", "")
+	}
+	w.expect(api.PhaseFailed, 0)
+}
+
+func TestLatecomerDoesNotHoldUpSuccess(t *testing.T) {
+	for name, afterwards := range map[string]func(*world){
+		"has no node": func(*world) {},
+		"waits":       func(w *world) { w.wait(time.Minute) },
+		"fails":       func(w *world) { w.exit("worker", 3, 1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := running(t, torch, manual)
+			w.full = name == "has no node"
+			w.scale(4)
+			w.wait(time.Second)
+			w.exit("worker", 1, 0)
+			w.exit("worker", 2, 0)
+			afterwards(w)
+			w.wait(time.Second)
+			w.exit("worker", 0, 0)
+			w.expect(api.PhaseSucceeded, 0)
+		})
+	}
+}
+
+func TestQuotaThatIsTakenBackCutsOffNoPodThatIsFinishing(t *testing.T) {
+	w := grownLongAgo(t, "")
+	w.setQueue(lifecycle.Queue{Name: "q", Admitted: true})
+	for index := range int32(3) {
+		w.exit("worker", index, 0)
+	}
+	w.input.Allotment = &lifecycle.Allotment{Nodes: 3}
+	w.version++
+	w.expect(api.PhaseRunning, 0)
+	w.expectStarts("worker", 4+3)
+}
