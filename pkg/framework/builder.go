@@ -129,7 +129,8 @@ func AnnotationEnv(name, key string) corev1.EnvVar {
 	return FieldEnv(name, "metadata.annotations['"+key+"']")
 }
 
-// SetEnv sets variables after all of a container's own, so that they can refer to any of those.
+// SetEnv sets variables, which can refer to any of a container's own. Once all plugins have run, the chain moves
+// each ahead of any variable that refers to it.
 func SetEnv(container *corev1.Container, env ...corev1.EnvVar) {
 	for _, variable := range env {
 		if i := slices.IndexFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }); i >= 0 {

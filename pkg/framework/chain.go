@@ -42,6 +42,7 @@ func (c Chain) Build(p *plan.Plan, attempt plan.Attempt) (*Objects, plan.Faults)
 		plugin.Build(b)
 	}
 	b.announcePorts()
+	b.orderEnv()
 	b.admit()
 	b.checkSize()
 	if len(b.faults) > 0 {

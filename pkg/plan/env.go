@@ -24,11 +24,20 @@ func MergeEnv(container *corev1.Container, env ...corev1.EnvVar) {
 
 var reference = regexp.MustCompile(`\$\(([^)]+)\)`)
 
+// References lists the names that a value refers to as $(NAME).
+func References(value string) []string {
+	var names []string
+	for _, match := range reference.FindAllStringSubmatch(value, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
 // placeAmong returns the later entries with the variable as early among them as its references allow.
 func placeAmong(variable corev1.EnvVar, later []corev1.EnvVar) []corev1.EnvVar {
 	uses := map[string]bool{}
-	for _, match := range reference.FindAllStringSubmatch(variable.Value, -1) {
-		uses[match[1]] = true
+	for _, name := range References(variable.Value) {
+		uses[name] = true
 	}
 	var used, others []corev1.EnvVar
 	for _, entry := range later {
