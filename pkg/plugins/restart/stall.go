@@ -23,7 +23,11 @@ const (
 
 // stallProbe fails once the file $1 is $2 seconds old, and leaves the reason in the termination message $3.
 // The kubelet runs it, so a stall is noticed with no traffic to the API server, even while no controller runs.
-const stallProbe = `last=$(date -r "$1" +%s 2>/dev/null) || exit 0
+//
+// The file outlives a container that the kubelet restarts in its pod. The kubelet makes an empty $3 for each
+// container, so a file that is older than that is an earlier container's.
+const stallProbe = `[ ! -s "$3" ] && [ "$3" -nt "$1" ] && rm -f "$1"
+last=$(date -r "$1" +%s 2>/dev/null) || exit 0
 now=$(date +%s)
 [ "$((now - last))" -le "$2" ] && exit 0
 echo "` + plan.StallMessage + ` $2 seconds" | tee "$3"
