@@ -13,7 +13,7 @@ import (
 // merge lays every source of settings over a role's template, lowest precedence first.
 func (p *Plan) merge(role *Role) {
 	role.Job = *role.template.DeepCopy()
-	role.Policies = Policies{}
+	role.Policies, role.startsEmpty = Policies{}, false
 	role.Pods = int32(min(int64(max(ptr.Deref(role.Job.Template.Spec.Parallelism, 1), 1))*int64(role.Job.Replicas), maxPods+1))
 
 	ofRuntime, ofJob := settings(p.Runtime.Spec.Roles, role), settings(p.Job.Spec.Roles, role)
@@ -44,7 +44,7 @@ func indexOf(roles []api.Role, name string) int {
 
 func (p *Plan) applyNodes(role *Role, nodes *int32) {
 	if role == p.Sized && nodes != nil {
-		role.Pods = p.SizedPods(*nodes)
+		p.SetNodes(*nodes)
 	}
 }
 
@@ -74,7 +74,9 @@ func (r *Role) apply(settings *api.Role) {
 	r.applyProgram(settings.Program)
 	r.applyPlacement(settings.Placement)
 	mergeResources(&r.Main().Resources, settings.Resources)
-	assign(&r.Pods, settings.Replicas)
+	if settings.Replicas != nil {
+		r.Pods, r.startsEmpty = *settings.Replicas, false
+	}
 	mergeRestart(&r.Policies.Restart, settings.Restart)
 	override(&r.Policies.Complete, settings.CompletePolicy)
 	override(&r.Policies.Fail, settings.FailPolicy)

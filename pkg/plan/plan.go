@@ -156,17 +156,29 @@ func (p *Plan) IsNode(role *Role) bool { return role == p.Sized || role.isNode }
 
 // Nodes is the size that the job starts at.
 func (p *Plan) Nodes() int32 {
-	if p.Sized == nil {
+	switch {
+	case p.Sized == nil:
 		return 0
+	case p.Sized.startsEmpty:
+		return p.OtherNodes()
 	}
 	return p.Sized.Pods + p.OtherNodes()
 }
 
 // SetNodes changes the size that the job starts at.
-func (p *Plan) SetNodes(nodes int32) { p.Sized.Pods = p.SizedPods(nodes) }
+func (p *Plan) SetNodes(nodes int32) {
+	pods := p.SizedPods(nodes)
+	p.Sized.Pods, p.Sized.startsEmpty = max(pods, 1), pods == 0
+}
 
-// SizedPods is the number of the sized role's pods in a job of that many nodes.
-func (p *Plan) SizedPods(nodes int32) int32 { return max(nodes-p.OtherNodes(), 1) }
+// SizedPods is the number of the sized role's pods in a job of that many nodes. It is 0 where the trainer is the only
+// node. An elastic job always has one, since its quota and its placement grow from that pod's.
+func (p *Plan) SizedPods(nodes int32) int32 {
+	if nodes == 1 && p.OtherNodes() == 1 && !p.Elastic.Enabled() {
+		return 0
+	}
+	return max(nodes-p.OtherNodes(), 1)
+}
 
 // OtherNodes is how many of the job's nodes are not pods of the sized role.
 func (p *Plan) OtherNodes() int32 {

@@ -45,6 +45,9 @@ type Role struct {
 	index       int
 	usesTrainer bool
 	isNode      bool
+	// startsEmpty means that the job's size leaves the sized role no pod. Pods is still 1, so that its policies
+	// are settled for an attempt that is under way at another size.
+	startsEmpty bool
 }
 
 // Policies holds a role's policies as they were written.

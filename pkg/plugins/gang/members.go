@@ -24,7 +24,7 @@ type gang struct {
 func gangs(b *framework.Builder, splitAt ...jobset.DependsOnStatus) []gang {
 	var all []gang
 	waits := map[string]sets.Set[jobset.DependsOn]{}
-	roles := b.Plan.TrainingRoles()
+	roles := slices.DeleteFunc(b.Plan.TrainingRoles(), func(role *plan.Role) bool { return b.Pods(role) == 0 })
 	for i, role := range roles {
 		dependencies := role.Job.DependsOn
 		if startup := b.JobSet.Spec.StartupPolicy; startup != nil && startup.StartupPolicyOrder == jobset.InOrder && i > 0 {

@@ -101,7 +101,7 @@ func (Plugin) Build(b *framework.Builder) {
 		}
 	}
 	policy := b.JobSet.Spec.SuccessPolicy
-	deciding := counted(b.Plan, api.EndingAll, completeOf)
+	deciding := slices.DeleteFunc(counted(b.Plan, api.EndingAll, completeOf), func(role *plan.Role) bool { return b.Pods(role) == 0 })
 	if !b.Plan.Ending.TemplateSucceeds || len(deciding) == 0 {
 		b.JobSet.Spec.SuccessPolicy = nil
 		return
