@@ -39,7 +39,10 @@ func addKey(b *framework.Builder) {
 		Type:       corev1.SecretTypeSSHAuth,
 		Immutable:  ptr.To(true),
 	}})
-	for _, role := range []*plan.Role{p.Trainer, p.Sized} {
+	for _, role := range b.Roles() {
+		if role != p.Trainer && role != p.Sized {
+			continue
+		}
 		mount(b, role, keyFolder(p), corev1.Volume{Name: keyVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
 			SecretName:  secret,
 			DefaultMode: ptr.To[int32](0o644),

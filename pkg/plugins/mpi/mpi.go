@@ -56,6 +56,11 @@ func (Plugin) Shape(p *plan.Plan) {
 	}
 	p.SetSized(nodes, ptr.Deref(policy.RunLauncherAsNode, false))
 
+	// A job that has started is left to finish, with one pod beside its launcher.
+	if p.IsNode(launcher) && p.Elastic.Enabled() && p.Elastic.Min < 2 && p.Job.Status.Attempt.Number == 0 && !p.Abstract {
+		p.Refuse(plan.JobPath("runPolicy", "elastic", "minNodes"),
+			"the launcher is one of the nodes, and an elastic job needs another beside it; make it at least 2")
+	}
 	if launcher.Pods > 1 {
 		p.Refuse(p.SizePath(launcher), "each pod of role %q would start all the ranks; give it 1, and use spec.trainer.numNodes", launcher.Name)
 	}

@@ -9,7 +9,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
@@ -34,5 +37,24 @@ var _ = Describe("Open MPI", Label("mpi"), func() {
 		job := submit(object)
 		succeeds(job)
 		Expect(strings.Count(logs(job, "launcher"), value)).To(Equal(2))
+	})
+
+	It("runs every rank in the launcher's pod if that is the only node", func() {
+		ns := scenario.NewNamespace()
+		shipped := &api.ClusterTrainingRuntime{}
+		Expect(scenario.Client.Get(scenario.Ctx, client.ObjectKey{Name: "mpi-distributed"}, shipped)).To(Succeed())
+		runtime := &api.TrainingRuntime{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "solo"}, Spec: shipped.Spec}
+		runtime.Spec.MLPolicy.MPI.RunLauncherAsNode = new(true)
+		Expect(scenario.Client.Create(scenario.Ctx, runtime)).To(Succeed())
+
+		object := example(ns, "mpi")
+		object.Spec.RuntimeRef = api.RuntimeRef{Name: runtime.Name, Kind: new("TrainingRuntime")}
+		trainer := object.Spec.Trainer
+		trainer.NumNodes, trainer.NumProcPerNode = new(int32(1)), new(int32(2))
+		trainer.Command = []string{"mpirun", "--bind-to", "none", "sh", "-c", "echo rank on $HOSTNAME"}
+		job := submit(object)
+		succeeds(job)
+		Expect(strings.Count(logs(job, "launcher"), "rank on mpi-launcher-0-0")).To(Equal(2))
+		Expect(job.Status().DesiredNodes).To(BeEquivalentTo(1))
 	})
 })
