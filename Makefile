@@ -23,7 +23,7 @@ IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sy
 # Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
 GINKGO_FLAGS ?=
 # The end-to-end specs to run, by Ginkgo label. E2E_LABELS= runs all, and a suite installs what else it then needs.
-E2E_LABELS ?= !jax && !xgboost && !mpi
+E2E_LABELS ?= !jax && !xgboost && !mpi && !launchers
 GINKGO := go run github.com/onsi/ginkgo/v2/ginkgo --keep-going --fail-on-pending $(GINKGO_FLAGS)
 
 .PHONY: help
@@ -106,6 +106,11 @@ test-e2e: need-go ## Run the tests with real pods (needs root)
 	@hack/tools.sh kubernetes jobset kueue helm node torch seaweedfs paddle paddle-2 etcd tensorflow initializer
 	@$(IN_LANES) $(patsubst %,e2e-%,$(filter-out torch,$(E2E_SUITES)))
 	@$(if $(filter torch,$(E2E_SUITES)),$(MAKE) --no-print-directory e2e-torch)
+
+.PHONY: test-launchers
+test-launchers: need-go ## Start Trainer and Lightning under python, accelerate and deepspeed, on real pods (needs root)
+	@hack/tools.sh kubernetes jobset node torch launchers
+	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/launchers
 
 e2e-frameworks: E2E_PROCS = 2
 e2e-%:

@@ -172,10 +172,10 @@ func variables(text string) (env []corev1.EnvVar) {
 }
 
 func TestOnlyWholeDevicesAndSlicesAreAccelerators(t *testing.T) {
-	gpus, others := plan.Devices{GPUs: 2}, plan.Devices{Others: 2}
+	gpus, others := plan.Devices{GPUs: 2, CUDA: true}, plan.Devices{Others: 2}
 	for name, want := range map[string]plan.Devices{
 		"nvidia.com/gpu": gpus, "amd.com/gpu": gpus, "nvidia.com/gpu.shared": gpus,
-		"nvidia.com/mig-1g.5gb": gpus, "nvidia.com/mig-3g.40gb": gpus,
+		"nvidia.com/mig-1g.5gb": gpus, "nvidia.com/mig-3g.40gb": gpus, "mthreads.com/gpu": {GPUs: 2},
 
 		"google.com/tpu": others, "habana.ai/gaudi": others, "aws.amazon.com/neuron": others,
 		"gpu.intel.com/i915": others, "huawei.com/Ascend910": others, "cambricon.com/mlu": others,

@@ -63,6 +63,8 @@ func AddRequests(total corev1.ResourceList, spec *corev1.PodSpec, pods int64) {
 // something else: nvidia.com/gpumem is megabytes, gpu.intel.com/millicores thousandths.
 var (
 	gpuResource = regexp.MustCompile(`^[^/]+/(gpu|gpu\.shared|mig-\d[^/]*)$`)
+	// ROCm's builds of the frameworks take CUDA's place, so AMD's GPUs count as CUDA's.
+	cudaVendor = regexp.MustCompile(`^(nvidia|amd)\.com/`)
 	// Koordinator counts in per cent, under a name that would otherwise pass for a GPU.
 	percentResource = corev1.ResourceName("koordinator.sh/gpu")
 	otherResource   = regexp.MustCompile(`^[^/]+/(tpu|npu|xpu|dcu|gcu|ipu|mlu\d*|gaudi|neuron|neuroncore|neurondevice|i915|xe|Ascend\d+[A-Z]?\d?)$`)
@@ -72,6 +74,8 @@ var (
 type Devices struct {
 	// GPUs counts GPUs and MIG slices, and Others every other kind of accelerator.
 	GPUs, Others int32
+	// CUDA is set if some of the GPUs are of a vendor that CUDA serves.
+	CUDA bool
 	// Claimed is set if it has resource claims, whose devices can't be counted before they are allocated.
 	Claimed bool
 }
@@ -91,6 +95,7 @@ func DevicesOf(container *corev1.Container) Devices {
 		case name == percentResource:
 		case gpuResource.MatchString(string(name)):
 			devices.GPUs += count
+			devices.CUDA = devices.CUDA || count > 0 && cudaVendor.MatchString(string(name))
 		case otherResource.MatchString(string(name)):
 			devices.Others += count
 		}

@@ -126,6 +126,11 @@ func expectKept(t *testing.T, p *plan.Plan, role *plan.Role, got *corev1.PodTemp
 		i := slices.IndexFunc(built, func(c *corev1.Container) bool { return c.Name == container.Name })
 		want := container.DeepCopy()
 		want.Env = nil
+		if i >= 0 {
+			// A plugin may put something ahead of these.
+			want.Command = slices.Concat(built[i].Command[:max(len(built[i].Command)-len(want.Command), 0)], want.Command)
+			want.EnvFrom = slices.Concat(built[i].EnvFrom[:max(len(built[i].EnvFrom)-len(want.EnvFrom), 0)], want.EnvFrom)
+		}
 		if p.Workspace != nil {
 			want.VolumeMounts = nil
 		}
@@ -143,7 +148,7 @@ func expectKept(t *testing.T, p *plan.Plan, role *plan.Role, got *corev1.PodTemp
 
 var (
 	longExponent = regexp.MustCompile(`[0-9.][eE][+-]?[0-9]{5}`)
-	reserved     = regexp.MustCompile(`^(TRAININGJOB|JOB|PET|PADDLE|TF|JAX|DMLC|OMPI|PRTE|POD|TRAINING)_|^(trainyard|scheduling|volcano|yunikorn)\.`)
+	reserved     = regexp.MustCompile(`^(TRAININGJOB|JOB|PET|PADDLE|TF|JAX|DMLC|OMPI|PRTE|POD|TRAINING)_|^PYTHONPATH$|^(trainyard|scheduling|volcano|yunikorn)\.`)
 	reference    = regexp.MustCompile(`\$\((TRAININGJOB_\w+|JOB_\w+)\)`)
 )
 

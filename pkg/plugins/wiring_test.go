@@ -110,12 +110,14 @@ func TestProcessCountFollowsTheMergedResources(t *testing.T) {
 		{"{}", "resourcesPerNode: {limits: {cpu: 4}}", "4"},
 		{"{requests: {cpu: 2}}", "resourcesPerNode: {limits: {cpu: 16}}", "2"},
 		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {memory: 1Gi}}", "8"},
-		{"{limits: {nvidia.com/gpu: 8}}", "resourcesPerNode: {requests: {cpu: 4}}", "auto"},
+		{"{limits: {nvidia.com/gpu: 8}}", "resourcesPerNode: {requests: {cpu: 4}}", "gpu"},
 		{"{limits: {nvidia.com/gpu: 8}}", "resourcesPerNode: {limits: {nvidia.com/gpu: 0, cpu: 4}}", "4"},
-		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {nvidia.com/mig-1g.5gb: 1}}", "auto"},
+		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {nvidia.com/mig-1g.5gb: 1}}", "gpu"},
+		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {amd.com/gpu: 2}}", "gpu"},
+		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {mthreads.com/gpu: 2}}", "2"},
 		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {habana.ai/gaudi: 2}}", "2"},
 		{"{requests: {cpu: 8}}", "resourcesPerNode: {limits: {nvidia.com/gpumem: 3000}}", "8"},
-		{"{requests: {cpu: 8}}", "resourceClaimsPerNode: [{name: gpus, resourceClaimTemplateName: two}]", "auto"},
+		{"{requests: {cpu: 8}}", "resourceClaimsPerNode: [{name: gpus, resourceClaimTemplateName: two}]", "gpu"},
 		{"{limits: {nvidia.com/gpu: 8}}", "numProcPerNode: 2", "2"},
 	} {
 		objects := built(t, torch, in.Main("node", "resources: "+c.runtime), in.Trainer(c.trainer))

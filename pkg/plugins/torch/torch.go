@@ -1,4 +1,5 @@
-// Package torch wires the trainer role for torchrun, which reads the default of each flag from PET_<FLAG>.
+// Package torch wires the trainer role for torchrun, which reads the default of each flag from PET_<FLAG>, and
+// through those variables for PyTorch's other launchers.
 package torch
 
 import (
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -19,6 +21,10 @@ const (
 	name    = "torch"
 	port    = 29500
 	confEnv = "PET_RDZV_CONF"
+	// staticConf has torchrun wait a day for a pod that has no node yet. Its own limit is 15 minutes.
+	staticConf = "timeout=86400"
+	// everyGPU fails where CUDA finds none. With "auto", torchrun would start a worker for each of the machine's cores.
+	everyGPU = "gpu"
 )
 
 // torchrun exits 1 whatever its worker did, and tells the worker's code only in the report that ends its log.
@@ -53,6 +59,7 @@ func (Plugin) Shape(p *plan.Plan) {
 		p.Refuse(plan.JobPath("trainer", "command"), "torchtune's `tune run` needs its arguments rewritten, which is not supported; "+
 			"run the recipe with torchrun")
 	}
+	warnIfUnchecked(p)
 	for i, target := range targets(p) {
 		path := p.RuntimePath("mlPolicy", name, "envInjection", "targets").Index(i)
 		role := p.Role(target.JobName)
@@ -68,6 +75,14 @@ func (Plugin) Shape(p *plan.Plan) {
 	}
 }
 
+// Watches implements framework.Watcher.
+func (Plugin) Watches(p *plan.Plan) []schema.GroupVersionKind {
+	if p.Framework != name || p.Trainer == nil || !needsSitecustomize(p) && len(p.Trainer.Main().EnvFrom) == 0 {
+		return nil
+	}
+	return []schema.GroupVersionKind{corev1.SchemeGroupVersion.WithKind("ConfigMap")}
+}
+
 // Build implements framework.Plugin.
 func (Plugin) Build(b *framework.Builder) {
 	if b.Plan.Framework != name {
@@ -80,6 +95,13 @@ func (Plugin) Build(b *framework.Builder) {
 	main := b.Main(b.Plan.Trainer)
 	framework.AddPort(main, port)
 	wire(b, main)
+	elastic, several := b.Plan.Trainer.Regroups, b.Pods(b.Plan.Trainer) > 1
+	if several && !elastic {
+		wireFixedGroup(b)
+	}
+	if (several || elastic) && needsSitecustomize(b.Plan) {
+		addSitecustomize(b)
+	}
 	for _, target := range targets(b.Plan) {
 		if role := b.Plan.Role(target.JobName); b.Pods(role) > 0 {
 			for _, name := range target.ContainerNames {
@@ -100,6 +122,18 @@ func wireStatic(b *framework.Builder, container *corev1.Container) {
 		framework.Env("PET_MASTER_ADDR", b.Host(trainer, 0)),
 		framework.Env("PET_MASTER_PORT", strconv.Itoa(port)),
 	)
+}
+
+func wireFixedGroup(b *framework.Builder) {
+	defaults := []corev1.EnvVar{framework.Env(confEnv, staticConf)}
+	// Of two values for a key, the later counts.
+	if own := literalEnv(b.Main(b.Plan.Trainer), confEnv); own != nil {
+		own.Value = strings.TrimSuffix(staticConf+","+own.Value, ",")
+	}
+	if joins(b.Plan) {
+		defaults = append(defaults, groupEnv(b)...)
+	}
+	setDefaults(b, defaults...)
 }
 
 // hostsEnv is "true" on the pod that hosts the rendezvous. torchrun would otherwise find that out by
@@ -131,27 +165,32 @@ func wireElastic(b *framework.Builder, container *corev1.Container) {
 		framework.Env(confEnv, strings.Join(append(conf, "is_host=$("+hostsEnv+")"), ",")),
 		framework.Env("PET_LOCAL_ADDR", framework.OwnHost),
 	)
-	framework.DefaultEnv(container,
+	defaults := []corev1.EnvVar{
 		// Each node that leaves costs every survivor one of these.
 		framework.Env("PET_MAX_RESTARTS", "100"),
 		// With a shared store, a node that joins later waits for an address that nobody publishes again.
 		framework.Env("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1"),
-	)
+	}
+	if container == b.Main(p.Trainer) {
+		setDefaults(b, defaults...)
+	} else {
+		framework.DefaultEnv(container, defaults...)
+	}
 }
 
-// processes is the number of processes in a pod. torchrun counts GPUs itself, and so sees exactly those
-// that it can use. Left to count anything else, it would count the machine's cores.
+// processes is the number of processes in a pod. torchrun counts CUDA's GPUs itself, and so sees exactly
+// those that it can use.
 func processes(p *plan.Plan) string {
 	devices := p.Trainer.Devices()
 	switch explicit := p.TrainerSpec().NumProcPerNode; {
 	case explicit != nil:
 		return strconv.Itoa(int(*explicit))
-	case devices.GPUs > 0:
-		return "auto"
-	case devices.Others > 0:
-		return strconv.Itoa(int(devices.Others))
+	case devices.CUDA:
+		return everyGPU
+	case devices.Count() > 0:
+		return strconv.Itoa(int(devices.Count()))
 	case devices.Claimed:
-		return "auto"
+		return everyGPU
 	}
 	return strconv.Itoa(int(p.Trainer.CPUs()))
 }

@@ -36,7 +36,7 @@ spec: {spec: {devices: {requests: [{name: gpus, exactly: {deviceClassName: NAMES
 		first, second := job.Pod("node", 0), job.Pod("node", 1)
 		Expect(first.Spec.NodeName).NotTo(Equal(second.Spec.NodeName), "each node has devices for one pod")
 		Expect(first.Spec.Containers[0].Resources.Claims).To(ConsistOf(HaveField("Name", "gpus")))
-		Expect(first.Spec.Containers[0].Env).To(ContainElement(And(HaveField("Name", "PET_NPROC_PER_NODE"), HaveField("Value", "auto"))))
+		Expect(first.Spec.Containers[0].Env).To(ContainElement(And(HaveField("Name", "PET_NPROC_PER_NODE"), HaveField("Value", "gpu"))))
 
 		// The devices come free for the next attempt.
 		scenario.Exit(first, 1, "")
