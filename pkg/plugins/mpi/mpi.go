@@ -101,6 +101,10 @@ func (Plugin) Build(b *framework.Builder) {
 	framework.SetEnv(main, each(slotsEnv, strconv.Itoa(int(slots(p))))...)
 	framework.SetEnv(main, each(keepNamesEnv, "true")...)
 	framework.DefaultEnv(main, each(sshArgsEnv, "-o ConnectionAttempts=10")...)
+	if p.IsNode(p.Trainer) {
+		// Open MPI 5 would not know the launcher's own name in the hostfile, and would try to reach it with ssh.
+		framework.DefaultEnv(main, framework.Env("PRTE_MCA_prte_do_not_resolve", "false"))
+	}
 	// ssh retries a refused connection, but not a failed look-up.
 	dnswait.Add(b, p.Trainer, hosts...)
 }

@@ -39,7 +39,7 @@ var _ = Describe("Open MPI", Label("mpi"), func() {
 		Expect(strings.Count(logs(job, "launcher"), value)).To(Equal(2))
 	})
 
-	It("runs every rank in the launcher's pod if that is the only node", func() {
+	DescribeTable("runs ranks in a launcher that is one of the nodes", func(nodes int) {
 		ns := scenario.NewNamespace()
 		shipped := &api.ClusterTrainingRuntime{}
 		Expect(scenario.Client.Get(scenario.Ctx, client.ObjectKey{Name: "mpi-distributed"}, shipped)).To(Succeed())
@@ -50,11 +50,12 @@ var _ = Describe("Open MPI", Label("mpi"), func() {
 		object := example(ns, "mpi")
 		object.Spec.RuntimeRef = api.RuntimeRef{Name: runtime.Name, Kind: new("TrainingRuntime")}
 		trainer := object.Spec.Trainer
-		trainer.NumNodes, trainer.NumProcPerNode = new(int32(1)), new(int32(2))
+		trainer.NumNodes, trainer.NumProcPerNode = new(int32(nodes)), new(int32(2))
 		trainer.Command = []string{"mpirun", "--bind-to", "none", "sh", "-c", "echo rank on $HOSTNAME"}
 		job := submit(object)
 		succeeds(job)
-		Expect(strings.Count(logs(job, "launcher"), "rank on mpi-launcher-0-0")).To(Equal(2))
-		Expect(job.Status().DesiredNodes).To(BeEquivalentTo(1))
-	})
+		log := logs(job, "launcher")
+		Expect(strings.Count(log, "rank on mpi-launcher-0-0")).To(Equal(2))
+		Expect(strings.Count(log, "rank on ")).To(Equal(2 * nodes))
+	}, Entry("alone", 1), Entry("with another", 2))
 })
