@@ -36,6 +36,12 @@ Settings and credentials are environment variables: see docs/initializers.md.
 Exits with 2 if trying again can't help, and with 1 if it may.`
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "prepare" {
+		if err := prepare(os.Args[2:]); err != nil {
+			fail(exitPermanent, err)
+		}
+		return
+	}
 	kind, dir, err := parseArgs(os.Args[1:])
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Println(help)
@@ -44,6 +50,8 @@ func main() {
 	if err != nil {
 		fail(exitPermanent, fmt.Errorf("%w; %s", err, usage))
 	}
+
+	shareWithGroup(dir)
 
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)

@@ -49,6 +49,13 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 		return append([]string{"The job starts when there is room. For what the nodes have: " + kubectl("describe", "nodes")}, mend...)
 	case lifecycle.ReasonVolume:
 		return []string{"For the state of the claim: " + kubectl("describe", "pvc"), "For the classes on offer: " + kubectl("get", "storageclasses")}
+	case lifecycle.ReasonWorkspaceExists:
+		set := func(value string) string {
+			return kubectl("patch", "trainjob", job.Name, "--type=merge", "-p", `'{"spec":{"workspace":{"existing":"`+value+`"}}}'`)
+		}
+		return []string{"To go on from the old output: " + set("Resume"), "To set it aside and start afresh: " + set("Archive")}
+	case lifecycle.ReasonWorkspaceLost:
+		return []string{"To use another claim: " + edit, again}
 	case lifecycle.ReasonScheduling:
 		if len(pods) > 0 && pods[0].Spec.SchedulerName != corev1.DefaultSchedulerName {
 			return []string{fmt.Sprintf("If this lasts, check that the scheduler %q runs in the cluster.", pods[0].Spec.SchedulerName)}

@@ -81,6 +81,15 @@ var jobFlags = []struct {
 	}},
 }
 
+// existingFlags are the flags of run that each stand for a value of workspace.existing.
+var existingFlags = []struct {
+	name, usage string
+	value       api.ExistingOutput
+}{
+	{"resume", "go on from the output that an earlier job left in the workspace, whatever its program was", api.ExistingResume},
+	{"fresh", "set the output of an earlier job aside, and start afresh", api.ExistingArchive},
+}
+
 // setFromFlags lays the flags that were given over a job.
 func setFromFlags(job *api.TrainJob, flags *pflag.FlagSet) error {
 	var errs []error
@@ -93,7 +102,23 @@ func setFromFlags(job *api.TrainJob, flags *pflag.FlagSet) error {
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, setExisting(job, flags))...)
+}
+
+func setExisting(job *api.TrainJob, flags *pflag.FlagSet) error {
+	given := false
+	for _, flag := range existingFlags {
+		if flags.Lookup(flag.name).Value.String() != "true" {
+			continue
+		}
+		if given {
+			return errors.New("--resume and --fresh exclude each other; keep one")
+		}
+		given = true
+		job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
+		job.Spec.Workspace.Existing = &flag.value
+	}
+	return nil
 }
 
 func trainerOf(job *api.TrainJob) *api.Trainer {

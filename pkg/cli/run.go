@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -47,6 +48,9 @@ func (a *app) runCommand() *cobra.Command {
 	flags.SortFlags = false
 	for _, flag := range jobFlags {
 		flags.StringArray(flag.name, nil, flag.usage)
+	}
+	for _, flag := range existingFlags {
+		flags.Bool(flag.name, false, flag.usage)
 	}
 	flags.StringVar(&o.script, "script", "", "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, the framework's launcher runs it")
 	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the job is submitted")
@@ -156,6 +160,7 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 			name += "-" + rand.String(5)
 		}
 		sub.script = local.mount(job, p, name)
+		metav1.SetMetaDataAnnotation(&job.ObjectMeta, api.ScriptDigestAnnotation, plan.Digest(local.text))
 	}
 	if len(command) > 0 {
 		s.setCommand(job, runtime, command)

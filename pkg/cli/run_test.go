@@ -65,6 +65,24 @@ spec:
   runPolicy: {elastic: {policy: Auto, minNodes: 1, maxNodes: 3, allowRestart: true}}}}`)
 }
 
+func TestResumeAndFreshSayWhatBecomesOfOldOutput(t *testing.T) {
+	for flag, existing := range map[string]string{"--resume": "Resume", "--fresh": "Archive"} {
+		got, _ := dryRun(t, "a --runtime torch-distributed --workspace 1Gi "+flag)
+		expectJob(t, got, "{metadata: {name: a}, spec: {runtimeRef: {name: torch-distributed}, workspace: {size: 1Gi, existing: "+existing+"}}}")
+	}
+}
+
+func TestAJobTellsOneScriptFromAnother(t *testing.T) {
+	digestOf := func(text string) string {
+		inFolder(t, "train.py", text)
+		got, _ := dryRun(t, "a --runtime torch-distributed --script train.py")
+		return got.Annotations[api.ScriptDigestAnnotation]
+	}
+	if first := digestOf("seed = 1"); first != digestOf("seed = 1") || first == digestOf("seed = 2") {
+		t.Errorf("the digest %q doesn't follow the script's text", first)
+	}
+}
+
 func TestFlagsOverrideAFile(t *testing.T) {
 	inFolder(t, "job.yaml", runtime("TrainingRuntime", "own")+
 		job("base", "runtimeRef: {kind: TrainingRuntime, name: own}, trainer: {numNodes: 2, command: [a], args: [b], env: [{name: A, value: $(B)}]}"))
@@ -120,6 +138,7 @@ func TestRunRefusesBeforeItCreates(t *testing.T) {
 		"--runtime torch-distributed":       "name the job and its runtime",
 		a + "python train.py":               "put -- before the command",
 		a + "--nodes 0":                     "--nodes 0: use a whole number of at least 1",
+		a + "--resume --fresh":              "exclude each other",
 		a + "--nodes=":                      "--nodes: is empty",
 		a + "--gpus 0.5":                    "--gpus 0.5: use a whole number",
 		a + "--memory 4GB":                  "--memory 4GB: use a quantity",

@@ -86,7 +86,7 @@ func (s *script) runIn(trainer *api.Trainer, p *plan.Plan) error {
 
 // mount patches the script into the job's training roles, and returns the ConfigMap that has to hold it.
 func (s *script) mount(job *api.TrainJob, p *plan.Plan, name string) *corev1.ConfigMap {
-	const volume = "trainyard-script"
+	const volume = plan.ScriptVolume
 	patch := &api.RuntimeSpecPatch{}
 	for _, role := range p.TrainingRoles() {
 		rolePatch := api.RolePatch{Name: role.Name}

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -16,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -52,16 +50,13 @@ func (r *reconciler) applyCompanions(ctx context.Context, p *pass, companions []
 	return nil
 }
 
-// usable reports whether an object that has a companion's name will do. A claim that an earlier job of
+// usable reports whether an object that has a companion's name will do. One that an earlier job of
 // this name was told to retain does: that is what it was retained for.
 func usable(found metav1.Object, companion framework.Companion, job *api.TrainJob) bool {
 	if metav1.IsControlledBy(found, job) {
 		return true
 	}
-	labels := found.GetLabels()
-	retained := len(found.GetOwnerReferences()) == 0 && (labels[api.JobNameLabel] == job.Name || labels[jobset.JobSetNameKey] == job.Name)
-	_, isClaim := companion.Object.(*corev1.PersistentVolumeClaim)
-	return retained && (isClaim || companion.Lifetime == framework.Retained)
+	return companion.Lifetime == framework.Retained && len(found.GetOwnerReferences()) == 0 && found.GetLabels()[api.JobNameLabel] == job.Name
 }
 
 func (r *reconciler) applyCompanion(ctx context.Context, p *pass, companion framework.Companion, existing *metav1.PartialObjectMetadata) error {
@@ -70,9 +65,6 @@ func (r *reconciler) applyCompanion(ctx context.Context, p *pass, companion fram
 		own(object, p.job)
 	}
 	if existing != nil {
-		if claim, isClaim := object.(*corev1.PersistentVolumeClaim); isClaim && existing.Labels[api.JobUIDLabel] == string(p.job.UID) {
-			return r.updateClaim(ctx, claim)
-		}
 		if companion.Lifetime != framework.OfAttempt || lifecycle.AttemptOf(existing) == lifecycle.AttemptOf(object) {
 			return nil
 		}
@@ -88,32 +80,6 @@ func (r *reconciler) applyCompanion(ctx context.Context, p *pass, companion fram
 	}
 	// The client would clear a typed object's kind.
 	return r.writer.Create(ctx, object.DeepCopyObject().(client.Object))
-}
-
-// updateClaim follows the two edits of a workspace that a claim can take: its retention, and a larger size.
-func (r *reconciler) updateClaim(ctx context.Context, want *corev1.PersistentVolumeClaim) error {
-	have := &corev1.PersistentVolumeClaim{}
-	if err := r.live.Get(ctx, client.ObjectKeyFromObject(want), have); err != nil {
-		return err
-	}
-	updated := have.DeepCopy()
-	size := want.Spec.Resources.Requests.Storage()
-	grows := size.Cmp(*have.Spec.Resources.Requests.Storage()) > 0 && have.Status.Phase == corev1.ClaimBound
-	if grows {
-		updated.Spec.Resources.Requests[corev1.ResourceStorage] = *size
-	}
-	// A claim that never bound holds no data, and its other fields can't change. It is made anew.
-	class := want.Spec.StorageClassName
-	otherClass := class != nil && (have.Spec.StorageClassName == nil || *class != *have.Spec.StorageClassName)
-	if have.Status.Phase == corev1.ClaimPending && have.Spec.VolumeName == "" && (otherClass || !slices.Equal(have.Spec.AccessModes, want.Spec.AccessModes)) {
-		err := r.writer.Delete(ctx, have, client.Preconditions{UID: &have.UID, ResourceVersion: &have.ResourceVersion})
-		return errors.Join(client.IgnoreNotFound(err), errStale)
-	}
-	if !grows && len(have.OwnerReferences) == len(want.OwnerReferences) {
-		return nil
-	}
-	updated.OwnerReferences = want.OwnerReferences
-	return r.writer.Patch(ctx, updated, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{}))
 }
 
 // tendCompanions removes an attempt's companions when it stops, and brings them back while it runs.

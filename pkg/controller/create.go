@@ -51,7 +51,11 @@ func (r *reconciler) createAttempt(ctx context.Context, p *pass) error {
 				"TrainJob.v1alpha1.trainyard.dev to integrations.externalFrameworks in Kueue's configuration")
 		}
 	}
-	if err := r.applyCompanions(ctx, p, objects.Companions); err != nil {
+	others, err := r.takeClaims(ctx, p, objects.Companions)
+	if err != nil {
+		return err
+	}
+	if err := r.applyCompanions(ctx, p, others); err != nil {
 		return err
 	}
 	return r.explainTaken(ctx, p, r.terse.createJobSet(ctx, set))
@@ -59,6 +63,7 @@ func (r *reconciler) createAttempt(ctx context.Context, p *pass) error {
 
 func (r *reconciler) build(ctx context.Context, p *pass) (*framework.Objects, error) {
 	attempt := p.input.Plan.AttemptOf(&p.decision.Status)
+	attempt.Workspace = p.workspaceState()
 	if p.queue != nil {
 		var err error
 		if attempt.Admission, err = r.confirmAdmission(ctx, p); err != nil {

@@ -32,7 +32,7 @@ const (
 )
 
 // diagnose explains a stuck start where the pods themselves can't: they were refused, or wait for a claim.
-// That is told only in events and claims, which are far too many to watch, so a job that is stuck asks.
+// That is told only in events and in the users' own claims, which are too many to watch, so a job that is stuck asks.
 func (r *reconciler) diagnose(ctx context.Context, p *pass) error {
 	last, now := &p.memo.diagnosis, p.input.Now
 	topic := p.stuckOn()
@@ -57,7 +57,9 @@ func (r *reconciler) diagnose(ctx context.Context, p *pass) error {
 		// A missing explanation must not keep the job from being run.
 		if message, err := look(ctx, p); err != nil {
 			log.FromContext(ctx).Error(err, "Can't tell why the job is stuck")
-		} else if last.finding = (lifecycle.Wait{}); message != "" {
+		} else if message == "" {
+			last.finding = lifecycle.Wait{}
+		} else {
 			last.finding = lifecycle.Wait{Reason: topic, Message: message}
 		}
 		last.next = now.Add(min(max(now.Sub(last.since)/2, firstLook), maxLookSpacing))
@@ -143,6 +145,9 @@ func (r *reconciler) whyNoVolume(ctx context.Context, p *pass) (string, error) {
 			return fmt.Sprintf("Claim %q doesn't exist; create it", name), nil
 		} else if err != nil {
 			return "", err
+		}
+		if claim.DeletionTimestamp != nil {
+			return fmt.Sprintf("Claim %q is being deleted, so no new pod can mount it; copy its files out of a pod that still runs", name), nil
 		}
 		nodes, blamed := sets.New[string](), false
 		for _, pod := range claims[name] {

@@ -71,30 +71,6 @@ func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
 	return client.IgnoreNotFound(err)
 }
 
-// observeDownloads forgets the finished downloads whose claim has been deleted, before an attempt relies on them.
-func (r *reconciler) observeDownloads(ctx context.Context, p *pass) error {
-	if !p.mayBuild() {
-		return nil
-	}
-	status := &p.job.Status
-	for _, name := range p.input.Plan.AttemptOf(status).Finished {
-		for _, volume := range p.input.Plan.MountedVolumes(p.input.Plan.Role(name)) {
-			if volume.PersistentVolumeClaim == nil {
-				continue
-			}
-			claim := &corev1.PersistentVolumeClaim{}
-			err := r.live.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, claim)
-			if client.IgnoreNotFound(err) != nil {
-				return err
-			}
-			if err != nil || claim.DeletionTimestamp != nil {
-				status.FinishedInitializers = slices.DeleteFunc(slices.Clone(status.FinishedInitializers), func(f api.FinishedInitializer) bool { return f.Name == name })
-			}
-		}
-	}
-	return nil
-}
-
 // hasPods reports whether the current attempt has, or has had, any pods.
 func (p *pass) hasPods() bool {
 	status := &p.job.Status

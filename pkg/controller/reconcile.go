@@ -32,6 +32,8 @@ type pass struct {
 	jobSet *jobset.JobSet
 	// queue is nil for a job that is in no queue.
 	queue *queue.State
+	// claims are the job's workspace and the claims of its volumeClaimPolicies.
+	claims []observedClaim
 
 	recheckAfter time.Duration
 }
@@ -47,7 +49,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := r.cache.Get(ctx, p.key, p.job); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	steps := []func(context.Context, *pass) error{r.cleanUp}
+	steps := []func(context.Context, *pass) error{r.releaseClaims, r.cleanUp}
 	if p.job.UID != "" && p.job.DeletionTimestamp == nil && plan.Managed(p.job) {
 		p.memo, p.stored = r.memos.of(p.job), p.job.Status
 		// Acting on the status from before its own last write could undo that write's work.
@@ -55,14 +57,17 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			return reconcile.Result{}, nil
 		}
 		steps = []func(context.Context, *pass) error{
+			r.releaseClaims,
 			r.resolve,
 			r.observe,
-			r.observeDownloads,
 			r.diagnose,
 			r.check,
+			r.observeClaims,
+			r.observeDownloads,
 			r.readQueue,
 			r.size,
 			r.decide,
+			r.recordClaims,
 			r.writeStatus,
 			r.act,
 		}

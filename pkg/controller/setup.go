@@ -74,6 +74,7 @@ type reconciler struct {
 	pods           podStore
 	nodes          nodeStore
 	memos          memos
+	deletedJobs    deletedJobs
 	warnings       warnings
 	elasticGate    gateProbe
 	progressBudget *rate.Limiter
@@ -139,6 +140,9 @@ func Setup(mgr manager.Manager, options Options) error {
 		}).
 		Build(r)
 	if err != nil {
+		return err
+	}
+	if err := r.watchClaims(context.Background()); err != nil {
 		return err
 	}
 	return builder.ControllerManagedBy(mgr).

@@ -72,13 +72,13 @@ func dependsOn(job *jobset.ReplicatedJob, role string) bool {
 }
 
 func (b *Builder) addClaim(claim plan.Claim) {
-	if slices.ContainsFunc(b.Companions, func(c Companion) bool { return c.Object.GetName() == claim.Name }) {
+	if claim.Named || slices.ContainsFunc(b.Companions, func(c Companion) bool { return c.Object.GetName() == claim.Name }) {
 		return
 	}
 	claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
-	companion := Companion{Object: claim.PersistentVolumeClaim, Lifetime: OfJob}
-	if claim.Retain {
-		companion.Lifetime = Retained
+	companion := Companion{Object: claim.PersistentVolumeClaim, Lifetime: Retained}
+	if slices.Contains(b.Plan.ClaimsToDelete(), claim.Name) {
+		companion.Lifetime = OfJob
 	}
 	b.AddCompanion(companion)
 }

@@ -18,6 +18,8 @@ const (
 	ReasonPodsRefused     = "PodsRefused"
 	ReasonCreatingPods    = "CreatingPods"
 	ReasonVolume          = "VolumeNotReady"
+	ReasonWorkspaceExists = "WorkspaceExists"
+	ReasonWorkspaceLost   = "WorkspaceLost"
 	ReasonUnschedulable   = "Unschedulable"
 	ReasonScheduling      = "Scheduling"
 	ReasonImagePull       = "ImagePullFailed"
@@ -36,6 +38,7 @@ const (
 var troubles = []string{
 	ReasonInvalidSpec, ReasonRuntimeNotFound, ReasonRefused, ReasonPodsRefused, ReasonVolume, ReasonUnschedulable,
 	ReasonImagePull, ReasonContainerConfig, "JobSetSuspended", ReasonCrashLoop, reasonOutage, reasonStillRunning,
+	ReasonWorkspaceExists, ReasonWorkspaceLost,
 }
 
 // phase returns the first phase that fits, and why.

@@ -41,6 +41,8 @@ type Attempt struct {
 	AvoidNodes []string
 	// Admission is what a queue adds to each role's pods.
 	Admission map[string]Admission
+	// Workspace is what the controller found out about the workspace's claim.
+	Workspace WorkspaceState
 }
 
 // Admission is what a queue adds to the pods of one role.

@@ -129,7 +129,7 @@ func (p *Plan) validatePatches() {
 		p.validateMetadata(path.Child("template", "spec", "template", "metadata"), patch.Template.Spec.Template.Metadata)
 		pod, path := patch.Template.Spec.Template.Spec, podPatchPath(path)
 		p.validatePodFields(path, pod)
-		if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == workspaceVolume }); i >= 0 && p.Workspace != nil {
+		if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == WorkspaceVolume }); i >= 0 && p.Workspace != nil {
 			p.Refuse(path.Child("volumes").Index(i).Child("name"), "is the name of the job's workspace; rename it, or set spec.workspace.claimName")
 		}
 		p.validateContainerPatches(path.Child("initContainers"), role, role.Pod().Spec.InitContainers, pod.InitContainers)
@@ -146,7 +146,7 @@ func (p *Plan) validateContainerPatches(path *field.Path, role *Role, containers
 		mounts := path.Index(i).Child("volumeMounts")
 		p.validateMounts(mounts, role, patch.VolumeMounts)
 		for j, mount := range patch.VolumeMounts {
-			if p.Workspace != nil && mountPath(mount) == WorkspacePath && mount.Name != workspaceVolume {
+			if p.Workspace != nil && mountPath(mount) == WorkspacePath && mount.Name != WorkspaceVolume {
 				p.Refuse(mounts.Index(j).Child("mountPath"), "is where the job's workspace goes; mount it elsewhere, or set spec.workspace.claimName")
 			}
 		}

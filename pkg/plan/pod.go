@@ -192,7 +192,7 @@ func (p *Plan) validateResources(path *field.Path, pod *corev1.PodSpec, resource
 // validateMounts checks that a volume will be there for each mount.
 func (p *Plan) validateMounts(path *field.Path, role *Role, mounts []corev1.VolumeMount) {
 	for i, mount := range mounts {
-		inWorkspace := p.Workspace != nil && (mount.Name == workspaceVolume || mountPath(mount) == WorkspacePath)
+		inWorkspace := p.Workspace != nil && (mount.Name == WorkspaceVolume || mountPath(mount) == WorkspacePath)
 		if !inWorkspace && !hasVolume(&role.Pod().Spec, mount.Name) && p.claimTemplate(mount.Name) == nil {
 			p.Refuse(path.Index(i).Child("name"), "role %q has no volume %q; add it to the pod's volumes", role.Name, mount.Name)
 		}

@@ -1,10 +1,13 @@
 package plan
 
 import (
+	"cmp"
+	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -15,42 +18,59 @@ import (
 
 const (
 	// WorkspacePath is where every container sees the workspace.
-	WorkspacePath   = "/workspace"
-	workspaceVolume = "workspace"
+	WorkspacePath = "/workspace"
+	outputPath    = WorkspacePath + "/output"
+	// WorkspaceVolume is the name of its volume in every pod.
+	WorkspaceVolume = "workspace"
 )
 
-// Claim is a PersistentVolumeClaim that is made for the job.
+// Claim is a PersistentVolumeClaim that the job keeps its data in.
 type Claim struct {
+	// PersistentVolumeClaim has only a name if the claim is Named.
 	*corev1.PersistentVolumeClaim
-	// Retain keeps it when the job is deleted.
-	Retain bool
+	// Named means that workspace.claimName names it. Trainyard makes the others.
+	Named bool
+	// IsWorkspace is false for a claim of the template's volumeClaimPolicies.
+	IsWorkspace bool
+	// SubPath is the job's folder in the claim, or empty for the root.
+	SubPath string
+}
+
+// WorkspaceState is what only the cluster can tell of a workspace.
+type WorkspaceState struct {
+	// Archive is the name under which an old output/ is to be set aside, or empty.
+	Archive string
+	// MadeByHand means that the claim has the name JOB-workspace, but Trainyard didn't make it.
+	MadeByHand bool
 }
 
 func (p *Plan) mergeWorkspace() {
-	merged := p.WorkspaceDefaults()
+	merged, own := p.WorkspaceSettings(), p.Job.Spec.Workspace
+	// On its own, "existing" asks for no volume: it also answers for the claims of volumeClaimPolicies.
+	asked := own != nil && (own.Existing == nil || !equality.Semantic.DeepEqual(own, &api.Workspace{Existing: own.Existing}))
+	if asked || merged.Size != nil || merged.ClaimName != nil {
+		p.Workspace = merged
+	}
+}
+
+// WorkspaceSettings returns the job's workspace settings laid over the runtime's, even if the job has no workspace.
+func (p *Plan) WorkspaceSettings() *api.Workspace {
+	merged := cmp.Or(p.Runtime.Spec.Workspace.DeepCopy(), &api.Workspace{})
 	if own := p.Job.Spec.Workspace.DeepCopy(); own != nil {
 		// A new claim and an existing one exclude each other, so the job's choice stands whole.
 		if own.ClaimName != nil {
-			merged = own
-		} else if own.Size != nil {
-			merged.ClaimName = nil
+			merged = &api.Workspace{ClaimName: own.ClaimName, Existing: merged.Existing}
+		} else if own.Size != nil && merged.ClaimName != nil {
+			merged.ClaimName, merged.SubPath = nil, nil
 		}
 		override(&merged.Size, own.Size)
 		override(&merged.StorageClassName, own.StorageClassName)
 		replace(&merged.AccessModes, own.AccessModes)
 		override(&merged.WhenDeleted, own.WhenDeleted)
+		override(&merged.SubPath, own.SubPath)
+		override(&merged.Existing, own.Existing)
 	}
-	if p.Job.Spec.Workspace != nil || merged.Size != nil || merged.ClaimName != nil {
-		p.Workspace = merged
-	}
-}
-
-// WorkspaceDefaults returns a copy of the runtime's workspace settings, or empty ones.
-func (p *Plan) WorkspaceDefaults() *api.Workspace {
-	if p.Runtime.Spec.Workspace == nil {
-		return &api.Workspace{}
-	}
-	return p.Runtime.Spec.Workspace.DeepCopy()
+	return merged
 }
 
 func (p *Plan) validateWorkspace() {
@@ -58,6 +78,9 @@ func (p *Plan) validateWorkspace() {
 		if written != nil {
 			p.validateReference(path.Child("claimName"), written.ClaimName)
 			p.validateReference(path.Child("storageClassName"), written.StorageClassName)
+			if folder := ptr.Deref(written.SubPath, ""); strings.HasPrefix(folder, "/") || slices.Contains(strings.Split(folder, "/"), "..") {
+				p.Refuse(path.Child("subPath"), "%q leads out of the claim; write a relative path with no \"..\", such as runs/first", folder)
+			}
 		}
 	}
 	validateNames(p.RuntimePath("workspace"), p.Runtime.Spec.Workspace)
@@ -68,6 +91,7 @@ func (p *Plan) validateWorkspace() {
 		return
 	}
 	p.warnOfHiddenVolumes()
+	p.validateArchive()
 	switch {
 	case workspace.ClaimName != nil:
 		if own := p.Job.Spec.Workspace; own != nil && (own.StorageClassName != nil || own.AccessModes != nil || own.WhenDeleted != nil) {
@@ -82,6 +106,33 @@ func (p *Plan) validateWorkspace() {
 		}
 		p.Refuse(path, "must be more than zero, such as 10Gi")
 	}
+}
+
+// validateArchive refuses to promise a fresh start to a role whose output is not in the workspace.
+func (p *Plan) validateArchive() {
+	if ptr.Deref(p.Workspace.Existing, "") != api.ExistingArchive {
+		return
+	}
+	source := Source{Path: p.RuntimePath("workspace", "existing")}
+	if p.AsksForArchive() {
+		source = Source{Path: JobPath("workspace", "existing"), InJob: true}
+	}
+	for _, role := range p.TrainingRoles() {
+		if mount := MountOf(role.Main(), outputPath); mountPath(mount) == outputPath && mount.Name != WorkspaceVolume {
+			p.NoEffect(source, "can't set aside the volume %q that role %q mounts at %s; remove one of them", mount.Name, role.Name, outputPath)
+		}
+	}
+}
+
+// AsksForArchive reports whether the job itself, as opposed to its runtime, says existing: Archive.
+func (p *Plan) AsksForArchive() bool {
+	own := p.Job.Spec.Workspace
+	return own != nil && ptr.Deref(own.Existing, "") == api.ExistingArchive
+}
+
+// ArchiveName is the name that an old output/ gets when this job sets it aside.
+func (p *Plan) ArchiveName() string {
+	return "output-before-" + p.Job.CreationTimestamp.UTC().Format("20060102-150405") + "-" + Digest(p.Job.UID)[:5]
 }
 
 // warnOfHiddenVolumes names the volumes that the workspace takes the place of, unless they hold nothing else.
@@ -99,7 +150,17 @@ func (p *Plan) warnOfHiddenVolumes() {
 }
 
 func (p *Plan) workspaceClaimName() string {
-	return ptr.Deref(p.Workspace.ClaimName, p.Job.Name+"-"+workspaceVolume)
+	return ptr.Deref(p.Workspace.ClaimName, p.madeWorkspaceName())
+}
+
+func (p *Plan) madeWorkspaceName() string { return p.Job.Name + "-" + WorkspaceVolume }
+
+// WorkspaceSubPath is the job's folder in the workspace's claim, in its shortest form. It is empty for the root.
+func (p *Plan) WorkspaceSubPath() string {
+	if p.Workspace == nil {
+		return ""
+	}
+	return strings.TrimPrefix(path.Join("/", ptr.Deref(p.Workspace.SubPath, "")), "/")
 }
 
 // claimTemplate returns the entry of the template's volumeClaimPolicies for a volume name, or nil.
@@ -115,21 +176,53 @@ func (p *Plan) claimTemplate(volume string) *Claim {
 				Spec:       *template.Spec.DeepCopy(),
 			}
 			mergeMetadata(&claim.Labels, &claim.Annotations, api.Metadata{Labels: template.Labels, Annotations: template.Annotations})
-			retention := ptr.Deref(policy.RetentionPolicy, jobset.VolumeRetentionPolicy{})
-			return &Claim{claim, ptr.Deref(retention.WhenDeleted, jobset.RetentionPolicyDelete) == jobset.RetentionPolicyRetain}
+			return &Claim{PersistentVolumeClaim: claim}
 		}
 	}
 	return nil
 }
 
+// ClaimsToDelete names the claims for which whenDeleted: Delete is written. JobSet's default for
+// volumeClaimPolicies is Delete too, but such a claim may hold a model, so there the default doesn't count.
+func (p *Plan) ClaimsToDelete() []string {
+	var names []string
+	if settings := p.WorkspaceSettings(); settings.ClaimName == nil && ptr.Deref(settings.WhenDeleted, api.Retain) == api.Delete {
+		names = append(names, p.madeWorkspaceName())
+	}
+	for _, policy := range p.Template.VolumeClaimPolicies {
+		if retention := policy.RetentionPolicy; retention != nil && ptr.Deref(retention.WhenDeleted, "") == jobset.RetentionPolicyDelete {
+			for _, template := range policy.Templates {
+				names = append(names, p.claimTemplate(template.Name).Name)
+			}
+		}
+	}
+	return names
+}
+
+// Claims returns the workspace and those claims of volumeClaimPolicies that a pod mounts.
+func (p *Plan) Claims() []Claim {
+	var claims []Claim
+	if p.Workspace == nil && len(p.Template.VolumeClaimPolicies) == 0 {
+		return nil
+	}
+	for _, role := range p.Roles {
+		for _, claim := range p.MountStorage(role, role.Pod().Spec.DeepCopy()) {
+			if role.Pods > 0 && !slices.ContainsFunc(claims, func(c Claim) bool { return c.Name == claim.Name }) {
+				claims = append(claims, claim)
+			}
+		}
+	}
+	return claims
+}
+
 // MountStorage gives a copy of a role's pod the workspace and the volumes of the template's
-// volumeClaimPolicies, and returns the claims that have to exist for it. Trainyard makes those itself,
+// volumeClaimPolicies, and returns the claims that have to exist for it. Trainyard makes the latter itself,
 // because JobSet refuses to be created again once its claims are bound.
 func (p *Plan) MountStorage(role *Role, pod *corev1.PodSpec) []Claim {
 	var claims []Claim
 	if p.Workspace != nil {
 		p.mountWorkspace(role, pod)
-		if p.Workspace.ClaimName == nil && p.Workspace.Size != nil {
+		if p.Workspace.ClaimName != nil || p.Workspace.Size != nil {
 			claims = append(claims, p.workspaceClaim())
 		}
 	}
@@ -145,18 +238,37 @@ func (p *Plan) MountStorage(role *Role, pod *corev1.PodSpec) []Claim {
 }
 
 func (p *Plan) mountWorkspace(role *Role, pod *corev1.PodSpec) {
-	upsert(&pod.Volumes, volumeName, claimVolume(workspaceVolume, p.workspaceClaimName()))
+	upsert(&pod.Volumes, volumeName, claimVolume(WorkspaceVolume, p.workspaceClaimName()))
 	for _, container := range Containers(pod) {
-		upsert(&container.VolumeMounts, mountPath, corev1.VolumeMount{Name: workspaceVolume, MountPath: WorkspacePath})
+		upsert(&container.VolumeMounts, mountPath, corev1.VolumeMount{Name: WorkspaceVolume, MountPath: WorkspacePath})
 	}
 	// The kubelet creates a missing subPath, so programs find output/ ready for their checkpoints.
-	output := corev1.VolumeMount{Name: workspaceVolume, MountPath: WorkspacePath + "/output", SubPath: "output"}
-	if main := MainContainer(pod); role.Training() && MountOf(main, output.MountPath).Name == workspaceVolume {
+	output := corev1.VolumeMount{Name: WorkspaceVolume, MountPath: outputPath, SubPath: "output"}
+	if main := MainContainer(pod); role.Training() && MountOf(main, output.MountPath).Name == WorkspaceVolume {
 		upsert(&main.VolumeMounts, mountPath, output)
+	}
+	folder := p.WorkspaceSubPath()
+	for _, container := range Containers(pod) {
+		for i := range container.VolumeMounts {
+			switch mount := &container.VolumeMounts[i]; {
+			case mount.Name != WorkspaceVolume || folder == "":
+			case mount.SubPathExpr != "":
+				mount.SubPathExpr = strings.ReplaceAll(folder, "$", "$$") + "/" + mount.SubPathExpr
+			default:
+				mount.SubPath = path.Join(folder, mount.SubPath)
+			}
+		}
 	}
 }
 
 func (p *Plan) workspaceClaim() Claim {
+	claim := Claim{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: p.workspaceClaimName()}},
+		Named:                 p.Workspace.ClaimName != nil, IsWorkspace: true, SubPath: p.WorkspaceSubPath(),
+	}
+	if claim.Named {
+		return claim
+	}
 	modes := p.Workspace.AccessModes
 	if len(modes) == 0 {
 		modes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
@@ -164,15 +276,13 @@ func (p *Plan) workspaceClaim() Claim {
 			modes[0] = corev1.ReadWriteMany
 		}
 	}
-	claim := &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: p.workspaceClaimName()},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes:      modes,
-			StorageClassName: p.Workspace.StorageClassName,
-			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *p.Workspace.Size}},
-		},
+	spec := corev1.PersistentVolumeClaimSpec{
+		AccessModes:      modes,
+		StorageClassName: p.Workspace.StorageClassName,
+		Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *p.Workspace.Size}},
 	}
-	return Claim{claim.DeepCopy(), ptr.Deref(p.Workspace.WhenDeleted, api.Retain) == api.Retain}
+	spec.DeepCopyInto(&claim.Spec)
+	return claim
 }
 
 // MountOf returns the mount that holds a path in a container, or an empty one.
@@ -203,22 +313,4 @@ func (p *Plan) MountedVolumes(role *Role) []corev1.Volume {
 	return slices.DeleteFunc(pod.Volumes, func(volume corev1.Volume) bool {
 		return !slices.ContainsFunc(MainContainer(pod).VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name })
 	})
-}
-
-// DownloadDigest stands for what an initializer fetches and where it puts it. It is empty if the data
-// would not outlive the pod. The image is left out, so that an upgrade doesn't repeat a download.
-func (p *Plan) DownloadDigest(role *Role) string {
-	var claims []string
-	for _, volume := range p.MountedVolumes(role) {
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			claims = append(claims, volume.PersistentVolumeClaim.ClaimName)
-		case volume.NFS != nil:
-			claims = append(claims, volume.NFS.Server+":"+volume.NFS.Path)
-		}
-	}
-	if len(claims) == 0 {
-		return ""
-	}
-	return Digest([]any{claims, role.Main().Args, role.Main().Env})
 }

@@ -38,6 +38,8 @@ func Default(options Options) framework.Chain {
 		mpi.Plugin{},
 		plain.Plugin{},
 
+		// It follows the frameworks, because it goes by the volumes that they add.
+		initializer.Folders{Image: options.InitializerImage},
 		edl.Plugin{},
 		restart.Plugin{},
 		terminal.Plugin{},

@@ -18,9 +18,9 @@ var (
 	editableLive = []string{
 		"spec.suspend", "spec.trainer.numNodes", "spec.runPolicy.elastic",
 		"spec.activeDeadlineSeconds", "spec.runPolicy.timeLimitSeconds", "spec.runPolicy.startTimeoutSeconds",
-		"spec.runPolicy.restart.limit", "spec.runPolicy.ttlSecondsAfterFinished",
+		"spec.runPolicy.restart.limit", "spec.runPolicy.ttlSecondsAfterFinished", "spec.workspace.whenDeleted",
 	}
-	editableEnded = []string{"spec.suspend", "spec.runPolicy.ttlSecondsAfterFinished"}
+	editableEnded = []string{"spec.suspend", "spec.runPolicy.ttlSecondsAfterFinished", "spec.workspace.whenDeleted"}
 )
 
 // checkEdit refuses the changes that the job is in no state to take.

@@ -56,7 +56,7 @@ var usual = []string{
 	Trainer("resourceClaimsPerNode: [{name: gpus, resourceClaimTemplateName: two-gpus}]"),
 	Trainer("nodeSelector: {pool: spot}, tolerations: [{key: spot, operator: Exists}], terminationGracePeriodSeconds: 0"),
 	Job("workspace: {size: 1Gi, whenDeleted: Delete}"),
-	Job("workspace: {claimName: shared}"),
+	Job("workspace: {claimName: shared, subPath: runs/a, existing: Archive}"),
 	Job(`initializer: {dataset: {storageUri: "s3://data/clicks", secretRef: {name: keys}}}`),
 	Job(`initializer: {model: {storageUri: "hf://owner/name"}}`),
 	Job("activeDeadlineSeconds: 60"),

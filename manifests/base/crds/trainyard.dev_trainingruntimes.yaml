@@ -5561,11 +5561,22 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  existing:
+                    description: |-
+                      existing says what to do with the output of an earlier job: go on from it (Resume), or rename output/
+                      and start afresh (Archive). If it is unset, the job resumes where the earlier one ran the same program
+                      on the same downloads and had not succeeded, and otherwise waits with the reason WorkspaceExists.
+                      A runtime's value only settles the cases in which a job would wait.
+                    enum:
+                    - Resume
+                    - Archive
+                    type: string
                   size:
                     anyOf:
                     - type: integer
                     - type: string
                     description: size of the claim to create, which is named JOB-workspace.
+                      For a job with a download it defaults to 50Gi.
                     pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   storageClassName:
@@ -5573,9 +5584,16 @@ spec:
                       default class.
                     maxLength: 253
                     type: string
+                  subPath:
+                    description: |-
+                      subPath is the folder of the claim that the job sees at /workspace, such as runs/first. It is made if
+                      it is missing. Defaults to the claim's root.
+                    maxLength: 253
+                    type: string
                   whenDeleted:
-                    description: whenDeleted says whether the claim stays (Retain,
-                      the default) or goes (Delete) with the job.
+                    description: |-
+                      whenDeleted says whether the claim stays (Retain, the default) or goes (Delete) with the job. It can
+                      be changed in every phase.
                     enum:
                     - Retain
                     - Delete

@@ -63,7 +63,7 @@ spec:
           spec:
             description: |-
               spec is what to run. While pods are live, only suspend, trainer.numNodes, runPolicy.elastic, the
-              time limits, the restart limit and the TTL may change; suspend the job to change the rest.
+              time limits, the restart limit, the TTL and workspace.whenDeleted may change; suspend the job to change the rest.
             properties:
               activeDeadlineSeconds:
                 description: |-
@@ -3549,11 +3549,22 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  existing:
+                    description: |-
+                      existing says what to do with the output of an earlier job: go on from it (Resume), or rename output/
+                      and start afresh (Archive). If it is unset, the job resumes where the earlier one ran the same program
+                      on the same downloads and had not succeeded, and otherwise waits with the reason WorkspaceExists.
+                      A runtime's value only settles the cases in which a job would wait.
+                    enum:
+                    - Resume
+                    - Archive
+                    type: string
                   size:
                     anyOf:
                     - type: integer
                     - type: string
                     description: size of the claim to create, which is named JOB-workspace.
+                      For a job with a download it defaults to 50Gi.
                     pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   storageClassName:
@@ -3561,9 +3572,16 @@ spec:
                       default class.
                     maxLength: 253
                     type: string
+                  subPath:
+                    description: |-
+                      subPath is the folder of the claim that the job sees at /workspace, such as runs/first. It is made if
+                      it is missing. Defaults to the claim's root.
+                    maxLength: 253
+                    type: string
                   whenDeleted:
-                    description: whenDeleted says whether the claim stays (Retain,
-                      the default) or goes (Delete) with the job.
+                    description: |-
+                      whenDeleted says whether the claim stays (Retain, the default) or goes (Delete) with the job. It can
+                      be changed in every phase.
                     enum:
                     - Retain
                     - Delete
@@ -3896,6 +3914,31 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              claims:
+                description: claims are the PersistentVolumeClaims that hold the job's
+                  data. If one is deleted, the job waits for it.
+                items:
+                  description: ClaimStatus names a PersistentVolumeClaim that holds
+                    a job's data.
+                  properties:
+                    name:
+                      description: name of the claim.
+                      type: string
+                    subPath:
+                      description: subPath is the job's folder in the claim.
+                      type: string
+                    uid:
+                      description: uid of the claim. If another claim takes the name,
+                        the job's downloads are repeated.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               clock:
                 description: clock is the time that counts against the job's limits.
                 properties:
@@ -3916,7 +3959,7 @@ spec:
                 type: object
               conditions:
                 description: conditions are Suspended, Admitted, Running, ScalingLimited,
-                  Complete and Failed.
+                  WorkspaceMismatch, WorkspaceShared, Complete and Failed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

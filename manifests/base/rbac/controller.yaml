@@ -9,10 +9,11 @@ kind: ClusterRole
 metadata:
   name: trainyard-controller
 rules:
-# It never writes a job's spec. It deletes a job when its TTL is up.
+# It never writes a job's spec. It deletes a job when its TTL is up, and patches only a finalizer, on
+# jobs that say whenDeleted: Delete.
 - apiGroups: [trainyard.dev]
   resources: [trainjobs]
-  verbs: [get, list, watch, delete]
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [trainyard.dev]
   resources: [trainjobs/status, trainjobs/finalizers]
   verbs: [update]
@@ -43,7 +44,7 @@ rules:
 # Companions. Changing who owns a claim takes the right to delete it.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
-  verbs: [get, create, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, delete]

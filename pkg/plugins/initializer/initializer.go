@@ -24,13 +24,13 @@ import (
 const DefaultImage = "trainyard.dev/trainyard:dev"
 
 const (
-	program = "trainyard-initializer"
+	program = plan.InitializerProgram
 	// hopeless is the program's exit code when a retry would fail the same way.
 	hopeless = 2
 	// user is the image's.
 	user   = 65532
 	uriEnv = "STORAGE_URI"
-	// downloadsSize is the size of a workspace that is made only for downloads.
+	// downloadsSize is the size of a workspace that has downloads and no size.
 	downloadsSize = "50Gi"
 )
 
@@ -76,15 +76,25 @@ func (i Plugin) shape(p *plan.Plan, step, kind string, download *api.Download) {
 	if download != nil {
 		wire(p, path, role, download.DeepCopy(), ours)
 	}
-	if p.Workspace == nil && (download != nil || ours) && plan.MountOf(main, plan.WorkspacePath+"/"+kind).Name == "" {
+	if (download != nil || ours) && plan.MountOf(main, plan.WorkspacePath+"/"+kind).Name == "" {
+		provideWorkspace(p, path)
+	}
+}
+
+// provideWorkspace gives a download somewhere to go. The program will keep its output there too, so the
+// claim outlives the job like any other.
+func provideWorkspace(p *plan.Plan, path *field.Path) {
+	if p.Workspace == nil {
 		for _, reader := range p.TrainingRoles() {
 			if mount := plan.MountOf(reader.Main(), plan.WorkspacePath); strings.TrimSuffix(mount.MountPath, "/") == plan.WorkspacePath {
 				p.Refuse(path, "needs a workspace, which would hide the volume %q that role %q mounts at %s; "+
 					"set spec.workspace.claimName to that volume's claim", mount.Name, reader.Name, plan.WorkspacePath)
 			}
 		}
-		p.Workspace = p.WorkspaceDefaults()
-		p.Workspace.Size, p.Workspace.WhenDeleted = ptr.To(resource.MustParse(downloadsSize)), ptr.To(api.Delete)
+		p.Workspace = p.WorkspaceSettings()
+	}
+	if p.Workspace.Size == nil && p.Workspace.ClaimName == nil {
+		p.Workspace.Size = ptr.To(resource.MustParse(downloadsSize))
 	}
 }
 
@@ -128,13 +138,15 @@ func wire(p *plan.Plan, path *field.Path, role *plan.Role, download *api.Downloa
 // the same buckets, and binds the volume where that role can mount it.
 func newRole(step string, reader *plan.Role) jobset.ReplicatedJob {
 	from := reader.Pod().Spec.DeepCopy()
-	security := cmp.Or(from.SecurityContext, &corev1.PodSecurityContext{})
+	security := identityOf(from)
 	security.RunAsUser = cmp.Or(security.RunAsUser, ptr.To[int64](user))
-	security.FSGroup = cmp.Or(security.FSGroup, ptr.To[int64](user))
-	security.FSGroupChangePolicy = cmp.Or(security.FSGroupChangePolicy, ptr.To(corev1.FSGroupChangeOnRootMismatch))
 	security.SeccompProfile = cmp.Or(security.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
+	capabilities := &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
 	if *security.RunAsUser != 0 {
 		security.RunAsNonRoot = ptr.To(true)
+	} else {
+		// A reader that is root can write to anyone's folder.
+		capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}
 	}
 	pod := corev1.PodSpec{
 		ServiceAccountName: from.ServiceAccountName,
@@ -147,7 +159,7 @@ func newRole(step string, reader *plan.Role) jobset.ReplicatedJob {
 			Resources: resources(reader),
 			SecurityContext: &corev1.SecurityContext{
 				AllowPrivilegeEscalation: ptr.To(false),
-				Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				Capabilities:             capabilities,
 			},
 		}},
 	}

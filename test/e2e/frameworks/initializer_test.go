@@ -5,6 +5,7 @@ package frameworks_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -89,6 +90,11 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		job := submit(fromS3())
 		succeeds(job)
 		learnedTogether(logs(job, "node"), 2)
+
+		claim := &corev1.PersistentVolumeClaim{}
+		Expect(job.Namespace.Get(job.Name+"-workspace", claim)).To(Succeed())
+		folder := filepath.Join(scenario.Cluster.Dir, "volumes", claim.Spec.VolumeName, "dataset", "train")
+		Expect(ownership(folder)).To(Equal("65532:65532 dgrwxrwxr-x"), "a program of another user can write there")
 	})
 
 	It("fails the job at once if it is missing, and the status says which", func() {

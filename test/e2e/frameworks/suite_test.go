@@ -20,6 +20,7 @@ var environments = map[string][]string{
 	"paddle":      {"paddle", "paddle-2", "etcd"},
 	"tensorflow":  {"tensorflow"},
 	"initializer": {"torch", "initializer", "seaweedfs"},
+	"workspace":   {"initializer"},
 	"jax":         {"jax"},
 	"xgboost":     {"xgboost"},
 	"mpi":         {"mpi"},

@@ -48,7 +48,7 @@ var _ = Describe("The shipped roles", func() {
 		const controller = "system:serviceaccount:trainyard-system:trainyard-controller"
 		Expect(may(controller, "default", "update trainjobs.trainyard.dev/status")).To(BeTrue())
 		for _, request := range []string{
-			"update trainjobs.trainyard.dev", "patch trainjobs.trainyard.dev", "create pods", "create pods/exec", "list secrets", "update secrets", "patch nodes",
+			"update trainjobs.trainyard.dev", "create pods", "create pods/exec", "list secrets", "update secrets", "patch nodes",
 		} {
 			Expect(may(controller, "default", request)).To(BeFalse(), request)
 		}

@@ -114,13 +114,6 @@ var _ = Describe("A job", func() {
 })
 
 var _ = Describe("A job's workspace", func() {
-	claim := func(name string) *corev1.PersistentVolumeClaim {
-		GinkgoHelper()
-		claim := &corev1.PersistentVolumeClaim{}
-		Expect(ns.Get(name, claim)).To(Succeed())
-		return claim
-	}
-
 	It("survives a restart, a suspension and the job, and serves the next job of that name", func() {
 		job := ns.Submit("keep", twoNodes+"workspace: {size: 1Gi}")
 		job.Await(api.PhaseRunning)
@@ -141,7 +134,7 @@ var _ = Describe("A job's workspace", func() {
 		job.Suspend()
 		job.Patch("spec: {suspend: false, workspace: {storageClassName: shared, whenDeleted: Delete}}")
 		job.Await(api.PhaseRunning)
-		Expect(metav1.IsControlledBy(claim("unbound-workspace"), job.Get())).To(BeTrue())
+		Expect(claim("unbound-workspace").Spec.StorageClassName).To(HaveValue(Equal("shared")))
 	})
 
 	It("is named when it doesn't exist", func() {
@@ -162,7 +155,6 @@ var _ = Describe("A job's workspace", func() {
 		download := job.Pod("dataset-initializer", 0)
 		job.Await(api.PhaseCreating, scenario.Saying("dataset-initializer"))
 		Expect(job.Pods()).To(HaveLen(1))
-		Expect(metav1.IsControlledBy(claim("data-workspace"), job.Get())).To(BeTrue(), "one made only for downloads goes with the job")
 		scenario.Exit(download, 0, "")
 		scenario.Exit(job.Pod("node", 0), 1, "")
 		job.Await(api.PhaseRunning, scenario.Restarted(1))
@@ -174,17 +166,6 @@ var _ = Describe("A job's workspace", func() {
 		job.Await(api.PhaseFailed, scenario.Saying("has no objects"), scenario.Restarted(1))
 	})
 
-	It("gets its download again if it was deleted while the job was suspended", func() {
-		job := ns.Submit("again", twoNodes+"initializer: {dataset: {storageUri: 's3://bucket/one'}}")
-		scenario.Exit(job.Pod("dataset-initializer", 0), 0, "")
-		job.Await(api.PhaseRunning)
-		job.Suspend()
-		Expect(scenario.Client.Delete(scenario.Ctx, claim("again-workspace"))).To(Succeed())
-		job.Patch("spec: {suspend: false}")
-		scenario.Exit(job.Pod("dataset-initializer", 0), 0, "")
-		job.Await(api.PhaseRunning, scenario.Restarted(0))
-	})
-
 	It("may be a claim of the template's volumeClaimPolicies, which outlives a restart", func() {
 		ns.Apply(runtime(`volumeClaimPolicies: [{templates: [{metadata: {name: cache},
       spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}]}]`, "node"))
@@ -194,6 +175,5 @@ var _ = Describe("A job's workspace", func() {
 		scenario.Exit(job.Pod("node", 0), 1, "")
 		job.Await(api.PhaseRunning, scenario.Restarted(1))
 		Expect(claim("cache-policy").UID).To(Equal(first.UID))
-		Expect(metav1.IsControlledBy(first, job.Get())).To(BeTrue())
 	})
 })

@@ -95,7 +95,7 @@ type TrainJobStatus struct {
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// conditions are Suspended, Admitted, Running, ScalingLimited, Complete and Failed.
+	// conditions are Suspended, Admitted, Running, ScalingLimited, WorkspaceMismatch, WorkspaceShared, Complete and Failed.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -141,6 +141,12 @@ type TrainJobStatus struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=2
 	FinishedInitializers []FinishedInitializer `json:"finishedInitializers,omitempty"`
+
+	// claims are the PersistentVolumeClaims that hold the job's data. If one is deleted, the job waits for it.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Claims []ClaimStatus `json:"claims,omitempty"`
 
 	// blamedNodes are the nodes of the latest faults. New pods avoid those blamed twice.
 	// +optional

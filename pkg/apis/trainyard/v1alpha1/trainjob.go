@@ -2,7 +2,6 @@ package v1alpha1
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -47,7 +46,7 @@ type TrainJob struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is what to run. While pods are live, only suspend, trainer.numNodes, runPolicy.elastic, the
-	// time limits, the restart limit and the TTL may change; suspend the job to change the rest.
+	// time limits, the restart limit, the TTL and workspace.whenDeleted may change; suspend the job to change the rest.
 	// +required
 	Spec TrainJobSpec `json:"spec"`
 
@@ -178,48 +177,6 @@ type Download struct {
 	// initializer's environment variables.
 	// +optional
 	SecretRef *corev1.LocalObjectReference `json:"secretRef,omitempty"`
-}
-
-// Retention says what happens to a workspace when its job is deleted.
-// +kubebuilder:validation:Enum=Retain;Delete
-type Retention string
-
-// The retentions.
-const (
-	Retain Retention = "Retain"
-	Delete Retention = "Delete"
-)
-
-// Workspace is a volume that all of a job's pods share.
-//
-// +kubebuilder:validation:XValidation:rule="!has(self.claimName) || !(has(self.size) || has(self.storageClassName) || has(self.accessModes) || has(self.whenDeleted))",message="claimName uses a claim as it is; remove size, storageClassName, accessModes and whenDeleted"
-type Workspace struct {
-	// size of the claim to create, which is named JOB-workspace.
-	// +optional
-	Size *resource.Quantity `json:"size,omitempty"`
-
-	// claimName names an existing PersistentVolumeClaim to use instead. It is never deleted.
-	// +optional
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=253
-	ClaimName *string `json:"claimName,omitempty"`
-
-	// storageClassName of the claim. Defaults to the cluster's default class.
-	// +optional
-	// +kubebuilder:validation:MaxLength=253
-	StorageClassName *string `json:"storageClassName,omitempty"`
-
-	// accessModes of the claim. Defaults to ReadWriteOnce for a job of one training pod, and to
-	// ReadWriteMany otherwise.
-	// +optional
-	// +listType=atomic
-	// +kubebuilder:validation:MaxItems=4
-	// +kubebuilder:validation:items:Enum=ReadWriteOnce;ReadWriteMany;ReadOnlyMany;ReadWriteOncePod
-	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
-
-	// whenDeleted says whether the claim stays (Retain, the default) or goes (Delete) with the job.
-	// +optional
-	WhenDeleted *Retention `json:"whenDeleted,omitempty"`
 }
 
 // Program is what a role's main container runs.

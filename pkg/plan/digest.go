@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// The digests in this file are stored in status and on claims. A change to what goes into one repeats
+// downloads, or holds up jobs, after an upgrade.
+
+const (
+	// InitializerProgram is the command of the initializers that run Trainyard's own image.
+	InitializerProgram = "trainyard-initializer"
+	// ScriptVolume holds the file of `trainyard run --script`.
+	ScriptVolume = "trainyard-script"
+)
+
+// ProgramDigest stands for what the training roles compute: their images, commands, variables and input
+// volumes. Sizes, resources, placement and policies are left out, since a checkpoint outlives a change of those.
+func (p *Plan) ProgramDigest() string {
+	script := p.Job.Annotations[api.ScriptDigestAnnotation]
+	programs := map[string]any{}
+	// What plugins add to a pod differs between releases, so this goes by what was written.
+	for _, role := range New(p.Job, p.Runtime).TrainingRoles() {
+		pod, inputs := &role.Pod().Spec, map[string]corev1.VolumeSource{}
+		for _, volume := range pod.Volumes {
+			// A script's ConfigMap has a new name at each submission.
+			if volume.EmptyDir == nil && (volume.Name != ScriptVolume || script == "") {
+				inputs[volume.Name] = volume.VolumeSource
+			}
+		}
+		programs[role.Name] = []any{programsOf(pod), inputs}
+	}
+	return Digest([]any{programs, script})
+}
+
+// SourcesDigest stands for all that the job downloads. It is empty if that is nothing.
+func (p *Plan) SourcesDigest() string {
+	sources := map[string]any{}
+	for _, role := range p.Roles {
+		if !role.Training() && role.Pods > 0 {
+			sources[role.Step] = programsOf(&role.Pod().Spec)
+		}
+	}
+	if len(sources) == 0 {
+		return ""
+	}
+	return Digest(sources)
+}
+
+// DownloadDigest stands for what an initializer fetches and where it puts it. It is empty if the data
+// would not outlive the pod.
+func (p *Plan) DownloadDigest(role *Role) string {
+	stores := p.lastingStores(role)
+	if len(stores) == 0 {
+		return ""
+	}
+	pod := role.Pod().Spec.DeepCopy()
+	p.MountStorage(role, pod)
+	return Digest([]any{stores, MainContainer(pod).VolumeMounts, programsOf(pod)})
+}
+
+// DownloadDigestV01 is the DownloadDigest that release v0.1 stored in status.
+func (p *Plan) DownloadDigestV01(role *Role) string {
+	return Digest([]any{p.lastingStores(role), role.Main().Args, role.Main().Env})
+}
+
+// lastingStores names the claims and NFS exports that a role's main container mounts.
+func (p *Plan) lastingStores(role *Role) []string {
+	var stores []string
+	for _, volume := range p.MountedVolumes(role) {
+		switch {
+		case volume.PersistentVolumeClaim != nil:
+			stores = append(stores, volume.PersistentVolumeClaim.ClaimName)
+		case volume.NFS != nil:
+			stores = append(stores, volume.NFS.Server+":"+volume.NFS.Path)
+		}
+	}
+	return stores
+}
+
+// programsOf returns a pod's containers with only the fields that say what they run.
+func programsOf(pod *corev1.PodSpec) []corev1.Container {
+	var programs []corev1.Container
+	for _, container := range Containers(pod) {
+		program := corev1.Container{
+			Image: container.Image, Command: container.Command, Args: container.Args, WorkingDir: container.WorkingDir, EnvFrom: container.EnvFrom,
+			Env: slices.SortedStableFunc(slices.Values(container.Env), func(a, b corev1.EnvVar) int { return cmp.Compare(a.Name, b.Name) }),
+		}
+		// Trainyard's own image changes with every upgrade, and fetches the same files.
+		if len(program.Command) > 0 && program.Command[0] == InitializerProgram {
+			program.Image = ""
+		}
+		programs = append(programs, program)
+	}
+	return programs
+}

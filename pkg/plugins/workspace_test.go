@@ -1,0 +1,69 @@
+package plugins_test
+
+import (
+	"testing"
+
+	"k8s.io/utils/ptr"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+	in "github.com/trainyard-dev/trainyard/test/inputs"
+)
+
+var withDownload = in.Job("initializer: {dataset: {storageUri: 's3://data/set'}}")
+
+func TestFSGroupReachesOnlyClaimsThatTrainyardMade(t *testing.T) {
+	made := in.Job("workspace: {size: 1Gi}")
+	teams := in.Pod("node", "volumes: [{name: team, persistentVolumeClaim: {claimName: team}}]")
+	for _, test := range []struct {
+		name, runtime, role, change string
+		workspace                   string
+		fsGroup                     int64
+		supplemental                []int64
+	}{
+		{name: "the program", runtime: torch, role: "node", workspace: made, change: withDownload, fsGroup: 65532},
+		{name: "the initializer", runtime: torch, role: api.StepDataset, workspace: made, change: withDownload, fsGroup: 65532},
+		{name: "a named claim", runtime: torch, role: api.StepDataset, workspace: in.Job("workspace: {claimName: team}"), change: withDownload},
+		{name: "beside another claim", runtime: torch, role: "node", workspace: made, change: teams, supplemental: []int64{65532}},
+		{name: "beside root's SSH key", runtime: "mpi-distributed", role: "node", workspace: made, change: withDownload, supplemental: []int64{65532}},
+		{name: "the user's own", runtime: torch, role: "node", workspace: made, change: in.Pod("node", "securityContext: {fsGroup: 7}"), fsGroup: 7},
+	} {
+		security := podOf(built(t, test.runtime, test.workspace, test.change), test.role).Spec.SecurityContext
+		expect(t, test.name+": fsGroup", ptr.Deref(security.FSGroup, 0), test.fsGroup)
+		expect(t, test.name+": supplementalGroups", security.SupplementalGroups, test.supplemental)
+	}
+}
+
+func TestNothingRunsAsRootInAPodThatForbidsIt(t *testing.T) {
+	objects := built(t, torch, withDownload, in.Job("workspace: {existing: Archive}"), in.Main("node", "securityContext: {runAsNonRoot: true, runAsUser: 1000}"))
+	for _, role := range []string{"node", api.StepDataset} {
+		security := podOf(objects, role).Spec.InitContainers[0].SecurityContext
+		expect(t, role, []any{*security.RunAsUser, len(security.Capabilities.Add)}, []any{int64(1000), 0})
+	}
+}
+
+func TestEveryMountOfTheWorkspaceIsInsideItsSubPath(t *testing.T) {
+	objects := built(t, torch, in.Job("workspace: {claimName: team, subPath: ./runs/a/}"),
+		in.Main("node", "volumeMounts: [{name: workspace, mountPath: /logs, subPath: logs}]"),
+		in.PatchPod("node", "containers: [{name: node, volumeMounts: [{name: workspace, mountPath: /own, subPathExpr: $(POD)}]}]"))
+	got := map[string]string{}
+	for _, mount := range mainOf(objects, "node").VolumeMounts {
+		if mount.Name == plan.WorkspaceVolume {
+			got[mount.MountPath] = mount.SubPath + mount.SubPathExpr
+		}
+	}
+	expect(t, "the mounts", got, map[string]string{"/workspace": "runs/a", "/workspace/output": "runs/a/output", "/logs": "runs/a/logs", "/own": "runs/a/$(POD)"})
+}
+
+func TestExistingAloneAsksForNoWorkspace(t *testing.T) {
+	expect(t, "the companions", len(built(t, torch, in.Job("workspace: {existing: Resume}")).Companions), 0)
+}
+
+func TestWorkspaceSettingsThatCannotHoldAreRefused(t *testing.T) {
+	expectRefusals(t,
+		refused("spec.workspace.subPath", "leads out of the claim", in.Job("workspace: {claimName: team, subPath: a/../../b}")),
+		refused("spec.workspace.subPath", "leads out of the claim", in.Job("workspace: {claimName: team, subPath: /a}")),
+		refused("spec.workspace.existing", "can't set aside", in.Job("workspace: {size: 1Gi, existing: Archive}"),
+			in.Pod("node", "volumes: [{name: own, persistentVolumeClaim: {claimName: own}}]"), in.Main("node", "volumeMounts: [{name: own, mountPath: /workspace/output}]")),
+	)
+}
