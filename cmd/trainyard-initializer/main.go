@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/trainyard-dev/trainyard/pkg/storage"
 )
@@ -51,23 +49,19 @@ func main() {
 		fail(exitPermanent, fmt.Errorf("%w; %s", err, usage))
 	}
 
+	if os.Getenv(childEnv) == "" {
+		os.Exit(supervise())
+	}
+	go func() {
+		// The parent holds the other end, so this process ends with it, however it dies.
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(exitRetry)
+	}()
 	shareWithGroup(dir)
-
-	stop := make(chan os.Signal, 1)
-	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
-	done := make(chan error)
-	go func() { done <- storage.Download(context.Background(), kind, dir, os.Stderr) }()
-	select {
-	case sig := <-stop:
-		// A download survives being cut at any point, and a sync or a token
-		// request can't be interrupted, so there is no unwinding to wait for.
-		fail(exitRetry, fmt.Errorf("stopped by a signal (%s); running again keeps what has been downloaded", sig))
-	case err := <-done:
-		if storage.IsPermanent(err) {
-			fail(exitPermanent, err)
-		} else if err != nil {
-			fail(exitRetry, err)
-		}
+	if err := storage.Download(context.Background(), kind, dir, os.Stderr); storage.IsPermanent(err) {
+		fail(childPermanent, err)
+	} else if err != nil {
+		fail(exitRetry, err)
 	}
 }
 

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/pem"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,10 +14,18 @@ import (
 	"testing"
 )
 
-const runAsProgram = "TRAINYARD_TEST_RUN_MAIN"
+const (
+	runAsProgram  = "TRAINYARD_TEST_RUN_MAIN"
+	panicOnLookup = "TRAINYARD_TEST_PANIC"
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv(runAsProgram) != "" {
+		if os.Getenv(panicOnLookup) != "" {
+			net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+				panic("a bug in a library's goroutine")
+			}}
+		}
 		main()
 		return
 	}
@@ -43,7 +53,9 @@ func lastLine(out *strings.Builder) string {
 
 func TestExitCodeAndLastLine(t *testing.T) {
 	address, trust := serve(t, func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("Retry-After", "86400")
+		if req.URL.Path == "/busy" {
+			w.Header().Set("Retry-After", "86400")
+		}
 		w.WriteHeader(map[string]int{"/ok": 200, "/denied": 403, "/missing": 404, "/busy": 429}[req.URL.Path])
 	})
 	for _, test := range []struct {
@@ -65,6 +77,14 @@ func TestExitCodeAndLastLine(t *testing.T) {
 		if cmd.ProcessState.ExitCode() != test.code || !strings.Contains(lastLine(out), test.want) {
 			t.Errorf("%s %s: %v; want code %d and a last line with %q:\n%s", test.args, test.uri, err, test.code, test.want, out)
 		}
+	}
+}
+
+func TestPanicIsRetried(t *testing.T) {
+	cmd, out := program(t, []string{panicOnLookup + "=1", "STORAGE_URI=https://store.invalid/file"}, "model", "--dir", t.TempDir())
+	err := cmd.Run()
+	if cmd.ProcessState.ExitCode() != exitRetry || !strings.Contains(out.String(), "panic: a bug") || !strings.Contains(lastLine(out), "crashed") {
+		t.Errorf("got %v:\n%s", err, out)
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -19,7 +20,7 @@ func (zeros) ReadAt(p []byte, _ int64) (int, error) {
 	return len(p), nil
 }
 
-// BenchmarkLargeFile measures the whole process's peak memory, with TLS and SHA-256 at work.
+// BenchmarkLargeFile measures the peak memory of the process that downloads, with TLS and SHA-256 at work.
 func BenchmarkLargeFile(b *testing.B) {
 	const size, limit = 5 << 30, 100 << 20
 	hash := sha256.New()
@@ -27,12 +28,18 @@ func BenchmarkLargeFile(b *testing.B) {
 		b.Fatal(err)
 	}
 	digest := base64.StdEncoding.EncodeToString(hash.Sum(nil))
+	modified := time.Now()
 	address, trust := serve(b, func(w http.ResponseWriter, req *http.Request) {
+		var first, last int64
+		if _, err := fmt.Sscanf(req.Header.Get("Range"), "bytes=%d-%d", &first, &last); err != nil && req.URL.RawQuery == "only-ranges" {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
 		w.Header().Set("Repr-Digest", "sha-256=:"+digest+":")
 		w.Header().Set("X-Amz-Checksum-Sha256", digest)
-		http.ServeContent(w, req, "", time.Now(), io.NewSectionReader(zeros{}, 0, size))
+		http.ServeContent(w, req, "", modified, io.NewSectionReader(zeros{}, 0, size))
 	})
-	for scheme, uri := range map[string]string{"https": address + "/large", "s3": "s3://data/large"} {
+	for scheme, uri := range map[string]string{"https": address + "/large", "ranges": address + "/large?only-ranges", "s3": "s3://data/large"} {
 		b.Run(scheme, func(b *testing.B) {
 			b.SetBytes(size)
 			dir, peak := b.TempDir(), int64(0)

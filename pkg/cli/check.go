@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -31,7 +33,7 @@ type entry struct {
 	// object is nil if the document can't be decoded.
 	object runtime.Object
 	faults plan.Faults
-	// built is a job's first attempt.
+	// built is a job's first attempt. Only render keeps it.
 	built *framework.Objects
 }
 
@@ -56,52 +58,127 @@ func (a *app) identify(kind, namespace, name string) identity {
 
 // decode returns Trainyard's objects among the documents, with what the API server would say of each.
 func (a *app) decode(documents []*manifest.Document) []*entry {
-	var entries []*entry
-	for _, document := range documents {
-		e := &entry{document: document}
-		switch {
-		case convert.Converts(document):
-			e.faults.Add(field.NewPath("apiVersion"), "%s is another operator's, and Trainyard's is %s; `%s convert -f FILE` rewrites it",
-				document.GetAPIVersion(), api.GroupVersion, a.name)
-		case document.Ours():
-			e.object, e.faults = document.Decode()
-		default:
-			continue
-		}
-		entries = append(entries, e)
+	entries := entriesOf(documents)
+	for _, e := range entries {
+		a.decodeEntry(e)
 	}
 	return entries
 }
 
+func entriesOf(documents []*manifest.Document) []*entry {
+	var entries []*entry
+	for _, document := range documents {
+		if convert.Converts(document) || document.Ours() {
+			entries = append(entries, &entry{document: document})
+		}
+	}
+	return entries
+}
+
+func (a *app) decodeEntry(e *entry) {
+	if convert.Converts(e.document) {
+		e.faults.Add(field.NewPath("apiVersion"), "%s is another operator's, and Trainyard's is %s; `%s convert -f FILE` rewrites it",
+			e.document.GetAPIVersion(), api.GroupVersion, a.name)
+	} else {
+		e.object, e.faults = e.document.Decode()
+	}
+}
+
+// purpose is what the input is checked for.
+type purpose int
+
+const (
+	// Only while converting is a job's missing runtime a warning, and no fault.
+	converting purpose = iota
+	validating
+	rendering
+)
+
+// Limits on all jobs together. A short job can stand for a large runtime, and for large objects.
+const (
+	maxRuntimeBytes  = 64 << 20
+	maxRenderedBytes = 16 << 20
+)
+
+// catalog finds the objects of the input.
+type catalog struct {
+	latest map[identity]*entry
+	// namespaces holds, for each kind and name, the first of the namespaces that have one.
+	namespaces map[identity]string
+	// shipped holds those of Trainyard's own runtimes that a job has needed.
+	shipped map[string]*entry
+}
+
 // check does to documents what the API server, the webhook and the controller would, short of creating
-// anything. It prints the warnings, and returns every fault as one error. A job whose runtime is neither
-// given nor shipped is a fault if needRuntimes is set, and otherwise earns a warning.
-func (a *app) check(documents []*manifest.Document, needRuntimes bool) ([]*entry, error) {
-	entries := a.decode(documents)
-	latest := map[identity]*entry{}
+// anything. It prints the warnings, and returns every fault as one error.
+func (a *app) check(documents []*manifest.Document, goal purpose) ([]*entry, error) {
+	entries := entriesOf(documents)
+	given := catalog{latest: map[identity]*entry{}, namespaces: map[identity]string{}, shipped: map[string]*entry{}}
 	for _, e := range entries {
 		id := a.identify(e.document.GetKind(), e.document.GetNamespace(), e.document.GetName())
-		if earlier := latest[id]; earlier != nil && id.name != "" {
+		if earlier := given.latest[id]; earlier != nil && id.name != "" {
 			a.warn("%s: has the name of one in %s, and would replace it", e.document, earlier.document.File)
 		}
-		latest[id] = e
+		given.latest[id] = e
+		anywhere := identity{kind: id.kind, name: id.name}
+		given.namespaces[anywhere] = cmp.Or(given.namespaces[anywhere], id.namespace)
+		// Jobs wait for their turn below, so that a limit is reached before all of them are decoded.
+		if id.kind != api.TrainJobKind {
+			a.decodeEntry(e)
+		}
 		if runtime := plan.RuntimeOf(e.object); runtime != nil {
 			p := a.chain.PlanRuntime(runtime)
 			e.add(p.Faults)
 			a.warnOf(e.document, p.Warnings)
 		}
 	}
+	if err := a.checkRuntimeBytes(entries, given); err != nil {
+		return nil, err
+	}
 	var errs []error
+	var rendered int
 	for _, e := range entries {
+		if e.document.GetKind() == api.TrainJobKind {
+			a.decodeEntry(e)
+		}
 		if job, ok := e.object.(*api.TrainJob); ok {
-			errs = append(errs, a.checkJob(e, job, latest, needRuntimes))
+			errs = append(errs, a.checkJob(e, job, given, goal))
 		}
 		errs = append(errs, e.document.Err(e.faults))
+		if goal != rendering || e.built == nil {
+			e.built = nil
+		} else if rendered += jsonSize(e.built); rendered > maxRenderedBytes {
+			return nil, fmt.Errorf("%s: brings the rendered objects to more than %d MiB, which is the limit; render fewer jobs at a time", e.document, maxRenderedBytes>>20)
+		}
 	}
 	return entries, errors.Join(errs...)
 }
 
-func (a *app) checkJob(e *entry, job *api.TrainJob, given map[identity]*entry, needRuntime bool) error {
+// checkRuntimeBytes bounds the work ahead: each job is merged with a copy of its runtime.
+func (a *app) checkRuntimeBytes(entries []*entry, given catalog) error {
+	sizes, total := map[*entry]int{}, 0
+	for _, e := range entries {
+		name, _, _ := unstructured.NestedString(e.document.Object, "spec", "runtimeRef", "name")
+		kind, _, _ := unstructured.NestedString(e.document.Object, "spec", "runtimeRef", "kind")
+		source := given.latest[a.identify(cmp.Or(kind, api.ClusterTrainingRuntimeKind), e.document.GetNamespace(), name)]
+		if source != nil && sizes[source] == 0 {
+			sizes[source] = jsonSize(source.object)
+		}
+		if total += sizes[source]; total > maxRuntimeBytes {
+			return fmt.Errorf("%s: brings the runtimes, counted once for each of their jobs, to more than %d MiB, which is the limit; give fewer jobs at a time",
+				e.document, maxRuntimeBytes>>20)
+		}
+	}
+	return nil
+}
+
+func jsonSize(object any) int {
+	// Kubernetes' types can always be written.
+	text, _ := json.Marshal(object)
+	return len(text)
+}
+
+func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose) error {
 	if !plan.Managed(job) {
 		a.warn("%s: spec.managedBy: names another controller, so Trainyard leaves the job alone", e.document)
 		return nil
@@ -112,7 +189,7 @@ func (a *app) checkJob(e *entry, job *api.TrainJob, given map[identity]*entry, n
 	}
 	job.Namespace = cmp.Or(job.Namespace, *a.kube.Namespace)
 	id := a.identify(plan.RuntimeKind(job), job.Namespace, job.Spec.RuntimeRef.Name)
-	source := given[id]
+	source := given.latest[id]
 	if source == nil {
 		shipped, err := shippedRuntimes()
 		if err != nil {
@@ -121,17 +198,20 @@ func (a *app) checkJob(e *entry, job *api.TrainJob, given map[identity]*entry, n
 		document := shipped[id.name]
 		if document == nil || id.kind != api.ClusterTrainingRuntimeKind {
 			fault := plan.Fault{Field: "spec.runtimeRef.name", Message: notFound(id, given, slices.Sorted(maps.Keys(shipped)))}
-			if needRuntime {
+			if goal != converting {
 				e.add(plan.Faults{fault})
 			} else {
-				a.warn("%s: %s", e.document, fault)
+				a.warn("%s", e.document.Describe(fault))
 			}
 			return nil
 		}
-		source = a.decode([]*manifest.Document{document})[0]
+		if source = given.shipped[id.name]; source == nil {
+			source = a.decode([]*manifest.Document{document})[0]
+			given.shipped[id.name] = source
+		}
 	}
 	// The runtime's faults are told of once, as its own.
-	if len(source.faults) > 0 && given[id] != nil {
+	if len(source.faults) > 0 && given.latest[id] != nil {
 		return nil
 	}
 	if err := source.document.Err(source.faults); err != nil {
@@ -164,23 +244,18 @@ func (a *app) warnOf(document *manifest.Document, warnings []string) {
 	}
 }
 
-func notFound(wanted identity, given map[identity]*entry, shipped []string) string {
+func notFound(wanted identity, given catalog, shipped []string) string {
 	missing := fmt.Sprintf("there is no %s %q", wanted.kind, wanted.name)
 	if wanted.namespace != "" {
 		missing += " in namespace " + wanted.namespace
 	}
-	var hints []string
-	for id := range given {
-		switch {
-		case id.name != wanted.name || id.kind == api.TrainJobKind:
-		case id.kind != wanted.kind:
-			hints = append(hints, "for the one in the files, set spec.runtimeRef.kind to "+id.kind)
-		default:
-			hints = append(hints, "the one in the files is in "+id.namespace+", so give both one namespace, or pass --namespace")
+	for _, kind := range []string{api.ClusterTrainingRuntimeKind, api.TrainingRuntimeKind} {
+		if _, found := given.namespaces[identity{kind: kind, name: wanted.name}]; found && kind != wanted.kind {
+			return missing + "; for the one in the files, set spec.runtimeRef.kind to " + kind
 		}
 	}
-	if len(hints) > 0 {
-		return missing + "; " + slices.Min(hints)
+	if namespace, found := given.namespaces[identity{kind: wanted.kind, name: wanted.name}]; found {
+		return missing + "; the one in the files is in " + namespace + ", so give both one namespace, or pass --namespace"
 	}
 	return missing + "; add its file with -f, or name a shipped ClusterTrainingRuntime: " + strings.Join(shipped, ", ")
 }

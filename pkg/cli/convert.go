@@ -33,7 +33,7 @@ func (a *app) convertCommand() *cobra.Command {
 				// The paths in these messages are those of the result.
 				results[i] = &manifest.Document{Unstructured: document.Unstructured, File: document.File + ", converted"}
 			}
-			_, invalid := a.check(results, false)
+			_, invalid := a.check(results, converting)
 			if err := errors.Join(unreadable, unconvertible, invalid); err != nil {
 				return err
 			}

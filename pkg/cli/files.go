@@ -19,7 +19,7 @@ type files struct {
 
 func (f *files) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil,
-		fmt.Sprintf("YAML or JSON `file` of up to %d MiB, a folder, or - for standard input; may be repeated", manifest.MaxBytes>>20))
+		fmt.Sprintf("YAML or JSON `file`, a folder, or - for standard input; may be repeated, up to %d MiB in all", manifest.MaxBytes>>20))
 	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", false, "read subfolders too")
 	// This fails only for a flag that doesn't exist.
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")

@@ -143,7 +143,7 @@ func count(text string, least int32) (*int32, error) {
 }
 
 func quantity(text string) (*resource.Quantity, error) {
-	amount, err := resource.ParseQuantity(text)
+	amount, err := plan.ParseQuantity(text)
 	if err != nil || amount.Sign() < 0 {
 		return nil, errors.New("use a quantity, such as 2, 500m or 4Gi")
 	}

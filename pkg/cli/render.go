@@ -20,7 +20,7 @@ func (a *app) renderCommand() *cobra.Command {
 			"ones that Trainyard ships. Other kinds are passed over. A Secret is printed without its data.",
 		Example: a.examples("render -f job.yaml", "render -f job.yaml -f runtimes/ -o json"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			entries, err := a.checkFiles(input, args)
+			entries, err := a.checkFiles(input, args, rendering)
 			if err != nil {
 				return err
 			}
@@ -53,8 +53,8 @@ func (a *app) renderCommand() *cobra.Command {
 }
 
 // checkFiles goes on after a file that can't be read, so that one run shows every fault.
-func (a *app) checkFiles(input files, args []string) ([]*entry, error) {
+func (a *app) checkFiles(input files, args []string, goal purpose) ([]*entry, error) {
 	documents, unreadable := a.read(input, args)
-	entries, err := a.check(documents, true)
+	entries, err := a.check(documents, goal)
 	return entries, errors.Join(unreadable, err)
 }

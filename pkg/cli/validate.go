@@ -15,7 +15,7 @@ func (a *app) validateCommand() *cobra.Command {
 			"if any would be refused. Runtimes come from the files, or else from the ones that Trainyard ships.",
 		Example: a.examples("validate -f job.yaml", "validate -R -f jobs/ -f runtimes/"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			entries, err := a.checkFiles(input, args)
+			entries, err := a.checkFiles(input, args, validating)
 			if err != nil {
 				return err
 			}

@@ -56,7 +56,7 @@ var (
 
 func aiTrainingJob(c *conversion) {
 	d, old := begin[aiJobSpec](c)
-	if d == nil {
+	if d == nil || !d.checkRoleCount(specPath.Child("replicaSpecs"), len(old.ReplicaSpecs)) {
 		return
 	}
 	d.drop(specPath, neverRead, map[string]bool{"faultTolerant": old.FaultTolerant != nil, "frameworkType": old.FrameworkType != nil})
@@ -88,6 +88,9 @@ func aiTrainingJob(c *conversion) {
 		return
 	}
 	for i, key := range keys {
+		if !d.checkEntries() {
+			return
+		}
 		d.keepPeerLists(d.roles[i], key)
 	}
 	d.finish(trainer)
@@ -204,9 +207,11 @@ func (d *draft) keepPeerLists(r *role, key string) {
 		d.warn(r.path.Child("template", "spec", "containers"), "TRAININGJOB_PORTS now lists every port of container %q; %s_PORTS still lists those named %s*",
 			r.main().Name, prefix, aiPrefix)
 	}
-	// Beyond this size Trainyard refuses the job, whatever its variables.
-	const maxPods = 20000
-	if samePorts && !strings.Contains(prefix, "-") && *r.Replicas > 0 || *r.Replicas > maxPods {
+	if samePorts && !strings.Contains(prefix, "-") && *r.Replicas > 0 {
+		return
+	}
+	if int64(*r.Replicas)*int64(max(len(ports), 1))*int64(len(d.job.Name+r.Name+d.job.Name)+len("--0-0.")) > plan.MaxString {
+		d.faults.Add(r.path.Child("replicas"), "%s_HOSTS would be longer than 128 KiB, which is Linux's limit for a variable; use fewer pods or ports", prefix)
 		return
 	}
 

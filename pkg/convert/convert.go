@@ -42,12 +42,22 @@ func Converts(document *manifest.Document) bool {
 	return ok
 }
 
+// maxResultValues bounds all results together, which can be many times their sources.
+const maxResultValues = 600_000
+
 // Convert returns the documents with Trainyard's objects in the place of other operators', and a
 // warning for each thing that it could not carry over. It changes none of the documents.
 func Convert(documents []*manifest.Document) (converted []*manifest.Document, warnings []string, err error) {
-	var errs []error
+	clusterRuntimes := map[string]bool{}
 	for _, document := range documents {
-		c := &conversion{source: document.Fresh(), input: documents, faults: slices.Clone(document.Duplicates)}
+		if document.GetKind() == api.ClusterTrainingRuntimeKind {
+			clusterRuntimes[document.GetName()] = true
+		}
+	}
+	var errs []error
+	var total manifest.Size
+	for _, document := range documents {
+		c := &conversion{clusterRuntimes: clusterRuntimes, faults: slices.Clone(document.Duplicates)}
 		kind := document.GroupVersionKind()
 		switch converter, known := converters[kind.GroupKind()]; {
 		case !known:
@@ -58,11 +68,18 @@ func Convert(documents []*manifest.Document) (converted []*manifest.Document, wa
 		case kind.Version != converter.version:
 			c.faults.Add(field.NewPath("apiVersion"), "is %s; only %s/%s can be converted", kind.GroupVersion(), kind.Group, converter.version)
 		default:
+			c.source = document.Fresh()
 			c.detach()
 			converter.convert(c)
 		}
+		for _, result := range c.results {
+			total.Add(result.Object)
+		}
+		if total.Values > maxResultValues || total.Bytes+total.Indentation > manifest.MaxMeasured {
+			return nil, nil, fmt.Errorf("%s: brings the converted objects to more than 600,000 values or 64 MiB, which is the limit; convert fewer at a time", document)
+		}
 		for _, warning := range c.warnings {
-			warnings = append(warnings, fmt.Sprintf("%s: %s", document, warning))
+			warnings = append(warnings, document.Describe(warning))
 		}
 		if errs = append(errs, document.Err(c.faults)); len(c.faults) == 0 {
 			for _, result := range c.results {
@@ -87,8 +104,8 @@ func likeConvertible(kind schema.GroupVersionKind) bool {
 type conversion struct {
 	// source is a copy, which the converter may change.
 	source *unstructured.Unstructured
-	// input is every document, this one included.
-	input []*manifest.Document
+	// clusterRuntimes holds the names of those in the input.
+	clusterRuntimes map[string]bool
 
 	results          []*unstructured.Unstructured
 	faults, warnings plan.Faults

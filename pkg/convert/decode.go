@@ -5,20 +5,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // decode reads the source into a struct, warns of the fields that the struct lacks, and reports whether it could.
 func (c *conversion) decode(into any) bool {
-	c.checkQuantities(nil, c.source.Object)
-	if len(c.faults) > 0 {
+	if c.faults = append(c.faults, plan.CheckQuantities(c.source.Object, into)...); len(c.faults) > 0 {
 		return false
 	}
 	text, err := json.Marshal(c.source.Object)
@@ -37,26 +35,6 @@ func (c *conversion) decode(into any) bool {
 		}
 	}
 	return err == nil
-}
-
-// checkQuantities names the field of a bad quantity, which its decoder doesn't.
-func (c *conversion) checkQuantities(path *field.Path, value any) {
-	switch value := value.(type) {
-	case []any:
-		for i, item := range value {
-			c.checkQuantities(path.Index(i), item)
-		}
-	case map[string]any:
-		holdsQuantities := strings.HasSuffix(path.String(), ".resources.limits") || strings.HasSuffix(path.String(), ".resources.requests")
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			if text, ok := value[name].(string); ok && holdsQuantities {
-				if _, err := resource.ParseQuantity(strings.TrimSpace(text)); err != nil {
-					c.faults.Add(path.Child(name), "%q is not a quantity, such as 2, 500m or 4Gi", text)
-				}
-			}
-			c.checkQuantities(path.Child(name), value[name])
-		}
-	}
 }
 
 func (c *conversion) refuseType(text []byte, err *json.UnmarshalTypeError) {

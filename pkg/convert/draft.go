@@ -16,6 +16,7 @@ import (
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/manifest"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // unlimited stands in for the absence of a limit, which Trainyard has no way to say.
@@ -105,6 +106,28 @@ func (d *draft) addRole(path *field.Path, name string, replicas *int32, pod core
 	return r
 }
 
+// checkRoleCount reports whether so many roles may be added.
+func (d *draft) checkRoleCount(path *field.Path, count int) bool {
+	if count > plan.MaxRoles {
+		d.faults.Add(path, "has %d roles; the limit is %d", count, plan.MaxRoles)
+	}
+	return count <= plan.MaxRoles
+}
+
+// checkEntries reports whether the pods are still small enough for a runtime. What is given to every
+// container or every role multiplies them.
+func (d *draft) checkEntries() bool {
+	var entries int
+	for _, r := range d.roles {
+		if entries += plan.CountEntries(&r.pod); entries > plan.MaxEntries {
+			d.faults.Add(r.path, "brings the converted pods to more than %d entries in all of their lists and maps, which is the limit; "+
+				"move long lists of variables to a ConfigMap", plan.MaxEntries)
+			return false
+		}
+	}
+	return true
+}
+
 func (d *draft) role(name string) *role {
 	if i := slices.IndexFunc(d.roles, func(r *role) bool { return r.Name == name }); i >= 0 {
 		return d.roles[i]
@@ -154,6 +177,9 @@ func never() *api.Restart { return &api.Restart{Policy: ptr.To(api.RestartNever)
 
 // finish emits the runtime and the job.
 func (d *draft) finish(trainer *role) {
+	if !d.checkEntries() {
+		return
+	}
 	for _, r := range d.roles {
 		job := jobset.ReplicatedJob{Name: r.Name, Template: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: r.pod}}}
 		if r.after != "" {

@@ -47,6 +47,9 @@ type operatorKind struct {
 
 // readOperatorJob adds what the Training Operator's kinds have in common, and reports whether it is sound.
 func (d *draft) readOperatorJob(kind operatorKind, specs replicaSpecs, policy operatorRunPolicy) bool {
+	if !d.checkRoleCount(specPath.Child(kind.field), len(specs)) {
+		return false
+	}
 	for _, key := range slices.Sorted(maps.Keys(specs)) {
 		spec, path, name := specs[key], specPath.Child(kind.field, key), strings.ToLower(key)
 		if !slices.ContainsFunc(kind.roles, func(known string) bool { return strings.EqualFold(known, key) }) {

@@ -52,10 +52,7 @@ func trainerJob(c *conversion) {
 	c.gatherPatches(spec)
 
 	name, _ := ref["name"].(string)
-	given := slices.ContainsFunc(c.input, func(d *manifest.Document) bool {
-		return d.GetKind() == api.ClusterTrainingRuntimeKind && d.GetName() == name
-	})
-	if ref["kind"] != api.TrainingRuntimeKind && !given && shipped(name) {
+	if ref["kind"] != api.TrainingRuntimeKind && !c.clusterRuntimes[name] && shipped(name) {
 		c.warn(specPath.Child("runtimeRef", "name"), "Trainyard's own %s has another image, and restarts all pods after a fault; "+
 			"to keep Kubeflow's, convert that runtime too, under another name", name)
 	}
@@ -110,6 +107,7 @@ func (c *conversion) gatherPatches(spec map[string]any) {
 	if len(metadata) > 0 {
 		add("metadata", map[string]any{"metadata": metadata})
 	}
+	var copied int
 	for _, name := range []string{"podSpecOverrides", "podTemplateOverrides"} {
 		overrides, isList := spec[name].([]any)
 		for i, item := range overrides {
@@ -120,6 +118,13 @@ func (c *conversion) gatherPatches(spec map[string]any) {
 				continue
 			}
 			delete(pod, "targetJobs")
+			var size manifest.Size
+			size.Add(pod)
+			if copied += len(targets) * size.Values; copied > manifest.MaxObjectValues {
+				c.faults.Add(specPath.Child(name).Index(i).Child("targetJobs"), "a patch for each of these would bring the job to more than %d values, "+
+					"which is the limit; move what the roles share to the runtime", manifest.MaxObjectValues)
+				return
+			}
 			if name == "podSpecOverrides" {
 				pod = map[string]any{"spec": pod}
 			}

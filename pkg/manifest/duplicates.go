@@ -23,11 +23,7 @@ func jsonDuplicates(errs []error) plan.Faults {
 
 // yamlDuplicates walks the syntax tree, because Kubernetes' strict YAML decoder also refuses a key that
 // overrides one merged in with "<<", which kubectl accepts.
-func yamlDuplicates(text []byte, linesAbove int) plan.Faults {
-	var root yaml.Node
-	// Kubernetes' decoder has the last word on syntax, and has accepted the text.
-	_ = yaml.Unmarshal(text, &root)
-
+func yamlDuplicates(root *yaml.Node, linesAbove int) plan.Faults {
 	var faults plan.Faults
 	var walk func(*field.Path, *yaml.Node)
 	walk = func(path *field.Path, node *yaml.Node) {
@@ -48,7 +44,7 @@ func yamlDuplicates(text []byte, linesAbove int) plan.Faults {
 			}
 		}
 	}
-	walk(nil, &root)
+	walk(nil, root)
 	return faults
 }
 

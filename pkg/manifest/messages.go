@@ -11,8 +11,6 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-const notQuantity = "is not a quantity, such as 2, 500m or 4Gi"
-
 // word restates a validator's error without its repetitions.
 func word(err *field.Error) plan.Fault {
 	fault := plan.Fault{Field: err.Field, Message: strings.TrimPrefix(err.ErrorBody(), "Invalid value: ")}
@@ -27,7 +25,7 @@ func word(err *field.Error) plan.Fault {
 			fault.Message += "; write it without quotes"
 		}
 	case ofSchema && strings.Contains(demand, "[KMGTPE]i"):
-		fault.Message = fmt.Sprintf("%q %s", err.BadValue, notQuantity)
+		fault.Message = fmt.Sprintf("%.80q %v", err.BadValue, plan.ErrNotQuantity)
 	case ofSchema:
 		fault.Message = fmt.Sprintf("is %v; it %s", err.BadValue, demand)
 	case err.Type == field.ErrorTypeRequired && err.Detail == "":

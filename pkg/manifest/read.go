@@ -3,8 +3,6 @@
 package manifest
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -20,15 +18,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/json"
 
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
-
-// MaxBytes is the size of the largest file that is read.
-const MaxBytes = 16 << 20
 
 // Document is one object of a file.
 type Document struct {
@@ -41,192 +33,122 @@ type Document struct {
 
 // String names the document in messages.
 func (d *Document) String() string {
-	name := cmp.Or(d.GetName(), d.GetGenerateName())
+	name := fmt.Sprintf("%.253s", cmp.Or(d.GetName(), d.GetGenerateName()))
 	if namespace := d.GetNamespace(); namespace != "" {
-		name = namespace + "/" + name
+		name = fmt.Sprintf("%.63s/%s", namespace, name)
 	}
 	if strings.ContainsFunc(name, func(r rune) bool { return r == ' ' || !strconv.IsPrint(r) }) {
 		name = strconv.Quote(name)
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s: %s %s", d.File, d.GetKind(), name))
+	return printable(strings.TrimSpace(fmt.Sprintf("%s: %.63s %s", d.File, d.GetKind(), name)))
+}
+
+// Describe returns a fault or a warning as one line, which names the file and the object.
+func (d *Document) Describe(fault plan.Fault) string {
+	return d.String() + ": " + printable(fault.Field) + ": " + printable(fault.Message)
+}
+
+// printable keeps what a message quotes of the input short, and from being a command to the terminal.
+func printable(text string) string {
+	var safe strings.Builder
+	for _, char := range fmt.Sprintf("%.1000s", text) {
+		if strconv.IsPrint(char) {
+			safe.WriteRune(char)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(char), "'"))
+		}
+	}
+	return safe.String()
 }
 
 // Err returns an error with a line for each fault, which names the file and the object; or nil.
 func (d *Document) Err(faults plan.Faults) error {
 	errs := make([]error, len(faults))
 	for i, fault := range faults {
-		errs[i] = fmt.Errorf("%s: %s", d, fault)
+		errs[i] = errors.New(d.Describe(fault))
 	}
 	return errors.Join(errs...)
 }
 
 // Read returns the objects in files, in folders and, for "-", on stdin. With an error, which tells of
-// everything that could not be read, it still returns the rest.
+// everything that could not be read, it still returns the rest, unless the input is past a limit.
 func Read(paths []string, recursive bool, stdin io.Reader) ([]*Document, error) {
-	var documents []*Document
-	var errs []error
-	add := func(read []*Document, err error) { documents, errs = append(documents, read...), append(errs, err) }
+	var in input
 	for _, path := range paths {
-		if path == "-" {
-			add(Parse("stdin", stdin))
-			continue
-		}
-		files, err := filesAt(path, recursive)
-		add(nil, err)
-		for _, file := range files {
-			add(readFile(file))
+		if err := in.addPath(path, recursive, stdin); err != nil {
+			return nil, err
 		}
 	}
-	err := errors.Join(errs...)
+	documents, err := in.objects()
 	if err == nil && len(documents) == 0 {
 		err = fmt.Errorf("-f %s: holds no Kubernetes object", strings.Join(paths, ", "))
 	}
 	return documents, err
 }
 
-func filesAt(root string, recursive bool) ([]string, error) {
-	if strings.HasPrefix(root, "http://") || strings.HasPrefix(root, "https://") {
-		return nil, fmt.Errorf("%s: URLs are not fetched; download it, or pipe it to -f -", root)
+// addPath returns an error only for a limit.
+func (in *input) addPath(path string, recursive bool, stdin io.Reader) error {
+	if path == "-" {
+		return in.add("stdin", stdin)
 	}
-	info, err := os.Stat(root)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", root, errors.Unwrap(err))
+	if strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://") {
+		in.fail(fmt.Errorf("%s: URLs are not fetched; download it, or pipe it to -f -", path))
+		return nil
 	}
-	if !info.IsDir() {
-		return []string{root}, nil
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		in.fail(fmt.Errorf("%s: %w", path, errors.Unwrap(err)))
+		return nil
+	case info.IsDir():
+		return in.addFolder(path, recursive)
 	}
-	var files []string
-	err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+	return in.addFile(path)
+}
+
+func (in *input) addFolder(root string, recursive bool) error {
+	empty := true
+	err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-			return fmt.Errorf("%s: %w", root, err)
-		case entry.IsDir() && path != "." && !recursive:
+			empty = false
+			in.fail(fmt.Errorf("%s: %s", root, printable(err.Error())))
+			return nil //nolint:nilerr // The rest of the folder is still read.
+		case entry.IsDir() && name != "." && !recursive:
 			return fs.SkipDir
-		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)):
-			files = append(files, filepath.Join(root, path))
+		case entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
+			return nil
 		}
-		return nil
+		empty = false
+		path := filepath.Join(root, name)
+		// To open a pipe that nobody writes to is to wait for ever. One that is named on the command line is meant.
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			in.fail(fmt.Errorf("%s: is not a regular file; remove it, or name it with -f", printable(path)))
+			return nil
+		}
+		return in.addFile(path)
 	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s: holds no .yaml, .yml or .json file; -R reads its subfolders too", root)
+	if empty {
+		in.fail(fmt.Errorf("%s: holds no .yaml, .yml or .json file; -R reads its subfolders too", root))
 	}
-	return files, err
+	return err
 }
 
-func readFile(path string) ([]*Document, error) {
+func (in *input) addFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		in.fail(errors.New(printable(err.Error())))
+		return nil //nolint:nilerr // The other files are still read.
 	}
 	defer file.Close()
-	return Parse(path, file)
+	return in.add(printable(path), file)
 }
 
-// ReadText returns at most limit bytes of text, as UTF-8.
+// ReadText returns at most limit bytes of text, as UTF-8. With an error, it returns the text up to there.
 func ReadText(r io.Reader, limit int64) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)), limit))
 	if err != nil {
-		return nil, fmt.Errorf("%w; it has to be readable as UTF-8 text", err)
+		return text, fmt.Errorf("%w; it has to be readable as UTF-8 text", err)
 	}
 	return text, nil
-}
-
-// Parse returns the objects of one file, with the items of a List in its place.
-func Parse(file string, r io.Reader) ([]*Document, error) {
-	text, err := ReadText(r, MaxBytes+1)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	if len(text) > MaxBytes {
-		return nil, fmt.Errorf("%s: is larger than %d MiB, which is the limit; split it", file, MaxBytes>>20)
-	}
-
-	var documents []*Document
-	var errs []error
-	parts := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
-	for linesAbove := 0; ; {
-		part, err := parts.Read()
-		if errors.Is(err, io.EOF) {
-			return documents, errors.Join(errs...)
-		}
-		if err != nil {
-			return documents, errors.Join(append(errs, fmt.Errorf("%s: %w", file, err))...)
-		}
-		read, err := parsePart(file, part, linesAbove)
-		documents, errs = append(documents, read...), append(errs, err)
-		linesAbove += bytes.Count(part, []byte("\n")) + 1
-	}
-}
-
-// parsePart reads what lies between two "---": a YAML document, or any number of JSON ones.
-func parsePart(file string, part []byte, linesAbove int) ([]*Document, error) {
-	values, err := toJSON(part)
-	if err != nil {
-		// With the lines above it in place, the parser's line numbers are the file's.
-		if _, placed := toJSON(append(bytes.Repeat([]byte("\n"), linesAbove), part...)); placed != nil {
-			err = placed
-		}
-		return nil, fmt.Errorf("%s: %s", file, strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "))
-	}
-	var documents []*Document
-	var errs []error
-	for _, raw := range values {
-		var value any
-		repeated, err := json.UnmarshalStrict(raw, &value, json.DisallowDuplicateFields)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		duplicates := jsonDuplicates(repeated)
-		if len(values) == 1 && len(duplicates) == 0 {
-			duplicates = yamlDuplicates(part, linesAbove)
-		}
-		read, err := flatten(file, fmt.Sprintf("the document at line %d", linesAbove+1), value, duplicates)
-		documents, errs = append(documents, read...), append(errs, err)
-	}
-	return documents, errors.Join(errs...)
-}
-
-func toJSON(text []byte) ([][]byte, error) {
-	var values [][]byte
-	for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)); ; {
-		var value runtime.RawExtension
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
-			return values, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if len(value.Raw) > 0 {
-			values = append(values, value.Raw)
-		}
-	}
-}
-
-func flatten(file, place string, value any, duplicates plan.Faults) ([]*Document, error) {
-	object, ok := value.(map[string]any)
-	if !ok {
-		return nil, fmt.Errorf("%s: %s is not a Kubernetes object, which has apiVersion, kind and metadata", file, place)
-	}
-	document := &Document{Unstructured: unstructured.Unstructured{Object: object}, File: file, Duplicates: duplicates}
-	switch kind := document.GetKind(); {
-	case kind == "":
-		return nil, fmt.Errorf("%s: %s has no kind; add one, such as TrainJob", file, place)
-	case document.GetAPIVersion() == "":
-		return nil, fmt.Errorf("%s: apiVersion: is missing; Trainyard's is %s", document, apiVersion)
-	case !document.IsList():
-		return []*Document{document}, nil
-	}
-
-	var documents []*Document
-	errs := []error{document.Err(slices.DeleteFunc(slices.Clone(duplicates), func(f plan.Fault) bool { return strings.HasPrefix(f.Field, "items[") }))}
-	items, _ := object["items"].([]any)
-	for i, item := range items {
-		// The API server leaves the kind out of the items of a typed list.
-		if fields, ok := item.(map[string]any); ok && fields["kind"] == nil && fields["apiVersion"] == nil {
-			fields["kind"], fields["apiVersion"] = strings.TrimSuffix(document.GetKind(), "List"), document.GetAPIVersion()
-		}
-		path := fmt.Sprintf("items[%d]", i)
-		read, err := flatten(file, path+" of "+place, item, below(duplicates, path))
-		documents, errs = append(documents, read...), append(errs, err)
-	}
-	return documents, errors.Join(errs...)
 }

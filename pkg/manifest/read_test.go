@@ -78,8 +78,9 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 func TestUnreadableFilesAreToldWhereAndWhy(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
 		"the line is the file's": {clean + "---\nkind: TrainJob\n  name: x\n", "job.yaml: yaml: line 16: "},
-		"tabs":                   {strings.ReplaceAll(clean, "  ", "\t"), "line 4: found character that cannot start any token"},
-		"a Markdown fence":       {"```yaml\n" + clean + "```\n", "job.yaml: yaml: "},
+		"tabs":                   {strings.ReplaceAll(clean, "  ", "\t"), "line 4: found character that cannot start any token; indent line 4 with spaces"},
+		"a Markdown fence":       {"```yaml\n" + clean + "```\n", "remove the Markdown fence on line 1"},
+		"a non-breaking space":   {strings.Replace(clean, "apiVersion: ", "apiVersion:\u00a0", 1), "line 1 has a non-breaking space"},
 		"Latin-1":                {strings.Replace(clean, "größe", "gr\xf6\xdfe", 1), "job.yaml: encoding: invalid UTF-8"},
 		"no object":              {"import torch\n", "job.yaml: the document at line 1 is not a Kubernetes object"},
 		"no kind":                {clean + "---\napiVersion: v1\n", "the document at line 15 has no kind"},
@@ -99,7 +100,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return copy(p, strings.Repeat("#", len(p))), nil }
 
 func TestEndlessInputIsRefused(t *testing.T) {
-	if _, err := manifest.Read([]string{"-"}, false, endless{}); err == nil || !strings.Contains(err.Error(), "stdin: is larger than 16 MiB") {
+	if _, err := manifest.Read([]string{"-"}, false, endless{}); err == nil || !strings.Contains(err.Error(), "stdin: brings the input to more than 16 MiB") {
 		t.Errorf("got %v", err)
 	}
 }

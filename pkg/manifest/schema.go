@@ -35,7 +35,7 @@ var apiVersion = api.GroupVersion.String()
 // definition is what the API server makes of a CRD.
 type definition struct {
 	structure *schema.Structural
-	values    validation.SchemaValidator
+	values    cappedValidator
 	rules     func() *cel.Validator
 }
 
@@ -68,7 +68,7 @@ func define(plural string) func() (*definition, error) {
 			return nil, err
 		}
 		d.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(d.structure, true, celconfig.PerCallLimit) })
-		d.values, _, err = validation.NewSchemaValidator(&properties)
+		_, d.values.schema, err = validation.NewSchemaValidator(&properties)
 		return d, err
 	})
 }
@@ -98,6 +98,12 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 	}
 
 	fresh := d.Fresh()
+	// A job that was converted, or built from flags, has not been measured as text.
+	var size Size
+	if size.Add(fresh.Object); size.tooLarge() {
+		faults.Add(field.NewPath("spec"), "makes the object larger than 3 MiB or 65,000 values, which is the limit; %s", useConfigMap)
+		return nil, faults
+	}
 	if d.GetKind() == api.ClusterTrainingRuntimeKind {
 		fresh.SetNamespace("")
 	}
@@ -105,9 +111,9 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 		fresh.SetName(prefix + "xxxxx")
 	}
 	faults = append(faults, definition.admit(fresh.Object)...)
-	// Parsing a quantity such as 1e-999999999 would take hours.
-	if slices.ContainsFunc(faults, func(fault plan.Fault) bool { return strings.HasSuffix(fault.Message, notQuantity) }) {
-		return nil, faults
+	if bad := plan.CheckQuantities(fresh.Object, kind.empty); len(bad) > 0 {
+		// As a rule, the schema has named them already.
+		return nil, append(faults, slices.DeleteFunc(bad, func(fault plan.Fault) bool { return slices.Contains(faults, fault) })...)
 	}
 	object := kind.empty.DeepCopyObject()
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fresh.Object, object); err != nil {
@@ -165,24 +171,33 @@ func (d *definition) admit(object map[string]any) plan.Faults {
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, d.structure, object)...)
 	// The rules take it for granted that required fields are there, with the right type and a bounded size.
 	blocking := []field.ErrorType{field.ErrorTypeRequired, field.ErrorTypeTypeInvalid, field.ErrorTypeTooLong, field.ErrorTypeTooMany}
-	if !slices.ContainsFunc(errs, func(e *field.Error) bool { return slices.Contains(blocking, e.Type) }) {
+	if len(errs) < enoughErrors && !slices.ContainsFunc(errs, func(e *field.Error) bool { return slices.Contains(blocking, e.Type) }) {
 		broken, _ := d.rules().Validate(context.Background(), nil, d.structure, object, nil, celconfig.RuntimeCELCostBudget)
 		errs = append(errs, broken...)
 	}
 
-	var faults plan.Faults
-	for _, path := range unknown {
-		faults.Add(field.NewPath(path), "unknown field%s", d.alternatives(path))
+	return d.faults(unknown, errs)
+}
+
+// faults returns one fault for a field, in the order of their paths.
+func (d *definition) faults(unknown []string, errs field.ErrorList) plan.Faults {
+	messages := map[string]string{}
+	for _, path := range unknown[:min(len(unknown), enoughErrors)] {
+		messages[path] = "unknown field" + d.alternatives(path)
 	}
+	errs = errs[:min(len(errs), enoughErrors)]
 	// The validators walk maps, in no fixed order. Of a field's errors, the one about its type says most.
 	slices.SortFunc(errs, func(a, b *field.Error) int {
-		return cmp.Or(cmp.Compare(b.Type, a.Type), cmp.Compare(a.Error(), b.Error()))
+		return cmp.Or(cmp.Compare(b.Type, a.Type), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Detail, b.Detail))
 	})
 	for _, err := range errs {
-		if fault := word(err); !slices.ContainsFunc(faults, func(f plan.Fault) bool { return f.Field == fault.Field }) {
-			faults = append(faults, fault)
+		if fault := word(err); messages[fault.Field] == "" {
+			messages[fault.Field] = fault.Message
 		}
 	}
-	slices.SortFunc(faults, func(a, b plan.Fault) int { return strings.Compare(a.String(), b.String()) })
+	var faults plan.Faults
+	for _, path := range slices.Sorted(maps.Keys(messages)) {
+		faults.Add(field.NewPath(path), "%s", messages[path])
+	}
 	return faults
 }

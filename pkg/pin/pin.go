@@ -64,7 +64,7 @@ func Encode(key client.ObjectKey, pinned *plan.Runtime) (*appsv1.ControllerRevis
 // Decode returns the runtime that a revision holds.
 func Decode(revision *appsv1.ControllerRevision) (*plan.Runtime, error) {
 	pinned := &plan.Runtime{}
-	if err := json.Unmarshal(revision.Data.Raw, pinned); err != nil {
+	if err := plan.Unmarshal(revision.Data.Raw, pinned); err != nil {
 		return nil, fmt.Errorf("reading the runtime in ControllerRevision %s: %w", revision.Name, err)
 	}
 	return pinned, nil

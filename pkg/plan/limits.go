@@ -12,11 +12,12 @@ import (
 // Limits on what is built. Each is far above what a real job needs.
 const (
 	maxPods      = 20000
-	maxRoles     = 32
 	maxJobs      = 256
 	maxProcesses = 4096
-	// maxEntries counts all lists and maps of one spec together. Merging by name takes their square.
-	maxEntries = 10000
+	// MaxRoles counts initializers too.
+	MaxRoles = 32
+	// MaxEntries counts all lists and maps of one spec together. Merging by name takes their square.
+	MaxEntries = 10000
 	// maxQuantity is Kubernetes' own, though its parser takes any exponent.
 	maxQuantity = math.MaxInt64
 )
@@ -26,7 +27,7 @@ const MaxString = 128<<10 - 1
 
 // checkBulk refuses input that would take too long even to merge.
 func (p *Plan) checkBulk() {
-	if roles := len(p.Runtime.Spec.Template.Spec.ReplicatedJobs); roles > maxRoles {
+	if roles := len(p.Runtime.Spec.Template.Spec.ReplicatedJobs); roles > MaxRoles {
 		p.refuseRoles(roles)
 	}
 	p.checkBulkOf(p.RuntimePath(), reflect.ValueOf(&p.Runtime.Spec).Elem())
@@ -35,7 +36,7 @@ func (p *Plan) checkBulk() {
 }
 
 func (p *Plan) refuseRoles(count int) {
-	p.Refuse(p.RuntimePath("template", "spec", "replicatedJobs"), "has %d roles, initializers included; the limit is %d", count, maxRoles)
+	p.Refuse(p.RuntimePath("template", "spec", "replicatedJobs"), "has %d roles, initializers included; the limit is %d", count, MaxRoles)
 }
 
 func (p *Plan) checkBulkOf(path *field.Path, spec reflect.Value) {
@@ -54,10 +55,17 @@ func (p *Plan) checkBulkOf(path *field.Path, spec reflect.Value) {
 			most, largest = size.entries, i
 		}
 	}
-	if total > maxEntries {
+	if total > MaxEntries {
 		p.Refuse(child(largest), "brings the spec to %d entries in all of its lists and maps, and the limit is %d; "+
-			"move long lists of variables to a ConfigMap", total, maxEntries)
+			"move long lists of variables to a ConfigMap", total, MaxEntries)
 	}
+}
+
+// CountEntries returns what a value counts for against MaxEntries.
+func CountEntries(value any) int {
+	var size bulk
+	size.add(reflect.ValueOf(value))
+	return size.entries
 }
 
 // bulk is the measure of a value and of everything inside it.

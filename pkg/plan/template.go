@@ -40,7 +40,7 @@ func (p *Plan) validateTemplate() {
 	if p.Leader == nil {
 		p.Refuse(path.Child("replicatedJobs"), "needs at least one role that is not an initializer")
 	}
-	if len(p.Roles) > maxRoles {
+	if len(p.Roles) > MaxRoles {
 		p.refuseRoles(len(p.Roles))
 	}
 	if manager := ptr.Deref(p.Template.ManagedBy, jobset.JobSetControllerName); manager != jobset.JobSetControllerName {

@@ -107,6 +107,8 @@ func (b *bucket) open(ctx context.Context, f file, offset int64) (stream, error)
 	switch {
 	case offset > 0 && minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable:
 		return b.open(ctx, f, 0)
+	case minio.ToErrorResponse(err).Code == minio.NoSuchKey:
+		return stream{}, finalError{errors.New("it has been deleted since the bucket was listed; run again")}
 	case err != nil:
 		return stream{}, b.explain(err)
 	case offset == 0:
@@ -145,8 +147,10 @@ func (b *bucket) explain(err error) error {
 	}
 	answer, ok := errors.AsType[minio.ErrorResponse](err)
 	switch {
-	case !ok || answer.StatusCode == 0 || answer.Code == "RequestTimeout":
+	case !ok || answer.StatusCode == 0:
 		return err
+	case passingCode.MatchString(answer.Code):
+		return fmt.Errorf("the server answered %s %.200q", statusText(answer.StatusCode), answer.Code)
 	case answer.Region != "" && (answer.StatusCode == http.StatusMovedPermanently || answer.Code == minio.AuthorizationHeaderMalformed):
 		return permanentf("the bucket is in another region; set REGION to %.40q", answer.Region)
 	}

@@ -50,6 +50,16 @@ func (a *algorithm) decoded(digest []byte, err error) checksum {
 	return checksum{a, string(digest)}
 }
 
+// namedChecksum reads a checksum back from the record.
+func namedChecksum(name, digest string) checksum {
+	for _, a := range []*algorithm{md5Sum, sha1Sum, sha256Sum, gitBlobSum, crc32Sum, crc32cSum, crc64Sum} {
+		if a.name == name {
+			return a.fromHex(digest)
+		}
+	}
+	return checksum{}
+}
+
 func firstChecksum(candidates ...checksum) checksum {
 	for _, c := range candidates {
 		if c.known() {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net/http"
 	"time"
@@ -30,17 +31,18 @@ const (
 // and credentials come from the environment, where the cloud libraries look
 // for them too. Neither out nor the error ever holds a credential.
 func Download(ctx context.Context, kind Kind, dir string, out io.Writer) error {
-	d := download{kind: kind, dir: dir, out: out, now: time.Now, sleep: sleep, stall: time.Minute}
+	d := download{kind: kind, dir: dir, out: out, now: time.Now, sleep: sleep, stall: time.Minute, ownerOf: ownerOf}
 	return d.run(ctx)
 }
 
 type download struct {
-	kind  Kind
-	dir   string
-	out   io.Writer
-	now   func() time.Time
-	sleep func(context.Context, time.Duration) error
-	stall time.Duration
+	kind    Kind
+	dir     string
+	out     io.Writer
+	now     func() time.Time
+	sleep   func(context.Context, time.Duration) error
+	stall   time.Duration
+	ownerOf func(fs.FileInfo) uint32
 }
 
 func (d download) run(ctx context.Context) error {
@@ -66,8 +68,8 @@ func (d download) mirror(ctx context.Context, address uri.URI, logger *log.Logge
 		return err
 	}
 	defer transport.CloseIdleConnections()
-	retry := retrier{now: d.now, sleep: d.sleep, log: logger}
-	src, err := d.source(ctx, address, busyAsError{transport}, retry)
+	retry := retrier{sleep: d.sleep, log: logger}
+	src, err := d.source(ctx, address, busyAsError{transport, d.now}, retry)
 	if err != nil {
 		return err
 	}
@@ -85,6 +87,9 @@ func (d download) mirror(ctx context.Context, address uri.URI, logger *log.Logge
 	if files, err = selectFiles(files); err != nil {
 		return err
 	}
+	if err := d.prepare(ctx, target, address, files, retry); err != nil {
+		return diagnose(err)
+	}
 
 	progress := startProgress(logger, d.now, files)
 	fetcher := fetcher{source: src, folder: target, retry: retry, progress: progress}
@@ -96,6 +101,23 @@ func (d download) mirror(ctx context.Context, address uri.URI, logger *log.Logge
 	}
 	progress.finish(d.dir)
 	return nil
+}
+
+// prepare takes the folder for this download, and clears it of earlier ones.
+func (d download) prepare(ctx context.Context, target *folder, address uri.URI, files []file, retry retrier) error {
+	state, err := openState(d.dir, d.now())
+	if isReadOnly(err) {
+		// A folder that can't be written to may hold all the files already.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	target.history = &history{state: state, address: address, log: retry.log}
+	if err := state.waitForLock(ctx, retry); err != nil {
+		return err
+	}
+	return target.clearEarlier(ctx, files, d.ownerOf)
 }
 
 func (d download) source(ctx context.Context, address uri.URI, transport http.RoundTripper, retry retrier) (source, error) {

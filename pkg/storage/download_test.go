@@ -163,7 +163,8 @@ func TestRerunFetchesOnlyWhatIsMissingOrDifferent(t *testing.T) {
 func TestRefusalsFailAtOnce(t *testing.T) {
 	forEachSource(t, func(r *rig, s listingSource) {
 		for status, want := range map[int]string{401: "access denied", 403: "access denied", 404: "not found", 400: "refused"} {
-			s.start(r, weights, "w.bin", answer(status))
+			// A 400 is asked about again, as a range.
+			s.start(r, weights, "w.bin", times(2, errorBody(status, "<Error><Code>Refused</Code></Error>"))...)
 			r.failsAtOnce(s.address, want)
 		}
 		r.failsAtOnce(s.address+"/nowhere", "no file is there")

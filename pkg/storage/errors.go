@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"syscall"
 )
 
@@ -25,26 +26,42 @@ func permanentf(format string, args ...any) error {
 
 // diagnose marks the network and disk errors that need a person, and says what to do.
 func diagnose(err error) error {
-	dns, isDNS := errors.AsType[*net.DNSError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	// A firewall refuses a connection with the same numbers as a volume does a write.
+	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case err == nil || IsPermanent(err):
 		return err
-	case isDNS && dns.IsNotFound:
-		return permanentf("%w; check the host name in storageUri or the endpoint", dns)
 	case untrusted:
 		return permanentf("%w; for a private authority, set CA_CERTIFICATES to its PEM certificate", err)
 	case notTLS || errors.Is(err, http.ErrSchemeMismatch):
 		return permanentf("%w; check the port, or start the endpoint with http://", err)
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 		return permanentf("%w; use a larger workspace, or leave files out with IGNORE_PATTERNS", err)
-	case errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.EROFS):
+	case isReadOnly(err) && !isNetwork:
 		return permanentf("%w; make the workspace writable for this user, such as with the pod's fsGroup", err)
 	case errors.Is(err, syscall.ENAMETOOLONG):
 		return permanentf("%w; rename it at the source, or leave it out with IGNORE_PATTERNS", err)
 	}
 	return err
+}
+
+// unreachableRemedy is for a fault that has outlasted the retries. An unknown name is such a fault, and no
+// permanent one, because the store's Service may have been created a moment after the job.
+func unreachableRemedy(err error) string {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		return "check the host name in storageUri or the endpoint"
+	}
+	return "check that the server is up and can be reached from this pod"
+}
+
+// isBadPath reports whether a path can't be used as it is, unlike one on a volume that fails for a while.
+func isBadPath(err error) bool {
+	// The one error of os.Root that has no number is a link that leads outside.
+	errno, ok := errors.AsType[syscall.Errno](err)
+	return !ok || slices.Contains([]syscall.Errno{syscall.EEXIST, syscall.ENOTDIR, syscall.EISDIR, syscall.ENOTEMPTY, syscall.ELOOP,
+		syscall.EINVAL, syscall.EILSEQ, syscall.EXDEV, syscall.ENAMETOOLONG}, errno) || isReadOnly(err)
 }
 
 // remedies is a source's advice for the two refusals that a user can mend.

@@ -10,7 +10,8 @@ import (
 
 func TestDiagnoseKnowsWhatNeedsAPerson(t *testing.T) {
 	for err, remedy := range map[error]string{
-		&net.OpError{Err: &net.DNSError{IsNotFound: true}}: "check the host name",
+		&net.OpError{Err: &net.DNSError{IsNotFound: true}}: "",
+		&net.OpError{Err: syscall.EACCES}:                  "",
 		&net.OpError{Err: &net.DNSError{IsTimeout: true}}:  "",
 		&net.OpError{Err: syscall.ECONNREFUSED}:            "",
 		&fs.PathError{Err: syscall.ENOSPC}:                 "larger workspace",

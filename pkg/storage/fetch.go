@@ -13,7 +13,7 @@ const copyBuffer = 256 << 10
 
 type fetcher struct {
 	source   source
-	folder   folder
+	folder   *folder
 	retry    retrier
 	progress *progress
 }
@@ -30,7 +30,7 @@ func (r fetcher) fetch(ctx context.Context, f file) error {
 		}
 		if r.folder.holds(ctx, f) {
 			r.progress.kept(f.size)
-			return nil
+			return r.folder.keep(f)
 		}
 	}
 

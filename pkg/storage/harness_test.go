@@ -49,7 +49,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t, clock: epoch}
 	r.download = download{
-		kind: Model, dir: filepath.Join(t.TempDir(), "target"), out: &r.log, stall: time.Minute,
+		kind: Model, dir: filepath.Join(t.TempDir(), "target"), out: &r.log, stall: time.Minute, ownerOf: ownerOf,
 		now: func() time.Time {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -131,7 +131,12 @@ func (r *rig) must(err error) {
 
 func (r *rig) files() map[string]string {
 	r.Helper()
-	files, target := map[string]string{}, os.DirFS(r.dir)
+	return r.filesIn(r.dir)
+}
+
+func (r *rig) filesIn(dir string) map[string]string {
+	r.Helper()
+	files, target := map[string]string{}, os.DirFS(dir)
 	r.must(fs.WalkDir(target, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

@@ -58,7 +58,7 @@ func (w webFile) list(ctx context.Context) ([]file, error) {
 func (webFile) describe(_ context.Context, f file) (file, error) { return f, nil }
 
 func (w webFile) open(ctx context.Context, f file, offset int64) (stream, error) {
-	resp, err := w.web.get(ctx, w.address, offset, f.version)
+	resp, err := w.web.download(ctx, w.address, f, offset, f.version)
 	if err != nil {
 		return stream{}, err
 	}

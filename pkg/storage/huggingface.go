@@ -1,9 +1,11 @@
 package storage
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -106,7 +108,7 @@ var nextLink = regexp.MustCompile(`<([^>]*)>[^,<]*;\s*rel="?next\b`)
 
 func getJSON[T any](ctx context.Context, h huggingFace, address string) (value T, next string, err error) {
 	err = h.retry.do(ctx, "listing", func() error {
-		resp, err := h.web.get(ctx, address, 0, "")
+		resp, err := h.web.get(ctx, address)
 		if err != nil {
 			return err
 		}
@@ -115,7 +117,10 @@ func getJSON[T any](ctx context.Context, h huggingFace, address string) (value T
 		if err != nil {
 			return err
 		}
-		if err := json.Unmarshal(body, &value); err != nil {
+		// Where a proxy sends no length, only the text shows that it was cut off.
+		if err := json.NewDecoder(bytes.NewReader(body)).Decode(&value); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("the listing ends early: %w", err)
+		} else if err != nil {
 			return permanentf("the answer is not from a Hugging Face Hub (%w); check HF_ENDPOINT and any proxy", err)
 		}
 		if link := nextLink.FindStringSubmatch(strings.Join(resp.Header.Values("Link"), ",")); link != nil {
@@ -134,7 +139,7 @@ func (huggingFace) describe(_ context.Context, f file) (file, error) { return f,
 
 func (h huggingFace) open(ctx context.Context, f file, offset int64) (stream, error) {
 	name := (&url.URL{Path: "/" + f.name}).EscapedPath()
-	resp, err := h.web.get(ctx, h.content+"/resolve/"+url.PathEscape(f.version)+name, offset, "") //nolint:bodyclose // The stream takes it over.
+	resp, err := h.web.download(ctx, h.content+"/resolve/"+url.PathEscape(f.version)+name, f, offset, "") //nolint:bodyclose // The stream takes it over.
 	if err != nil {
 		return stream{}, err
 	}

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 )
@@ -31,10 +32,19 @@ func (i *issuer) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer i.mu.Unlock()
 	i.asked, i.failure = true, err
 	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
-		// The body is left out: it may quote the token that was refused.
-		i.failure = permanentf("%s refused to issue credentials (%s); %s", req.URL.Host, statusText(resp.StatusCode), i.remedy)
+		i.failure = i.refusal(req.URL.Host, resp)
 	}
 	return resp, err
+}
+
+// refusal takes only the error's code from the body, which may quote the token that was refused.
+func (i *issuer) refusal(host string, resp *http.Response) error {
+	// A body that can't be read has no code.
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
+	if code := passingCode.Find(body); code != nil {
+		return fmt.Errorf("%s issues no credentials for now (%s %s); if that lasts, %s", host, statusText(resp.StatusCode), code, i.remedy)
+	}
+	return permanentf("%s refused to issue credentials (%s); %s", host, statusText(resp.StatusCode), i.remedy)
 }
 
 func (i *issuer) explain(err error) error {

@@ -6,19 +6,17 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"net/http"
-	"strconv"
 	"time"
 )
 
 const (
-	maxAttempts   = 8
-	maxBackoff    = 30 * time.Second
-	maxRetryAfter = 15 * time.Minute
+	maxAttempts = 8
+	maxBackoff  = 30 * time.Second
+	// maxPause bounds the waits that a server asks for, taken together. It outlasts a rate limit by the hour.
+	maxPause = 65 * time.Minute
 )
 
 type retrier struct {
-	now   func() time.Time
 	sleep func(context.Context, time.Duration) error
 	log   *log.Logger
 }
@@ -33,7 +31,8 @@ func (e advancedError) Unwrap() error { return e.error }
 type finalError struct{ error }
 
 func (r retrier) do(ctx context.Context, what string, try func() error) error {
-	for attempt := 1; ; attempt++ {
+	var paused time.Duration
+	for attempt := 1; ; {
 		err := diagnose(try())
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -42,14 +41,21 @@ func (r retrier) do(ctx context.Context, what string, try func() error) error {
 			return err
 		}
 		if _, advanced := errors.AsType[advancedError](err); advanced {
-			attempt = 1
+			attempt, paused = 1, 0
 		}
-		if attempt == maxAttempts {
-			return fmt.Errorf("gave up after %d attempts: %w; check that the server is up and can be reached from this pod", attempt, err)
+		busy, _ := errors.AsType[busyError](err)
+		wait := max(backoff(attempt), busy.pause)
+		// A long pause that the server asks for is no attempt: it has said when to come back.
+		if busy.pause > maxBackoff {
+			paused += busy.pause
+		} else {
+			attempt++
 		}
-		wait := max(backoff(attempt), r.retryAfter(err))
-		if wait > maxRetryAfter {
-			return fmt.Errorf("%w and asks for a pause of %s; run again after that", err, wait)
+		if attempt > maxAttempts {
+			return fmt.Errorf("gave up after %d attempts: %w; %s", maxAttempts, err, unreachableRemedy(err))
+		}
+		if paused > maxPause {
+			return fmt.Errorf("%w and asks for a pause of %s; run again after that, or use a token with a higher rate limit", err, wait)
 		}
 		r.log.Printf("%s: %v; trying again in %s", what, err, wait.Round(100*time.Millisecond))
 		if err := r.sleep(ctx, wait); err != nil {
@@ -62,17 +68,6 @@ func (r retrier) do(ctx context.Context, what string, try func() error) error {
 func backoff(attempt int) time.Duration {
 	ceiling := min(time.Second<<(attempt-1), maxBackoff)
 	return ceiling - rand.N(ceiling/2)
-}
-
-func (r retrier) retryAfter(err error) time.Duration {
-	busy, _ := errors.AsType[busyError](err)
-	if seconds, err := strconv.ParseUint(busy.retryAfter, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if date, err := http.ParseTime(busy.retryAfter); err == nil {
-		return date.Sub(r.now())
-	}
-	return 0
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

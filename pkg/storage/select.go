@@ -2,7 +2,6 @@ package storage
 
 import (
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 )
@@ -35,12 +34,10 @@ func layOut(files []file) ([]file, error) {
 	const remedy = "rename it at the source, or leave it out with IGNORE_PATTERNS"
 	folders := map[string]bool{}
 	for _, f := range files {
-		if top, _, _ := strings.Cut(f.name, "/"); !fs.ValidPath(f.name) || top == "." || top == partialDir || strings.Contains(f.name, "\x00") {
+		if top, _, _ := strings.Cut(f.name, "/"); !fs.ValidPath(f.name) || top == "." || top == partialDir || top == innerStateDir || strings.Contains(f.name, "\x00") {
 			return nil, permanentf("the name %.200q is not a safe path inside the target folder; %s", f.name, remedy)
 		}
-		for dir := path.Dir(f.name); dir != "."; dir = path.Dir(dir) {
-			folders[dir] = true
-		}
+		addParents(folders, f.name)
 	}
 	// Some tools mark a folder with an empty object of its name.
 	files = slices.DeleteFunc(files, func(f file) bool { return f.size == 0 && folders[f.name] })

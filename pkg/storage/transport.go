@@ -57,28 +57,3 @@ func (c impatientConn) Write(p []byte) (int, error) {
 	}
 	return c.Conn.Write(p)
 }
-
-// busyAsError turns "try later" answers into errors, which is the only way for
-// Retry-After to get through minio-go to the retrier.
-type busyAsError struct{ next http.RoundTripper }
-
-func (t busyAsError) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.next.RoundTrip(req)
-	if err != nil || !isBusy(resp.StatusCode) {
-		return resp, err
-	}
-	_ = resp.Body.Close()
-	return nil, busyError{status: resp.StatusCode, retryAfter: resp.Header.Get("Retry-After")}
-}
-
-func isBusy(status int) bool {
-	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
-		(status >= http.StatusInternalServerError && status != http.StatusNotImplemented)
-}
-
-type busyError struct {
-	status     int
-	retryAfter string
-}
-
-func (e busyError) Error() string { return "the server answered " + statusText(e.status) }

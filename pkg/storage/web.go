@@ -60,36 +60,33 @@ func origin(u *url.URL) [3]string {
 	return [3]string{u.Scheme, strings.ToLower(u.Hostname()), port}
 }
 
-// get returns a 200 response, or a 206 one that starts at offset.
-func (c webClient) get(ctx context.Context, address string, offset int64, ifRange string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+// get returns a 200 response.
+func (c webClient) get(ctx context.Context, address string) (*http.Response, error) {
+	resp, err := c.send(ctx, rangeRequest{address: address})
+	if err != nil || resp.StatusCode == http.StatusOK {
+		return resp, err
+	}
+	_ = resp.Body.Close()
+	return nil, c.refusal(resp)
+}
+
+func (c webClient) send(ctx context.Context, request rangeRequest) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, request.address, nil)
 	if err != nil {
 		return nil, permanentError{err}
 	}
 	req.Header.Set("User-Agent", "trainyard-initializer")
-	if offset > 0 {
-		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
-		if ifRange != "" {
-			req.Header.Set("If-Range", ifRange)
-		}
-	}
+	request.setHeaders(req.Header)
 	resp, err := c.client.Do(req)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		// The wrapper adds only the address, which may be signed.
 		err = wrapped.Err
 	}
-	if err != nil {
-		return nil, err
-	}
-	partial := resp.StatusCode == http.StatusPartialContent
-	if resp.StatusCode == http.StatusOK || (partial && startsAt(resp.Header, offset)) {
-		return resp, nil
-	}
-	_ = resp.Body.Close()
-	if offset > 0 && (partial || resp.StatusCode == http.StatusRequestedRangeNotSatisfiable) {
-		return c.get(ctx, address, 0, "")
-	}
-	return nil, c.remedies.refusal(resp.StatusCode, resp.Header.Get("X-Error-Message"))
+	return resp, err
+}
+
+func (c webClient) refusal(resp *http.Response) error {
+	return c.remedies.refusal(resp.StatusCode, resp.Header.Get("X-Error-Message"))
 }
 
 func startsAt(header http.Header, offset int64) bool {

@@ -4,7 +4,6 @@ package webhook
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -91,8 +90,8 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 }
 
 func decode[T any](request admission.Request) (object, old *T, err error) {
-	if err = json.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
-		err = json.Unmarshal(request.OldObject.Raw, &old)
+	if err = plan.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
+		err = plan.Unmarshal(request.OldObject.Raw, &old)
 	}
 	return object, old, err
 }
