@@ -18,7 +18,8 @@ spec:
       - {name: cpu, nominalQuota: 64}
       - {name: memory, nominalQuota: 512Gi}
       - {name: nvidia.com/gpu, nominalQuota: 16}
-  # Elastic jobs borrow idle quota only from a queue that can take it back.
+  # Elastic jobs borrow idle quota only from a queue that can take it back. In a cohort, each queue that lends
+  # needs reclaimWithinCohort.
   preemption:
     withinClusterQueue: LowerPriority
     reclaimWithinCohort: LowerPriority

@@ -1,4 +1,6 @@
-# Caps every job at two days, in the namespaces that are labelled example.com/time-limit: capped.
+# Caps every job at four hours to start and two days to run, in the namespaces that are labelled
+# example.com/time-limit: capped. The time limit counts only from when all pods have started. Without the other
+# cap, a job with one pod that can't be placed would hold the GPUs of the rest for ever.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -11,13 +13,18 @@ spec:
       operations: [CREATE, UPDATE]
       resources: [trainjobs]
   variables:
-  - {name: cap, expression: "172800"}
-  - {name: limit, expression: "object.spec.?runPolicy.?timeLimitSeconds"}
+  - {name: runCap, expression: "172800"}
+  - {name: startCap, expression: "14400"}
+  - {name: run, expression: "object.spec.?runPolicy.?timeLimitSeconds"}
+  - {name: start, expression: "object.spec.?runPolicy.?startTimeoutSeconds"}
   # A job that is older than the policy can still be suspended, resized and deleted.
-  - {name: unchanged, expression: "oldObject != null && oldObject.spec.?runPolicy.?timeLimitSeconds == variables.limit"}
+  - {name: runUnchanged, expression: "oldObject != null && oldObject.spec.?runPolicy.?timeLimitSeconds == variables.run"}
+  - {name: startUnchanged, expression: "oldObject != null && oldObject.spec.?runPolicy.?startTimeoutSeconds == variables.start"}
   validations:
-  - expression: variables.unchanged || variables.limit.hasValue() && variables.limit.value() <= variables.cap
-    messageExpression: "'spec.runPolicy.timeLimitSeconds: set it to at most ' + string(variables.cap)"
+  - expression: variables.runUnchanged || variables.run.hasValue() && variables.run.value() <= variables.runCap
+    messageExpression: "'spec.runPolicy.timeLimitSeconds: set it to at most ' + string(variables.runCap)"
+  - expression: variables.startUnchanged || variables.start.hasValue() && variables.start.value() <= variables.startCap
+    messageExpression: "'spec.runPolicy.startTimeoutSeconds: set it to at most ' + string(variables.startCap)"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -12,4 +12,5 @@ spec:
       requests: {cpu: 1, memory: 1Gi}
     command: [torchrun, --no-python, printenv, RANK, WORLD_SIZE]
   runPolicy:
+    startTimeoutSeconds: 1800
     timeLimitSeconds: 600

@@ -34,6 +34,10 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 		return []string{"To start it again: " + own("resume")}
 	case status.Reason == lifecycle.ReasonNoKueue:
 		return []string{"Have Kueue installed, or submit the job anew without a queue."}
+	case status.Reason == lifecycle.ReasonQueueRequired:
+		return []string{"For the queues: " + kubectl("get", "localqueues"), "To join one: " + kubectl("label", "trainjob", job.Name, plan.QueueLabel+"=QUEUE")}
+	case status.Reason == lifecycle.ReasonOrphans:
+		return []string{"Run the command in the message, or give this job another name."}
 	case status.Phase == api.PhaseSuspended || status.Phase == api.PhaseQueued:
 		return []string{"For Kueue's view of the job: " + workloads, "For the queues and their load: " + kubectl("get", "localqueues")}
 	}

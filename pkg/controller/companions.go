@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 
@@ -22,13 +21,21 @@ import (
 )
 
 // applyCompanions checks the names of all companions, and then creates those that are missing. It reads
-// only their metadata, and from the API server, so that no Secret's data ever reaches Trainyard.
+// only their metadata, and from the API server. For a Secret, which it may not read, it reads the record.
 func (r *reconciler) applyCompanions(ctx context.Context, p *pass, companions []framework.Companion) error {
+	if err := typeSecrets(companions); err != nil {
+		return err
+	}
 	existing := make([]*metav1.PartialObjectMetadata, len(companions))
+	var orphans []client.Object
 	for i, companion := range companions {
-		kind := companion.Object.GetObjectKind().GroupVersionKind()
+		objects := []client.Object{companion.Object}
+		if secret, isSecret := companion.Object.(*corev1.Secret); isSecret {
+			objects = []client.Object{secretRecord(secret, p.job), secret}
+		}
+		kind := objects[0].GetObjectKind().GroupVersionKind()
 		found := metadataOf(kind)
-		switch err := r.live.Get(ctx, client.ObjectKeyFromObject(companion.Object), found); {
+		switch err := r.live.Get(ctx, client.ObjectKeyFromObject(objects[0]), found); {
 		case apierrors.IsNotFound(err):
 		case meta.IsNoMatchError(err):
 			return fmt.Errorf("this cluster has no %s (%s); install what provides it, or use another runtime", kind.Kind, kind.GroupVersion())
@@ -36,11 +43,18 @@ func (r *reconciler) applyCompanions(ctx context.Context, p *pass, companions []
 			return err
 		case found.DeletionTimestamp != nil:
 			return fmt.Errorf("waiting for the old %s %q to be deleted", kind.Kind, found.Name)
+		case mayBeOrphaned(companion) && isOrphan(found, p.job):
+			orphans = append(orphans, objects...)
+		case mayBeOrphaned(companion) && found.Labels[api.JobUIDLabel] == string(p.job.UID):
+			existing[i] = found
 		case !usable(found, companion, p.job):
 			return nameTaken(kind.Kind, found.Name)
 		default:
 			existing[i] = found
 		}
+	}
+	if len(orphans) > 0 {
+		return orphanedCompanions(orphans)
 	}
 	for i, companion := range companions {
 		if err := r.applyCompanion(ctx, p, companion, existing[i]); err != nil {
@@ -64,18 +78,15 @@ func (r *reconciler) applyCompanion(ctx context.Context, p *pass, companion fram
 	if companion.Lifetime != framework.Retained {
 		own(object, p.job)
 	}
+	if secret, isSecret := object.(*corev1.Secret); isSecret {
+		return r.applySecret(ctx, p, secret, companion, existing)
+	}
 	if existing != nil {
 		if companion.Lifetime != framework.OfAttempt || lifecycle.AttemptOf(existing) == lifecycle.AttemptOf(object) {
 			return nil
 		}
 		if err := r.delete(ctx, existing, client.ObjectKeyFromObject(existing), existing.UID); err != nil {
 			return err
-		}
-	}
-	if secret, isSecret := object.(*corev1.Secret); isSecret && companion.Fill != nil {
-		var err error
-		if secret.Data, err = companion.Fill(rand.Reader); err != nil {
-			return fmt.Errorf("filling Secret %s: %w", secret.Name, err)
 		}
 	}
 	// The client would clear a typed object's kind.

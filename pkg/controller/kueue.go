@@ -8,7 +8,6 @@ import (
 
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -26,7 +25,10 @@ func (r *reconciler) readQueue(ctx context.Context, p *pass) error {
 	if err != nil {
 		return err
 	}
-	name, err := r.queueName(ctx, p, installed)
+	name := p.queueName()
+	if name == "" && installed {
+		name, err = r.queueForUnlabelled(ctx, p)
+	}
 	if err != nil || name == "" {
 		return err
 	}
@@ -49,7 +51,7 @@ func (r *reconciler) readQueue(ctx context.Context, p *pass) error {
 		case workload.Labels[api.JobUIDLabel] != string(p.job.UID):
 		case queue.IsSurplus(workload):
 			state.Surplus = append(state.Surplus, workload)
-		case workload.Name == queue.BaseName(p.job) && metav1.IsControlledBy(workload, p.job):
+		case workload.Name == queue.BaseName(p.job):
 			state.Base = workload
 		}
 	}
@@ -65,36 +67,30 @@ func (r *reconciler) readQueue(ctx context.Context, p *pass) error {
 			state.Obstacle = cmp.Or(state.Obstacle, p.memo.refusal)
 		}
 	}
-	if !p.input.Plan.Elastic.Enabled() || !queue.Admitted(state.Base) {
+	if !p.input.Plan.Elastic.Enabled() && len(state.Surplus) == 0 || !queue.Admitted(state.Base) {
 		return nil
 	}
 	state.ClusterQueue = &kueue.ClusterQueue{}
 	if err := r.cache.Get(ctx, client.ObjectKey{Name: string(state.Base.Status.Admission.ClusterQueue)}, state.ClusterQueue); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	state.Flavors, err = r.flavors(ctx)
-	return err
+	if state.Flavors, err = r.flavors(ctx); err != nil {
+		return err
+	}
+	return r.readCohort(ctx, state)
 }
 
 // queueName returns the job's LocalQueue. Once in a queue, a job leaves it only for another, and only
 // while it holds no quota for pods.
-func (r *reconciler) queueName(ctx context.Context, p *pass, installed bool) (string, error) {
+func (p *pass) queueName() string {
 	status, label := &p.job.Status, p.job.Labels[plan.QueueLabel]
-	if status.Outcome != nil {
-		return status.Queue, nil
+	switch {
+	case status.Outcome != nil:
+		return status.Queue
+	case status.Attempt.Live():
+		return cmp.Or(status.Queue, label)
 	}
-	if status.Attempt.Live() {
-		return cmp.Or(status.Queue, label), nil
-	}
-	underWay := status.Attempt.Number > 0 && status.Clock.ActiveSince != nil
-	if name := cmp.Or(label, status.Queue); name != "" || !installed || underWay || !p.mayBuild() {
-		return name, nil
-	}
-	// A queue and its first jobs are often applied together, and a job that slips past can't be called back.
-	if err := r.live.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: queue.DefaultQueue}, &kueue.LocalQueue{}); err != nil {
-		return "", client.IgnoreNotFound(err)
-	}
-	return queue.DefaultQueue, nil
+	return cmp.Or(label, status.Queue)
 }
 
 // wantedWorkload returns the base Workload for the job's next attempt, or what stands in its way.

@@ -62,6 +62,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			r.observe,
 			r.diagnose,
 			r.check,
+			r.checkOrphans,
 			r.observeClaims,
 			r.observeDownloads,
 			r.readQueue,

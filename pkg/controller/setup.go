@@ -70,6 +70,9 @@ type reconciler struct {
 	terse           terseWriter
 	recorder        events.EventRecorder
 	planner         *planner.Planner
+	allWorkloads    *workloadCache
+	// queueAnswers holds for a moment what Kueue said of jobs that name no queue.
+	queueAnswers *expiring.Expiring
 
 	pods           podStore
 	nodes          nodeStore
@@ -96,6 +99,10 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
+	allWorkloads, err := addWorkloadCache(mgr)
+	if err != nil {
+		return err
+	}
 	terse, err := newTerseWriter(mgr)
 	if err != nil {
 		return err
@@ -104,6 +111,8 @@ func Setup(mgr manager.Manager, options Options) error {
 		options: options, clock: clock.RealClock{},
 		cache: mgr.GetCache(), children: children, live: mgr.GetAPIReader(), writer: mgr.GetClient(), terse: terse,
 		recorder:       mgr.GetEventRecorder("trainyard"),
+		allWorkloads:   allWorkloads,
+		queueAnswers:   expiring.NewExpiring(),
 		pods:           podStore{byJob: map[types.NamespacedName]*jobPods{}},
 		nodes:          nodeStore{ready: sets.New[string](), down: map[string]lifecycle.DownNode{}},
 		memos:          memos{byJob: map[types.NamespacedName]*memo{}},
@@ -145,6 +154,9 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err := r.watchClaims(context.Background()); err != nil {
 		return err
 	}
+	if err := builder.ControllerManagedBy(mgr).Named("kueue").For(metadataOf(crdKind)).Complete(reconcile.Func(r.watchKueue)); err != nil {
+		return err
+	}
 	return builder.ControllerManagedBy(mgr).
 		For(&appsv1.ControllerRevision{}).
 		Watches(&api.TrainJob{}, handler.EnqueueRequestsFromMapFunc(toRevision), builder.WithPredicates(unpins)).
@@ -169,6 +181,7 @@ func requireAPIs(mapper meta.RESTMapper) error {
 func (r *reconciler) addIndexes(ctx context.Context) error {
 	return errors.Join(
 		r.children.IndexField(ctx, &batchv1.Job{}, ownerIndex, indexByOwner),
+		r.children.IndexField(ctx, &corev1.Pod{}, ownerlessIndex, indexOwnerless),
 		r.cache.IndexField(ctx, &api.TrainJob{}, revisionIndex, func(object client.Object) []string {
 			return []string{object.(*api.TrainJob).Status.RuntimeRevision}
 		}),

@@ -16,7 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -34,7 +36,9 @@ func (r *reconciler) kueueInstalled(ctx context.Context) (bool, error) {
 	if err := r.cache.Get(ctx, client.ObjectKey{Name: workloadCRD}, metadataOf(crdKind)); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
-	for kind, object := range map[string]client.Object{"ClusterQueue": &kueue.ClusterQueue{}, "WorkloadPriorityClass": &kueue.WorkloadPriorityClass{}} {
+	for kind, object := range map[string]client.Object{
+		"ClusterQueue": &kueue.ClusterQueue{}, "Cohort": &kueue.Cohort{}, "WorkloadPriorityClass": &kueue.WorkloadPriorityClass{},
+	} {
 		err := r.watchOnce(kueue.GroupVersion.WithKind(kind), func() source.Source {
 			return source.Kind(r.cache, object, r.toQueued(), predicate.GenerationChangedPredicate{})
 		})
@@ -48,6 +52,19 @@ func (r *reconciler) kueueInstalled(ctx context.Context) (bool, error) {
 		return source.Kind[client.Object](r.children, &kueue.Workload{}, handler.EnqueueRequestsFromMapFunc(toOwner))
 	})
 	return err == nil, errors.Join(ignoreNoMatch(err), indexErr)
+}
+
+// watchKueue starts the watches as soon as Kueue's CRD is seen. It can't be left to the first job: the Workloads
+// of jobs that were deleted while the controller was down hold their quota until that watch lists them.
+func (r *reconciler) watchKueue(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if installed, err := r.kueueInstalled(ctx); installed || err != nil {
+		return reconcile.Result{}, err
+	}
+	if err := r.cache.Get(ctx, request.NamespacedName, metadataOf(crdKind)); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	// Its other CRDs are yet to be served.
+	return reconcile.Result{RequeueAfter: maxRetryDelay}, nil
 }
 
 // ignoreNoMatch covers a Kueue that is half installed, or too old to serve v1beta2.
@@ -65,17 +82,22 @@ func (r *reconciler) workloads(ctx context.Context, key client.ObjectKey) ([]*ku
 	if installed, err := r.kueueInstalled(ctx); !installed {
 		return nil, err
 	}
+	list, err := listWorkloads(ctx, r.children, client.MatchingFields{ownerIndex: key.String()})
+	workloads := make([]*kueue.Workload, len(list))
+	for i := range list {
+		workloads[i] = &list[i]
+	}
+	return workloads, err
+}
+
+func listWorkloads(ctx context.Context, from cache.Cache, index client.MatchingFields) ([]kueue.Workload, error) {
 	// A list would block, and with it a worker, for as long as Kueue's conversion webhook is down.
-	if informer, err := r.children.GetInformer(ctx, &kueue.Workload{}, cache.BlockUntilSynced(false)); err != nil || !informer.HasSynced() {
+	if informer, err := from.GetInformer(ctx, &kueue.Workload{}, cache.BlockUntilSynced(false)); err != nil || !informer.HasSynced() {
 		return nil, cmp.Or(err, errNoWorkloadsYet)
 	}
 	var list kueue.WorkloadList
-	err := r.children.List(ctx, &list, client.MatchingFields{ownerIndex: key.String()}, client.UnsafeDisableDeepCopy)
-	workloads := make([]*kueue.Workload, len(list.Items))
-	for i := range list.Items {
-		workloads[i] = &list.Items[i]
-	}
-	return workloads, err
+	err := from.List(ctx, &list, index, client.UnsafeDisableDeepCopy)
+	return list.Items, err
 }
 
 // writeQueue brings the job's Workloads in line with the status that has been written.
@@ -143,13 +165,23 @@ func (r *reconciler) removeWorkload(ctx context.Context, workload *kueue.Workloa
 
 // freeOrphan gives back the quota of a deleted job, once nothing of it is left that runs or makes pods.
 func (r *reconciler) freeOrphan(ctx context.Context, p *pass, owner types.UID, workload *kueue.Workload) error {
-	if !controllerutil.ContainsFinalizer(workload, kueue.ResourceInUseFinalizerName) {
+	// A finished job's Workload has no finalizer. Restored from a backup it has no status either, and is admitted again.
+	ended := workload.DeletionTimestamp != nil || meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished)
+	if ended && !controllerutil.ContainsFinalizer(workload, kueue.ResourceInUseFinalizerName) {
 		return nil
 	}
 	// The job may be newer than the cache, and not older.
 	job := &api.TrainJob{}
 	if err := r.live.Get(ctx, p.key, job); client.IgnoreNotFound(err) != nil || job.UID == owner && job.DeletionTimestamp == nil {
 		return err
+	}
+	set := &jobset.JobSet{}
+	if err := r.children.Get(ctx, p.key, set, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if summary := lifecycle.JobSetOf(set); set.Labels[api.JobUIDLabel] == string(owner) && set.UID != "" &&
+		!summary.Deleting && !summary.Suspended && !summary.Completed && !summary.Failed {
+		return nil
 	}
 	jobs, err := r.jobsOf(ctx, p.key)
 	if err != nil {

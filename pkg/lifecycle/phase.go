@@ -26,6 +26,8 @@ const (
 	ReasonContainerConfig = "ContainerConfigError"
 	ReasonCrashLoop       = "CrashLoopBackOff"
 	ReasonNoKueue         = "KueueNotInstalled"
+	ReasonQueueRequired   = "QueueRequired"
+	ReasonOrphans         = "OrphanedObjects"
 	ReasonRunning         = "Running"
 	ReasonResized         = "Resized"
 	reasonStopping        = "Stopping"
@@ -38,7 +40,7 @@ const (
 var troubles = []string{
 	ReasonInvalidSpec, ReasonRuntimeNotFound, ReasonRefused, ReasonPodsRefused, ReasonVolume, ReasonUnschedulable,
 	ReasonImagePull, ReasonContainerConfig, "JobSetSuspended", ReasonCrashLoop, reasonOutage, reasonStillRunning,
-	ReasonWorkspaceExists, ReasonWorkspaceLost,
+	ReasonWorkspaceExists, ReasonWorkspaceLost, ReasonQueueRequired, ReasonOrphans,
 }
 
 // phase returns the first phase that fits, and why.

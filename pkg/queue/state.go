@@ -34,6 +34,8 @@ type State struct {
 	// MaxNodes is the largest size that the job could take now.
 	MaxNodes int32
 	Now      time.Time
+	// limit is nil unless LimitToNominalQuota has set it.
+	limit *nominalLimit
 }
 
 func has(workload *kueue.Workload, condition string) bool {

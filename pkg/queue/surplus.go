@@ -73,10 +73,10 @@ func (s *State) whyNotBorrow() string {
 	switch {
 	case assignment.TopologyAssignment != nil:
 		return "its flavor is topology-aware, and added nodes could land in another domain"
-	case cmp.Or(preemption.WithinClusterQueue, kueue.PreemptionPolicyNever) == kueue.PreemptionPolicyNever:
+	case never(preemption.WithinClusterQueue):
 		return fmt.Sprintf("ClusterQueue %s could not take a loan back; set its preemption.withinClusterQueue to LowerPriority", s.ClusterQueue.Name)
-	case spec.CohortName != "" && preemption.ReclaimWithinCohort != kueue.PreemptionPolicyLowerPriority:
-		return fmt.Sprintf("ClusterQueue %s is in a cohort; set its preemption.reclaimWithinCohort to LowerPriority", s.ClusterQueue.Name)
+	case spec.CohortName != "" && preemption.ReclaimWithinCohort == kueue.PreemptionPolicyAny:
+		return fmt.Sprintf("ClusterQueue %s would evict other queues' jobs for a loan; set its preemption.reclaimWithinCohort to LowerPriority", s.ClusterQueue.Name)
 	}
 	return ""
 }
@@ -104,8 +104,11 @@ func (s *State) usable(surplus *kueue.Workload) bool {
 	return Admitted(s.Base) && Admitted(surplus) && metav1.IsControlledBy(surplus, s.Base) && maps.Equal(own.Flavors, lent.Flavors)
 }
 
+// usableSurplus leaves out what has to be given back, too.
 func (s *State) usableSurplus() []*kueue.Workload {
-	return slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool { return !s.usable(w) })
+	return slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool {
+		return !s.usable(w) || s.limit != nil && s.limit.excess.Has(w.UID)
+	})
 }
 
 func byStep(a, b *kueue.Workload) int { return cmp.Compare(step(a), step(b)) }
@@ -132,9 +135,16 @@ func nodesOf(workloads []*kueue.Workload) (nodes int32) {
 	return nodes
 }
 
-// missingSteps is how many more the job would like than it has.
+// missingSteps is how many more the job would like than it has, and may ask for.
 func (s *State) missingSteps() int32 {
-	return max(s.wantedSteps()-nodesOf(s.loans())/s.Plan.Elastic.Step, 0)
+	missing := max(s.wantedSteps()-nodesOf(s.loans())/s.Plan.Elastic.Step, 0)
+	switch {
+	case s.whyChecksForbidLoans() != "":
+		return 0
+	case s.limit != nil:
+		return min(missing, s.limit.room)
+	}
+	return missing
 }
 
 // settled reports whether Kueue has given all that it is going to for now.
@@ -167,6 +177,10 @@ func (s *State) Allotment() *lifecycle.Allotment {
 		why = fmt.Sprintf("queue %s has lent it idle quota", s.Name)
 	case nodes < current:
 		why = fmt.Sprintf("queue %s needs the quota that it lent", s.Name)
+	case s.whyChecksForbidLoans() != "":
+		why = s.whyChecksForbidLoans()
+	case s.limit != nil && s.limit.room == 0:
+		why = s.limit.why
 	default:
 		why = fmt.Sprintf("queue %s has no more quota to lend", s.Name)
 	}
@@ -208,7 +222,8 @@ func (s *State) reconcileSurplus(usage Usage, changes *Changes) {
 			paused = true
 		}
 	}
-	if !s.settled() {
+	// No event of the job's own tells that other Workloads have taken or left the nominal quota.
+	if !s.settled() || s.limit != nil && usage.Status.Outcome == nil {
 		changes.RecheckAfter = patience
 	}
 	for _, number := range s.nextSteps(loans, min(missing, maxPending)) {
@@ -247,9 +262,13 @@ func (s *State) surplus(number int32) *kueue.Workload {
 
 	labels := maps.Clone(s.Base.Labels)
 	labels[stepLabel] = strconv.Itoa(int(number))
+	var annotations map[string]string
+	if s.limit != nil {
+		annotations = map[string]string{nominalOnlyAnnotation: "true"}
+	}
 	return &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprintf("%s-step-%d", s.Base.Name, number), Namespace: s.Base.Namespace, Labels: labels,
+			Name: fmt.Sprintf("%s-step-%d", s.Base.Name, number), Namespace: s.Base.Namespace, Labels: labels, Annotations: annotations,
 			// Kueue suspends a JobSet whose owner's newest Workload is pending, so the job must not own these.
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(s.Base, kueue.GroupVersion.WithKind("Workload"))},
 			Finalizers:      []string{kueue.ResourceInUseFinalizerName},

@@ -4,13 +4,16 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -82,7 +85,7 @@ func rotateCertificate(mgr manager.Manager, options Options) (func(*tls.ClientHe
 	if err := os.WriteFile(filepath.Join(options.ScratchDir, corev1.TLSCertKey), nil, 0o600); err != nil {
 		return nil, err
 	}
-	err = rotator.AddRotator(mgr, &rotator.CertRotator{
+	err = rotator.AddRotator(oneSecretManager{mgr}, &rotator.CertRotator{
 		SecretKey:      key,
 		CertDir:        options.ScratchDir,
 		CAName:         "trainyard-ca",
@@ -101,4 +104,26 @@ func rotateCertificate(mgr manager.Manager, options Options) (func(*tls.ClientHe
 		certificate, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 		return &certificate, err
 	}, err
+}
+
+// oneSecretManager narrows the rotator's watch, which would take in every Secret of the namespace and has no
+// option against that. RBAC allows a list or a watch of one name only if the request selects that name.
+type oneSecretManager struct{ manager.Manager }
+
+func (m oneSecretManager) GetConfig() *rest.Config {
+	config := rest.CopyConfig(m.Manager.GetConfig())
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return oneSecretTransport{next} })
+	return config
+}
+
+type oneSecretTransport struct{ next http.RoundTripper }
+
+func (t oneSecretTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(request.URL.Path, "/secrets") {
+		request = request.Clone(request.Context())
+		query := request.URL.Query()
+		query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", secretName).String())
+		request.URL.RawQuery = query.Encode()
+	}
+	return t.next.RoundTrip(request)
 }

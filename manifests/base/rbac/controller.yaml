@@ -27,10 +27,10 @@ rules:
 - apiGroups: [jobset.x-k8s.io]
   resources: [jobsets]
   verbs: [get, list, watch, create, patch, delete]
-# It stops Jobs and pods and lifts their gates, and never creates one.
+# It stops Jobs and pods and lifts their gates. It creates a Job only as a dry run, to see whether Kueue would hold it.
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch, delete]
+  verbs: [list, watch, create, delete]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
@@ -48,9 +48,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, delete]
+# No other verb is safe: the answer to a patch, an update or a deletion can hold the Secret's data.
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [get, create]
+  verbs: [create]
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
   resources: [podgroups]
   verbs: [get, list, watch, create, delete]
@@ -68,7 +69,7 @@ rules:
   resources: [workloads/status, workloads/finalizers]
   verbs: [update]
 - apiGroups: [kueue.x-k8s.io]
-  resources: [localqueues, clusterqueues, resourceflavors, workloadpriorityclasses]
+  resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses]
   verbs: [get, list, watch]
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
@@ -117,11 +118,8 @@ rules:
   verbs: [create, patch]
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [list, watch]
-- apiGroups: [""]
-  resources: [secrets]
   resourceNames: [trainyard-webhook-cert]
-  verbs: [update]
+  verbs: [list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

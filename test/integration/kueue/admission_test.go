@@ -22,6 +22,28 @@ func tainted(name string) {
 	ns.Apply(scenario.Flavor(name, "nodeLabels: {example.com/"+name+": NAMESPACE}, tolerations: [{key: example.com/"+name+", operator: Exists}]"))
 }
 
+// addAdmissionCheck adds an active check that is named after the namespace. The spec plays its controller.
+func addAdmissionCheck() {
+	GinkgoHelper()
+	ns.Apply("{apiVersion: kueue.x-k8s.io/v1beta2, kind: AdmissionCheck, metadata: {name: NAMESPACE}, spec: {controllerName: example.com/check}}")
+	check := &kueue.AdmissionCheck{}
+	Eventually(func(g Gomega) {
+		g.Expect(scenario.Client.Get(scenario.Ctx, client.ObjectKey{Name: string(ns)}, check)).To(Succeed())
+		check.Status.Conditions = []metav1.Condition{{Type: kueue.AdmissionCheckActive, Status: metav1.ConditionTrue, Reason: "Active", LastTransitionTime: metav1.Now()}}
+		g.Expect(scenario.Client.Status().Update(scenario.Ctx, check)).To(Succeed())
+	}).Should(Succeed())
+}
+
+func passAdmissionCheck(job *scenario.Job, updates ...kueue.PodSetUpdate) {
+	GinkgoHelper()
+	Eventually(func() error {
+		workload := job.Workload(scenario.Is(kueue.WorkloadQuotaReserved), HaveField("Status.AdmissionChecks", HaveLen(1)))
+		state := &workload.Status.AdmissionChecks[0]
+		state.State, state.PodSetUpdates = kueue.CheckStateReady, updates
+		return scenario.Client.Status().Update(scenario.Ctx, workload)
+	}).Should(Succeed())
+}
+
 var _ = Describe("A job in a queue", func() {
 	It("waits with Kueue's reason and no JobSet, and starts when the job before it ends", func() {
 		ns.AddCPUQueue(3, "")
@@ -66,26 +88,15 @@ var _ = Describe("A job in a queue", func() {
 	})
 
 	It("waits for its admission checks, and takes their updates", func() {
-		ns.Apply("{apiVersion: kueue.x-k8s.io/v1beta2, kind: AdmissionCheck, metadata: {name: NAMESPACE}, spec: {controllerName: example.com/check}}")
-		check := &kueue.AdmissionCheck{}
-		Eventually(func(g Gomega) {
-			g.Expect(scenario.Client.Get(scenario.Ctx, client.ObjectKey{Name: string(ns)}, check)).To(Succeed())
-			check.Status.Conditions = []metav1.Condition{{Type: kueue.AdmissionCheckActive, Status: metav1.ConditionTrue, Reason: "Active", LastTransitionTime: metav1.Now()}}
-			g.Expect(scenario.Client.Status().Update(scenario.Ctx, check)).To(Succeed())
-		}).Should(Succeed())
+		addAdmissionCheck()
 		ns.AddCPUQueue(1, "admissionChecksStrategy: {admissionChecks: [{name: NAMESPACE}]}")
 
 		job := ns.Submit("checked", torch(1, ""), scenario.InQueue)
 		job.Await(api.PhaseQueued, scenario.Saying("admission check "+string(ns)+" is Pending"))
 		Expect(job.JobSet()).To(BeNil())
-		Eventually(func() error {
-			workload := job.Workload()
-			state := &workload.Status.AdmissionChecks[0]
-			state.State, state.PodSetUpdates = kueue.CheckStateReady, []kueue.PodSetUpdate{{
-				Name: "node", Annotations: map[string]string{"example.com/ticket": "7"}, NodeSelector: map[string]string{corev1.LabelHostname: "node-2"},
-			}}
-			return scenario.Client.Status().Update(scenario.Ctx, workload)
-		}).Should(Succeed())
+		passAdmissionCheck(job, kueue.PodSetUpdate{
+			Name: "node", Annotations: map[string]string{"example.com/ticket": "7"}, NodeSelector: map[string]string{corev1.LabelHostname: "node-2"},
+		})
 		Expect(job.Pod("node", 0)).To(And(HaveField("Annotations", HaveKeyWithValue("example.com/ticket", "7")), HaveField("Spec.NodeName", "node-2")))
 	})
 
@@ -123,6 +134,16 @@ var _ = Describe("A job in a queue", func() {
 		var all kueue.WorkloadList
 		Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
 		Expect(all.Items).To(HaveLen(1))
+		awaitReserved(2)
+	})
+
+	It("goes to a default LocalQueue that was made while it ran, when it restarts", func() {
+		job := ns.Submit("older", torch(2, ""))
+		job.Await(api.PhaseRunning)
+		ns.AddCPUQueue(2, "")
+		ns.Apply(scenario.LocalQueue("default"))
+		scenario.Exit(job.Pod("node", 0), 1, "")
+		job.Await(api.PhaseRunning, scenario.Restarted(1), HaveField("Queue", "default"))
 		awaitReserved(2)
 	})
 

@@ -29,5 +29,21 @@ var _ = Describe("examples/queue", func() {
 		Expect(scenario.TryPatch(job.Object(), `spec: {runPolicy: {timeLimitSeconds: 172801}}`)).To(refused)
 		job.Patch(`spec: {runPolicy: {timeLimitSeconds: 172800}}`)
 		older.Patch(`spec: {suspend: true}`)
+
+		By("bounding a job that never runs, because one of its pods can't be placed")
+		ns.AddNode("only", nil)
+		halfPlaced := func(limits string) string {
+			return scenario.Manifest("half-placed", "runtimeRef: {name: torch-distributed}\nrunPolicy: {"+limits+"}\n"+
+				"trainer: {numNodes: 2, resourcesPerNode: {requests: {cpu: 20}}, "+scenario.OnOwnNodes+"}", "kueue.x-k8s.io/queue-name: team-a")
+		}
+		unbounded := MatchError(ContainSubstring("spec.runPolicy.startTimeoutSeconds: set it to at most 14400"))
+		Expect(ns.TryApply(halfPlaced("timeLimitSeconds: 1"))).To(unbounded)
+		stuck := ns.Follow("half-placed")
+		ns.Apply(halfPlaced("timeLimitSeconds: 1, startTimeoutSeconds: 14400"))
+		stuck.Await(api.PhasePending, scenario.Because("Unschedulable"))
+		Expect(scenario.TryPatch(stuck.Object(), `spec: {runPolicy: {startTimeoutSeconds: null}}`)).To(unbounded)
+		stuck.Patch(`spec: {runPolicy: {startTimeoutSeconds: 1}}`)
+		stuck.Await(api.PhaseTimeout)
+		Expect(stuck.LivePods()).To(BeEmpty())
 	})
 })

@@ -32,7 +32,7 @@ func startKueue(options cluster.KueueOptions) {
 	Expect(scenario.Cluster.StartKueue(scenario.Ctx, options)).To(Succeed())
 }
 
-var _ = Describe("A job in a queue", Ordered, func() {
+var _ = Describe("A job in a queue", Ordered, ContinueOnFailure, func() {
 	var ns scenario.Namespace
 	BeforeEach(func() { ns = scenario.NewNamespace() })
 
@@ -90,4 +90,6 @@ var _ = Describe("A job in a queue", Ordered, func() {
 		scenario.Exit(download, 0, "")
 		slow.Await(api.PhaseRunning, scenario.InAttempt(1))
 	})
+
+	unlabelledSpecs()
 })
