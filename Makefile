@@ -18,7 +18,7 @@ LANES ?= 2
 PROCS ?= 4
 SUITES ?= kueue chaos $(filter-out kueue chaos,$(notdir $(wildcard test/integration/*))) cluster
 # The suite torch gets the machine to itself, because its stall and node timeouts are short.
-E2E_SUITES ?= frameworks $(filter-out frameworks,$(notdir $(wildcard test/e2e/*))) cluster
+E2E_SUITES ?= frameworks $(filter-out frameworks endings,$(notdir $(wildcard test/e2e/*))) cluster
 IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sync no-suite
 # Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
 GINKGO_FLAGS ?=
@@ -111,6 +111,11 @@ test-e2e: need-go ## Run the tests with real pods (needs root)
 test-launchers: need-go ## Start Trainer and Lightning under python, accelerate and deepspeed, on real pods (needs root)
 	@hack/tools.sh kubernetes jobset node torch launchers
 	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/launchers
+
+.PHONY: test-endings
+test-endings: need-go ## End real pods in every way that a kubelet can (needs root; RECORD=1 rewrites the recordings)
+	@hack/tools.sh kubernetes jobset node
+	$(GINKGO) --tags=e2e ./test/e2e/endings $(if $(RECORD),-- --record-endings)
 
 e2e-frameworks: E2E_PROCS = 2
 e2e-%:

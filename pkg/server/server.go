@@ -54,7 +54,7 @@ func parseFlags() config {
 	flag.StringVar(&c.probeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz, or 0 for none")
 	flag.StringVar(&c.pprofAddress, "pprof-bind-address", "0", "address of Go's profiles, which anyone who reaches it may read, or 0 for none")
 	flag.IntVar(&c.controller.Workers, "workers", 16, "number of jobs that are worked on at once")
-	flag.DurationVar(&c.controller.Nodes.Grace, "node-loss-grace", 10*time.Second, "how long a node may be NotReady before it counts as lost")
+	flag.DurationVar(&c.controller.Nodes.Grace, "node-loss-grace", 10*time.Second, "how long a node may be unreachable before it counts as lost")
 	flag.BoolVar(&c.controller.Nodes.ForceDelete, "force-delete-lost-pods", true,
 		"delete a lost node's pods without its word that they have stopped; if false, their jobs wait until someone else does")
 	flag.Float64Var(&c.controller.MaxLoad, "max-load", 0.97, "share of the cluster's capacity that elastic jobs may fill it to")
