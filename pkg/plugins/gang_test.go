@@ -47,6 +47,13 @@ func TestGangCountsTheTrainingPodsAtTheMergedResources(t *testing.T) {
 			`{"name":"board","minMember":1,"minResource":{"memory":"2Gi"}}]`)
 }
 
+func TestGangOfAnElasticJobIsWhatItsLauncherNeeds(t *testing.T) {
+	for runtime, want := range map[string]string{torch: "2", "jax-distributed": "4"} {
+		objects := built(t, runtime, gangOf("volcano"), in.Trainer("numNodes: 4"), in.RunPolicy("elastic: {policy: Manual, minNodes: 2, maxNodes: 4}"))
+		expect(t, runtime, podGroups(t, objects, "minMember"), map[string]string{"demo": want})
+	}
+}
+
 func TestGangNeverWaitsForPodsThatCanNotExistYet(t *testing.T) {
 	after := func(role, other, status string) string {
 		return in.ReplicatedJob(role, "dependsOn: [{name: "+other+", status: "+status+"}]")

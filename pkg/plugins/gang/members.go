@@ -68,9 +68,10 @@ func (g gang) total(b *framework.Builder) (int64, corev1.ResourceList) {
 	return count, resources
 }
 
-// needed is the fewest pods that a role can run with. It holds through every resize of the attempt.
+// needed is the fewest pods that a role can run with. It holds through every resize of the attempt, since only
+// a role that regroups is resized without a new one.
 func needed(b *framework.Builder, role *plan.Role) int64 {
-	if p := b.Plan; role == p.Sized && p.Elastic.Enabled() {
+	if p := b.Plan; role == p.Sized && role.Regroups {
 		return int64(min(p.SizedPods(p.Elastic.Min), b.Pods(role)))
 	}
 	return int64(b.Pods(role))
