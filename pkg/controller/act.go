@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -159,6 +160,14 @@ func (r *reconciler) forgetPod(ctx context.Context, p *pass, pod *lifecycle.Pod)
 
 func (r *reconciler) release(ctx context.Context, p *pass, release lifecycle.Release) error {
 	spec := map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}}
+	annotations := map[string]string{
+		plan.RestartCountAnnotation: strconv.Itoa(int(release.RestartCount)),
+		plan.IndexAnnotation:        strconv.Itoa(int(release.Index)),
+		plan.FirstAnnotation:        strconv.FormatBool(release.Index == 0),
+	}
+	if len(release.ExcludedNodes) > 0 {
+		annotations[plan.ExcludedNodesAnnotation] = strings.Join(release.ExcludedNodes, ",")
+	}
 	if len(release.AvoidNodes) > 0 {
 		pod := &corev1.Pod{}
 		if err := r.children.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: release.Pod.Name}, pod); err != nil {
@@ -168,12 +177,7 @@ func (r *reconciler) release(ctx context.Context, p *pass, release lifecycle.Rel
 		plan.ExcludeNodes(&pod.Spec, release.ExcludedNodes)
 		spec["affinity"] = pod.Spec.Affinity
 	}
-	return r.patchPod(ctx, p, release.Pod,
-		map[string]any{"annotations": map[string]string{
-			plan.RestartCountAnnotation: strconv.Itoa(int(release.RestartCount)),
-			plan.IndexAnnotation:        strconv.Itoa(int(release.Index)),
-			plan.FirstAnnotation:        strconv.FormatBool(release.Index == 0),
-		}}, spec)
+	return r.patchPod(ctx, p, release.Pod, map[string]any{"annotations": annotations}, spec)
 }
 
 // patchPod applies a strategic merge patch, which fails if the name has passed to another pod.

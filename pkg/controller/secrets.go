@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -112,5 +113,10 @@ func (r *reconciler) applySecret(ctx context.Context, p *pass, secret *corev1.Se
 			return err
 		}
 	}
-	return r.writer.Create(ctx, secret.DeepCopy())
+	err = r.writer.Create(ctx, secret.DeepCopy())
+	if apierrors.IsForbidden(err) {
+		// Another job has taken the last of a ResourceQuota since the dry run. The record would say that the Secret exists.
+		return errors.Join(err, client.IgnoreNotFound(r.writer.Delete(ctx, wanted)))
+	}
+	return err
 }

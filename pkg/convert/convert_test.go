@@ -64,8 +64,10 @@ func TestGolden(t *testing.T) {
 				return
 			}
 
-			if rendered, remarks, status := pipe(t, "render", converted); status != 0 || remarks != "" || !strings.Contains(rendered, "kind: JobSet") {
-				t.Errorf("the result doesn't render cleanly: status %d\n%s", status, remarks)
+			rendered, warnings, status := pipe(t, "render", converted)
+			foretold := strings.Contains(remarks, strings.ReplaceAll(warnings, "stdin: ", "stdin, converted: "))
+			if status != 0 || !foretold || !strings.Contains(rendered, "kind: JobSet") {
+				t.Errorf("the result doesn't render, or has warnings that convert didn't give: status %d\n%s", status, warnings)
 			}
 			if again, _, _ := pipe(t, "convert", converted); again != converted {
 				t.Errorf("converting the result changes it:\n%s", cmp.Diff(converted, again))

@@ -215,19 +215,16 @@ func (d *decider) tend(r *role) {
 	if _, waiting := d.backoff(r); waiting || oldPodsLive || r.status.Ledger.Suspect != nil || r.finishing() {
 		return
 	}
-	avoided, excluded := d.Plan.AttemptOf(&d.Status).AvoidNodes, d.excludedNodes(r)
+	avoided := d.Plan.AttemptOf(&d.Status).AvoidNodes
 	for _, pod := range r.pods {
 		index := r.index(pod)
 		wanted := d.Plan.Ending.TemplateRestarts || !r.seen.Has(index) && !r.ended(index)
 		staying := pod.Live && !pod.Deleting && !r.leaving(pod) && !d.Observed.ReplacedJobs.Has(pod.JobUID)
 		if pod.State == PodGated && staying && wanted && !occupied.Has(index) {
 			occupied.Add(index)
-			release := Release{Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided}
-			// A pod that the job can't train without is better placed on a doubtful node than on none.
-			if needed := d.needed(r); index >= needed || r.status.Active >= needed {
-				release.ExcludedNodes = excluded
-			}
-			d.Releases = append(d.Releases, release)
+			d.Releases = append(d.Releases, Release{
+				Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: d.excludedNodes(r, index),
+			})
 		}
 	}
 }

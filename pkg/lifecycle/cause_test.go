@@ -69,9 +69,12 @@ func TestEvictionCountsIfThePodUsedItsNodeUp(t *testing.T) {
 		low + using("80Gi", "0"):        api.CauseProcess,
 		low + using("80Gi", "50Gi"):     api.CauseProcess,
 		low + using("51Gi", "50Gi"):     api.CauseDisruption,
+		low + using("5Gi", "0"):         api.CauseDisruption,
 		low + using("24Ki", "0"):        api.CauseDisruption,
 		low + using("1e999999999", "0"): api.CauseDisruption,
 		low:                             api.CauseDisruption,
+
+		"The node was low on resource: memory. Threshold quantity: 100Mi, available: 60Mi. Container node was using 2Gi, request is 0, ": api.CauseDisruption,
 	} {
 		w := running(t, torch, "")
 		w.evictByKubelet(w.pod("worker", 1), message)
@@ -118,6 +121,14 @@ func TestWaitingForAPeerSpendsNoRestart(t *testing.T) {
 		w.unplaceable = nil
 		w.expect(api.PhaseRunning, 0)
 	}
+}
+
+func TestFailureCountsThoughARoleThatTheJobCanDoWithoutWaits(t *testing.T) {
+	w := newWorld(t, twoRoles, "roles: [{name: ps, failPolicy: None}], runPolicy: {restart: {limit: 0}}")
+	w.unplaceable = func(pod *corev1.Pod) bool { return strings.Contains(pod.Name, "-ps-") }
+	w.wait(time.Hour)
+	w.exit("worker", 0, 1)
+	w.expect(api.PhaseFailed, 0)
 }
 
 func TestProgramsOwnFailureCountsThoughAPeerWaits(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -157,6 +158,7 @@ func (w *world) actions(decided lifecycle.Actions) (actions []func()) {
 		onPods([]*lifecycle.Pod{release.Pod}, func(pod *corev1.Pod) {
 			w.releases = append(w.releases, release)
 			pod.Spec.SchedulingGates, pod.Annotations[plan.RestartCountAnnotation] = nil, strconv.Itoa(int(release.RestartCount))
+			pod.Annotations[plan.ExcludedNodesAnnotation] = strings.Join(release.ExcludedNodes, ",")
 			w.changed(pod)
 		})
 	}

@@ -89,11 +89,13 @@ func Decide(in Input) Decision {
 		for _, step := range []func(){
 			d.tick,
 			d.survey,
+			d.restartUnfinishedGroups,
 			d.judge,
 			d.handleFaults,
 			d.hold,
 			d.restartOnRequest,
 			d.resize,
+			d.liftExclusions,
 			d.settle,
 			d.start,
 			d.report,

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -21,26 +22,37 @@ var (
 	usagePattern     = regexp.MustCompile(`was using ` + quantityPattern + `, request is ` + quantityPattern + `,`)
 )
 
-const lowOnDisk = "The node was low on resource: ephemeral-storage."
+const (
+	lowOnDisk   = "The node was low on resource: ephemeral-storage."
+	lowOnMemory = "The node was low on resource: memory."
+	gibibyte    = 1 << 30
+)
 
-// causedEviction reports whether a pod brought its eviction on itself, and so would on any node.
+// causedEviction reports whether a pod brought its eviction on itself, and so would on any node. One eviction
+// seldom proves that: a training pod often uses more than it requests, and is the first to go when a neighbour grows.
 func (d *decider) causedEviction(r *role, pod *Pod) bool {
-	return overranRequest(pod.Stop.Message) || d.thirdDiskEviction(r, pod)
-}
-
-// overranRequest reports whether what a pod used beyond its requests accounts for what its node lacked.
-func overranRequest(message string) bool {
-	// Nearly every pod has a few kilobytes of logs beyond its request. The excess has to be as large as
-	// the reserve that the node keeps, or a gibibyte.
-	significant, lacking := int64(1<<30), int64(0)
+	message := pod.Stop.Message
+	// reserve is what the kubelet keeps free: by default a tenth of the disk, and 100Mi of memory.
+	reserve, lacking := int64(gibibyte), int64(0)
 	if match := thresholdPattern.FindStringSubmatch(message); match != nil {
-		significant, lacking = min(significant, bytesIn(match[1])), bytesIn(match[1])-bytesIn(match[2])
+		reserve, lacking = bytesIn(match[1]), bytesIn(match[1])-bytesIn(match[2])
 	}
 	var excess int64
 	for _, match := range usagePattern.FindAllStringSubmatch(message, -1) {
 		excess += bytesIn(match[1]) - bytesIn(match[2])
 	}
-	return excess > 0 && excess >= max(significant, lacking)
+	// Nearly every pod has a few kilobytes of logs beyond its request.
+	explainsShortage := excess > 0 && excess >= max(min(reserve, gibibyte), lacking)
+
+	switch {
+	case strings.HasPrefix(message, lowOnMemory):
+		return explainsShortage && d.evictionsBefore(r, pod, lowOnMemory) >= 1
+	case strings.HasPrefix(message, lowOnDisk):
+		earlier := d.evictionsBefore(r, pod, lowOnDisk)
+		// The message leaves out what a pod has in an emptyDir, so the third in a row needs no figures.
+		return explainsShortage && (excess >= reserve || earlier >= 1) || earlier >= 2
+	}
+	return false
 }
 
 func bytesIn(text string) int64 {
@@ -49,15 +61,17 @@ func bytesIn(text string) int64 {
 	return quantity.Value()
 }
 
-// thirdDiskEviction finds the pod that fills an emptyDir, which the message leaves out, by its being
-// evicted for want of disk in three starts in a row.
-func (d *decider) thirdDiskEviction(r *role, pod *Pod) bool {
-	failures := d.Status.Failures
-	if len(failures) < 2 || !strings.HasPrefix(pod.Stop.Message, lowOnDisk) {
-		return false
+// evictionsBefore counts the role's starts, in a row up to this pod's, that ended for want of the same resource.
+func (d *decider) evictionsBefore(r *role, pod *Pod, shortage string) (count int) {
+	nextStart, nextEnd := pod.Started, pod.Stop.Time
+	for _, failure := range slices.Backward(d.Status.Failures) {
+		alike := failure.Role == r.Name && strings.HasPrefix(failure.Message, shortage)
+		inTurn := !nextStart.Before(failure.Time.Time) && nextEnd.Sub(failure.Time.Time) < r.Restart.ResetAfter
+		if !alike || !inTurn || failure.StartTime == nil {
+			break
+		}
+		count++
+		nextStart, nextEnd = failure.StartTime.Time, failure.Time.Time
 	}
-	first, second := failures[len(failures)-2], failures[len(failures)-1]
-	alike := first.Role == r.Name && second.Role == r.Name && strings.HasPrefix(first.Message, lowOnDisk) && strings.HasPrefix(second.Message, lowOnDisk)
-	inTurn := second.StartTime != nil && !second.StartTime.Before(&first.Time) && !pod.Started.Before(second.Time.Time)
-	return alike && inTurn && pod.Stop.Time.Sub(second.Time.Time) < r.Restart.ResetAfter
+	return count
 }

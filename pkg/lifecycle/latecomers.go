@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 // When training ends in a role that regroups, a pod that was added a moment before waits for peers that have
@@ -23,18 +25,36 @@ func (d *decider) findLatecomers(r *role) {
 	if !r.finishing() {
 		return
 	}
-	var first *Pod
-	for _, pod := range r.pods {
-		if pod.State == PodSucceeded && r.succeeded.Has(r.index(pod)) && (first == nil || pod.Finished.Before(first.Finished)) {
-			first = pod
-		}
-	}
+	first := r.firstFinished()
 	r.latecomers = sets.New[types.UID]()
 	for _, pod := range r.pods {
 		if index := r.index(pod); pod.State != PodGated && !r.leaving(pod) && !r.ended(index) && d.isLatecomer(r, pod, first) {
 			r.latecomers.Insert(pod.UID)
 			r.seen.remove(index)
 			r.replacing.remove(index)
+		}
+	}
+}
+
+// firstFinished is nil if the pods that succeeded have been deleted.
+func (r *role) firstFinished() (first *Pod) {
+	for _, pod := range r.pods {
+		if pod.State == PodSucceeded && r.succeeded.Has(r.index(pod)) && (first == nil || pod.Finished.Before(first.Finished)) {
+			first = pod
+		}
+	}
+	return first
+}
+
+// retireDeletedLatecomers is for an attempt that v0.1 started. That release deleted latecomers, and left them in the ledger.
+func (r *role) retireDeletedLatecomers() {
+	if !r.finishing() {
+		return
+	}
+	r.seen = ParseIndexes(r.succeeded.String())
+	for _, pod := range r.pods {
+		if pod.Deleting && !r.ended(r.index(pod)) {
+			r.retired.Insert(pod.UID)
 		}
 	}
 }
@@ -51,11 +71,47 @@ func (d *decider) isLatecomer(r *role, pod, first *Pod) bool {
 	if pod.Started.After(first.Finished) {
 		return true
 	}
+	// No group could form without it.
+	if r.startedBy(pod.Started.Add(-time.Nanosecond)) < d.needed(r) {
+		return false
+	}
 	groupStart := latest(first.Started, d.Status.Attempt.StartTime.Time).Add(groupStartSpread)
 	if !pod.Started.After(groupStart) || pod.Started.Before(first.Finished.Add(-joinTime)) {
 		return false
 	}
 	return pod.State == PodFailed || pod.Stop != nil || pod.Gone || d.reached(first.Finished.Add(joinTime))
+}
+
+// torchrun's pods wait five minutes for each other before they exit, also for one that has died, and then exit 0.
+// The bounds allow for the time that it takes to notice a lost node, and for a slow save.
+const (
+	minExitBarrier = 4 * time.Minute
+	maxExitBarrier = 15 * time.Minute
+)
+
+// restartUnfinishedGroups starts all pods again where the last group may have had a member that was lost before the
+// first pod finished, and whose replacement came too late. Its failure has been counted already.
+func (d *decider) restartUnfinishedGroups() {
+	for _, r := range d.roles {
+		if !d.live() || !r.finishing() || r.Complete != api.EndingAll || r.unfinishedFrom(0) > 0 {
+			continue
+		}
+		finished := d.Now
+		if first := r.firstFinished(); first != nil {
+			finished = first.Finished
+		}
+		for _, failure := range d.Status.Failures {
+			unreplaced := failure.Role == r.Name && failure.Action == api.ActionRestartPod && !r.ended(failure.Index) &&
+				!failure.Time.Before(d.Status.Attempt.StartTime)
+			waited := finished.Sub(failure.Time.Time)
+			if unreplaced && (r.succeeded.Len() < d.needed(r) || minExitBarrier <= waited && waited <= maxExitBarrier) {
+				d.emit(true, "GroupUnfinished", Describe(failure)+", and may have had a part of the result; "+
+					"starting all pods again, which counts as no further restart")
+				d.restartUncounted()
+				return
+			}
+		}
+	}
 }
 
 // unfinishedFrom counts the pods, from that index up, that were let start and have not ended.

@@ -92,3 +92,60 @@ func TestQuotaThatIsTakenBackCutsOffNoPodThatIsFinishing(t *testing.T) {
 	w.expect(api.PhaseRunning, 0)
 	w.expectStarts("worker", 4+3)
 }
+
+func TestMemberThatIsLostBeforeTheFirstPodFinishes(t *testing.T) {
+	for name, c := range map[string]struct {
+		lost       []int32
+		before     time.Duration
+		startAgain bool
+	}{
+		"leaves too few for a group":           {[]int32{1, 2, 3}, time.Second, true},
+		"is waited for at the exit barrier":    {[]int32{3}, 5 * time.Minute, true},
+		"is left out of a group that finishes": {[]int32{3}, time.Minute, false},
+		"has long been done without":           {[]int32{3}, time.Hour, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := grownLongAgo(t, "")
+			w.full = true
+			for _, index := range c.lost {
+				w.exit("worker", index, 1)
+			}
+			w.wait(c.before)
+			for index := range c.lost[0] {
+				w.exit("worker", index, 0)
+			}
+			w.settle()
+			if w.full = false; c.startAgain {
+				w.expect(api.PhaseRunning, int32(len(c.lost)))
+				for index := range int32(4) {
+					w.exit("worker", index, 0)
+				}
+			}
+			w.expect(api.PhaseSucceeded, int32(len(c.lost)))
+		})
+	}
+}
+
+func TestPodThatCompletedTheSmallestGroupIsNoLatecomer(t *testing.T) {
+	w := partlyPlaced(t, "trainer: {numNodes: 2}, runPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 5}, restart: {limit: 0}}")
+	w.wait(15 * time.Second)
+	w.unplaceable = nil
+	w.wait(30 * time.Second)
+	w.exit("worker", 0, 0)
+	w.wait(2 * time.Minute)
+	w.expect(api.PhaseRunning, 0)
+	w.exit("worker", 1, 1)
+	w.expect(api.PhaseFailed, 0)
+}
+
+func TestLatecomerThatTheLastReleaseDeletedIsNoFault(t *testing.T) {
+	w := grownLongAgo(t, "policy: Never")
+	w.exit("worker", 1, 0)
+	w.exit("worker", 2, 0)
+	w.settle()
+	w.status().Attempt.Policies = nil
+	w.deletePod(w.pod("worker", 3), 30)
+	w.wait(time.Minute)
+	w.exit("worker", 0, 0)
+	w.expect(api.PhaseSucceeded, 0)
+}

@@ -3,7 +3,10 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -93,10 +96,32 @@ func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, now time.Time) (nod
 	return nodes, expires
 }
 
-func (d *decider) excludedNodes(r *role) []string {
-	if !r.regroups {
+// excludedNodes returns the nodes that the pod of an index must keep off.
+func (d *decider) excludedNodes(r *role, index int32) []string {
+	// A pod that the job can't train without is better placed on a doubtful node than on none.
+	if needed := d.needed(r); !r.regroups || index < needed && r.status.Active < needed {
 		return nil
 	}
-	nodes, _ := ExcludedNodes(d.Plan, &d.Status, d.Now)
+	nodes, expires := ExcludedNodes(d.Plan, &d.Status, d.Now)
+	d.recheck(expires)
 	return nodes
+}
+
+// liftExclusions replaces the pods that wait for a node, and keep off one that they may use by now. A pod's
+// affinity can't change once its gate is lifted.
+func (d *decider) liftExclusions() {
+	if !d.live() {
+		return
+	}
+	for _, r := range d.roles {
+		for _, pod := range r.pods {
+			if pod.State != PodUnscheduled || pod.ExcludedNodes == "" || r.leaving(pod) || r.retired.Len() >= maxRetired {
+				continue
+			}
+			if !sets.New(d.excludedNodes(r, r.index(pod))...).HasAll(strings.Split(pod.ExcludedNodes, ",")...) {
+				r.seen.remove(r.index(pod))
+				r.retired.Insert(pod.UID)
+			}
+		}
+	}
 }

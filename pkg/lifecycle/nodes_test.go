@@ -9,6 +9,7 @@ import (
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 func (w *world) markDown(pod *corev1.Pod, node lifecycle.DownNode) {
@@ -126,4 +127,18 @@ func TestElasticJobsNewPodsKeepOffANodeThatWasBlamedTwice(t *testing.T) {
 	if later := w.releases[len(w.releases)-1]; later.ExcludedNodes != nil || !slices.Equal(later.AvoidNodes, []string{"faulty"}) {
 		t.Errorf("an hour later, a pod is released with %+v", later)
 	}
+}
+
+func TestPodThatWaitsForWantOfAnExcludedNodeGetsItBack(t *testing.T) {
+	w := running(t, torch, manual)
+	w.unplaceable = func(pod *corev1.Pod) bool { return pod.Annotations[plan.ExcludedNodesAnnotation] != "" }
+	for range 2 {
+		w.pod("worker", 2).Spec.NodeName = "faulty"
+		w.exit("worker", 2, 1)
+		w.wait(time.Minute)
+	}
+	w.expectStarts("worker", 3+1)
+	w.wait(time.Hour)
+	w.expect(api.PhaseRunning, 2)
+	w.expectStarts("worker", 3+2)
 }

@@ -48,6 +48,8 @@ type Pod struct {
 	Role               string
 	JobIndex, PodIndex int32
 	Node               string
+	// ExcludedNodes are those that it was told to keep off when its gate was lifted, separated by commas.
+	ExcludedNodes string
 
 	State PodState
 	// Live means that it runs containers, or still could.
@@ -112,6 +114,7 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 		JobIndex:       parseIndex(pod.Labels[jobset.JobIndexKey]),
 		PodIndex:       parseIndex(pod.Annotations[batchv1.JobCompletionIndexAnnotation]),
 		Node:           pod.Spec.NodeName,
+		ExcludedNodes:  pod.Annotations[plan.ExcludedNodesAnnotation],
 		Replaces:       number(pod.Annotations[batchv1.JobIndexFailureCountAnnotation]) > 0,
 		Tracked:        slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
 		Deleting:       pod.DeletionTimestamp != nil,

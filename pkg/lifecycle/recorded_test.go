@@ -109,3 +109,20 @@ func TestCausesOfWhatRealKubeletsWrote(t *testing.T) {
 		}
 	}
 }
+
+func TestSecondEvictionInARowCountsIfThePodsOwnUseExplainsIt(t *testing.T) {
+	for name, want := range map[string]api.Cause{
+		"disk-pressure-own": api.CauseProcess, "memory-pressure-own": api.CauseProcess, "memory-pressure-neighbour": api.CauseDisruption,
+	} {
+		t.Run(name, func(t *testing.T) {
+			message := replay(t, "", readRecording(t, name), 1).status().Failures[0].Message
+			w := running(t, torch, "")
+			for restarts, cause := range []api.Cause{api.CauseDisruption, want} {
+				w.wait(time.Minute)
+				w.evictByKubelet(w.pod("worker", 1), message)
+				w.expect(api.PhaseRunning, int32(restarts+1))
+				w.expectBlame(cause)
+			}
+		})
+	}
+}

@@ -71,6 +71,9 @@ func (d *decider) survey() {
 	}
 	if d.Status.Attempt.Policies == nil && d.Blocked.Reason == "" {
 		d.recordAttemptPolicies()
+		for _, r := range d.roles {
+			r.retireDeletedLatecomers()
+		}
 	}
 	for _, r := range d.roles {
 		d.record(r)

@@ -25,9 +25,9 @@ func (d *decider) gaveUpWaiting(f fault) bool {
 		return false
 	}
 	return slices.ContainsFunc(d.roles, func(r *role) bool {
-		// A role that JobSet holds back for another is waiting for its peers, and not they for it.
+		// Nobody waits for a role that the job can do without, or for one that JobSet holds back.
 		awaited, _ := d.awaited(r)
-		isPeer := r == f.role || r.Training() && d.scope(f) == api.ScopeAll && awaited == nil
+		isPeer := r == f.role || r.Training() && r.Fail != api.EndingNone && d.scope(f) == api.ScopeAll && awaited == nil
 		return isPeer && r.startedBy(f.Time.Time) < d.needed(r)
 	})
 }

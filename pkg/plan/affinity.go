@@ -14,6 +14,9 @@ func AvoidNodes(pod *corev1.PodSpec, nodes []string) {
 	*preferred = append(*preferred, corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchFields: noneOf(nodes)}})
 }
 
+// ExcludedNodesAnnotation lists, on a pod, the nodes that Trainyard has added to its required affinity.
+const ExcludedNodesAnnotation = "trainyard.dev/excluded-nodes"
+
 // ExcludeNodes keeps a pod off these nodes. It only narrows the pod's own terms, which is allowed while a pod is gated.
 func ExcludeNodes(pod *corev1.PodSpec, nodes []string) {
 	if len(nodes) == 0 {

@@ -47,7 +47,9 @@ func (p *Plan) validatePod(role *Role) {
 		p.validateResources(resources, pod, container.Resources)
 		p.validateArguments(command, container.Command)
 		p.validateArguments(args, container.Args)
-		if container != main && i >= len(pod.InitContainers) && role.Pods > 0 && role.Complete != api.EndingNone {
+		// Whether a runtime's other roles have to finish is up to each job.
+		hasToFinish := role.Pods > 0 && role.Complete != api.EndingNone && (!p.Abstract || role == p.Trainer)
+		if container != main && i >= len(pod.InitContainers) && hasToFinish {
 			p.Warn(path, "the job can't succeed until container %q has exited too; if it never does, make it a sidecar: "+
 				"move it to initContainers, with restartPolicy: Always", container.Name)
 		}

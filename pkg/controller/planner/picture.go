@@ -86,7 +86,7 @@ func (s *sizing) enter(p *pod) bool {
 	switch {
 	case p.node == "":
 		job.Unschedulable = job.Unschedulable || p.unschedulable
-	case s.Restarts && slices.Contains(s.ExcludedNodes, p.node):
+	case s.Restarts && s.Size > s.Min && slices.Contains(s.ExcludedNodes, p.node):
 		// Such a job's pods only prefer other nodes, so this one found no other. At a smaller size it will.
 		job.Unschedulable = true
 	default:
