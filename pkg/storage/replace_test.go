@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"context"
+	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -10,8 +11,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/trainyard-dev/trainyard/pkg/workspace/volume"
 )
 
 var (
@@ -206,6 +210,27 @@ func TestFolderFilledWithNoRecord(t *testing.T) {
 		r.downloads(s, shards, with(shards, "notes.txt", "mine"))
 		r.equal("set aside", oneFile, r.setAside())
 	})
+}
+
+func TestRecordLiesBesideAFolderPreparedInRootsClaim(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can act as two users")
+	}
+	r := newRig(t)
+	claim := filepath.Dir(r.dir)
+	r.must(os.Chmod(filepath.Dir(claim), 0o755))
+	r.must(os.Chmod(claim, 0o755))
+	// As release 0.1 left it.
+	r.write("old.bin", "old")
+	r.must(os.Chown(r.dir, imageUser, imageUser))
+	r.must(os.Chown(filepath.Join(r.dir, "old.bin"), imageUser, imageUser))
+	r.must(volume.Prepare(claim, volume.Request{Folder: "target", Group: volume.Unchanged, Owner: imageUser}, io.Discard))
+
+	r.must(syscall.Seteuid(imageUser))
+	defer func() { r.must(syscall.Seteuid(0)) }()
+	r.downloads(listingSources["hf"], oneFile, oneFile)
+	r.downloads(listingSources["hf"], shards, shards)
+	r.equal("set aside", map[string]string{"old.bin": "old"}, r.setAside())
 }
 
 func TestSecondDownloadWaitsForTheFirst(t *testing.T) {

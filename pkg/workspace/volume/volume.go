@@ -23,7 +23,7 @@ type Request struct {
 	Archive string
 	// Group is given the folders from the claim's root down to Folder, and may write to them.
 	Group int
-	// Owner is given Folder, if that is new.
+	// Owner is given Folder, and the folder of a download's record, if they are new.
 	Owner int
 }
 
@@ -45,7 +45,7 @@ func Prepare(dir string, request Request, log io.Writer) error {
 	warn(share(claim, home, request.Group))
 	for name := range strings.FieldsFuncSeq(request.SubPath, func(r rune) bool { return r == '/' }) {
 		home = path.Join(home, name)
-		warn(makeFolder(claim, home, Unchanged))
+		warn(makeFolder(claim, home, path.Dir(home), Unchanged))
 		warn(share(claim, home, request.Group))
 	}
 	if request.Archive != "" {
@@ -55,18 +55,24 @@ func Prepare(dir string, request Request, log io.Writer) error {
 		}
 	}
 	folder := path.Join(home, request.Folder)
-	warn(makeFolder(claim, folder, request.Owner))
+	warn(makeFolder(claim, folder, home, request.Owner))
 	warn(share(claim, folder, request.Group))
+	if request.Folder != "output" {
+		// A download keeps its record here. If it couldn't make this folder, the record would lie among the data.
+		record := path.Join(home, ".trainyard-"+request.Folder)
+		warn(makeFolder(claim, record, folder, request.Owner))
+		warn(share(claim, record, request.Group))
+	}
 	return nil
 }
 
-// makeFolder makes a missing folder with the mode of the one above it.
-func makeFolder(claim *os.Root, name string, owner int) error {
-	parent, err := claim.Stat(path.Dir(name))
+// makeFolder makes a missing folder with the mode of another.
+func makeFolder(claim *os.Root, name, like string, owner int) error {
+	other, err := claim.Stat(like)
 	if err != nil {
 		return err
 	}
-	err = claim.Mkdir(name, parent.Mode().Perm()|0o700)
+	err = claim.Mkdir(name, other.Mode().Perm()|0o700)
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		return nil

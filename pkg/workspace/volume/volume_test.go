@@ -90,7 +90,7 @@ func TestModesChangeOnlyForAGroup(t *testing.T) {
 		claim := t.TempDir()
 		check(t, os.Chmod(claim, 0o700))
 		check(t, volume.Prepare(claim, volume.Request{SubPath: "a", Folder: "dataset", Group: group, Owner: volume.Unchanged}, io.Discard))
-		for _, name := range []string{".", "a", "a/dataset"} {
+		for _, name := range []string{".", "a", "a/dataset", "a/.trainyard-dataset"} {
 			if info, err := os.Stat(filepath.Join(claim, name)); err != nil || info.Mode() != fs.ModeDir|want {
 				t.Errorf("%s, for group %d: got %v, %v; want the mode %v", name, group, info, err, want)
 			}
