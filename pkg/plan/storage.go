@@ -88,6 +88,7 @@ func (p *Plan) validateWorkspace() {
 
 	workspace := p.Workspace
 	if workspace == nil {
+		p.validateArchiveWithoutWorkspace()
 		return
 	}
 	p.warnOfHiddenVolumes()
@@ -122,6 +123,28 @@ func (p *Plan) validateArchive() {
 			p.NoEffect(source, "can't set aside the volume %q that role %q mounts at %s; remove one of them", mount.Name, role.Name, outputPath)
 		}
 	}
+}
+
+// validateArchiveWithoutWorkspace refuses to promise a fresh start where a volume of the pod's own takes the
+// workspace's place, and may hold old output.
+func (p *Plan) validateArchiveWithoutWorkspace() {
+	if !p.AsksForArchive() {
+		return
+	}
+	for _, role := range p.TrainingRoles() {
+		mount := MountOf(role.Main(), outputPath)
+		if slices.ContainsFunc(role.Pod().Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && keepsOutput(v) }) {
+			p.Refuse(JobPath("workspace", "existing"), "can't set aside the volume %q that role %q mounts at %s, since it is not a workspace; "+
+				"name its claim in spec.workspace.claimName in place of the mount, or move the old output yourself and leave this out", mount.Name, role.Name, mountPath(mount))
+		}
+	}
+}
+
+// keepsOutput reports whether what a pod writes to a volume can outlive the pod.
+func keepsOutput(v corev1.Volume) bool {
+	ofThePod := v.VolumeSource == corev1.VolumeSource{} || v.EmptyDir != nil || v.Ephemeral != nil
+	readOnly := v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.Image != nil
+	return !ofThePod && !readOnly
 }
 
 // AsksForArchive reports whether the job itself, as opposed to its runtime, says existing: Archive.

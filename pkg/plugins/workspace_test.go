@@ -10,7 +10,10 @@ import (
 	in "github.com/trainyard-dev/trainyard/test/inputs"
 )
 
-var withDownload = in.Job("initializer: {dataset: {storageUri: 's3://data/set'}}")
+var (
+	withDownload = in.Job("initializer: {dataset: {storageUri: 's3://data/set'}}")
+	fresh        = in.Job("workspace: {existing: Archive}")
+)
 
 func TestFSGroupReachesOnlyClaimsThatTrainyardMade(t *testing.T) {
 	made := in.Job("workspace: {size: 1Gi}")
@@ -59,11 +62,20 @@ func TestExistingAloneAsksForNoWorkspace(t *testing.T) {
 	expect(t, "the companions", len(built(t, torch, in.Job("workspace: {existing: Resume}")).Companions), 0)
 }
 
+func TestArchiveIsAcceptedWhereNoOutputOutlivesThePod(t *testing.T) {
+	built(t, torch, fresh, in.Pod("node", "volumes: [{name: own, emptyDir: {}}, {name: data, persistentVolumeClaim: {claimName: data}}]"),
+		in.Main("node", "volumeMounts: [{name: own, mountPath: /workspace}, {name: data, mountPath: /workspace/data}]"))
+}
+
 func TestWorkspaceSettingsThatCannotHoldAreRefused(t *testing.T) {
 	expectRefusals(t,
 		refused("spec.workspace.subPath", "leads out of the claim", in.Job("workspace: {claimName: team, subPath: a/../../b}")),
 		refused("spec.workspace.subPath", "leads out of the claim", in.Job("workspace: {claimName: team, subPath: /a}")),
 		refused("spec.workspace.existing", "can't set aside", in.Job("workspace: {size: 1Gi, existing: Archive}"),
 			in.Pod("node", "volumes: [{name: own, persistentVolumeClaim: {claimName: own}}]"), in.Main("node", "volumeMounts: [{name: own, mountPath: /workspace/output}]")),
+		refused("spec.workspace.existing", "name its claim in spec.workspace.claimName", fresh,
+			in.Pod("node", "volumes: [{name: own, persistentVolumeClaim: {claimName: own}}]"), in.Main("node", "volumeMounts: [{name: own, mountPath: /workspace}]")),
+		refused("spec.workspace.existing", "move the old output yourself", fresh,
+			in.Pod("node", "volumes: [{name: own, nfs: {server: files, path: /a}}]"), in.Main("node", "volumeMounts: [{name: own, mountPath: /workspace/output}]")),
 	)
 }
