@@ -19,12 +19,8 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-const (
-	// folderIndex finds the live jobs that use a folder, written as CLAIM/SUBPATH.
-	folderIndex = "folder"
-	// maxWritersNamed bounds a message.
-	maxWritersNamed = 3
-)
+// folderIndex finds the live jobs that use a folder, written as CLAIM/SUBPATH.
+const folderIndex = "folder"
 
 // isWriter reports whether a job has pods, or is between two attempts of a restart.
 func isWriter(status *api.TrainJobStatus) bool {
@@ -55,7 +51,7 @@ func (r *reconciler) toWriters(ctx context.Context, job client.Object) []reconci
 	return requests
 }
 
-// otherWriters names the first few of the other live jobs that use the job's folder of a claim.
+// otherWriters names the other live jobs that use the job's folder of a claim.
 func (r *reconciler) otherWriters(ctx context.Context, p *pass, claim plan.Claim) ([]string, error) {
 	var jobs api.TrainJobList
 	err := r.cache.List(ctx, &jobs, client.InNamespace(p.key.Namespace), client.MatchingFields{folderIndex: path.Join(claim.Name, claim.SubPath)},
@@ -67,12 +63,12 @@ func (r *reconciler) otherWriters(ctx context.Context, p *pass, claim plan.Claim
 		}
 	}
 	slices.Sort(names)
-	return names[:min(len(names), maxWritersNamed)], err
+	return names, err
 }
 
 // reportClaims adds to the decided status what is amiss with the claims of a job that runs all the same.
 func (p *pass) reportClaims() {
-	var mismatches, shared []string
+	var mismatches, shared, reused []string
 	claims := p.claims
 	if !isWriter(&p.decision.Status) {
 		claims = nil
@@ -86,11 +82,20 @@ func (p *pass) reportClaims() {
 			mismatches = append(mismatches, fmt.Sprintf("Claim %q has been deleted, and goes when the job's pods do; copy its files out now", claim.Want.Name))
 		}
 		if len(claim.Writers) > 0 {
-			shared = append(shared, fmt.Sprintf("Other live jobs write to %s too: %s; give each a spec.workspace.subPath of its own", claim, strings.Join(claim.Writers, ", ")))
+			shared = append(shared, fmt.Sprintf("Other live jobs write to %s too: %s; give each a spec.workspace.subPath of its own", claim, claim.WriterNames()))
+		}
+		// Only a start reads a named claim, so its finding stands until the next.
+		switch found := meta.FindStatusCondition(p.stored.Conditions, api.ConditionWorkspaceReused); {
+		case !claim.Want.IsWorkspace:
+		case claim.start.Reused != "":
+			reused = append(reused, claim.start.Reused)
+		case claim.start.Claim == nil && found != nil:
+			reused = append(reused, found.Message)
 		}
 	}
 	p.warnWhile(api.ConditionWorkspaceMismatch, mismatches)
 	p.warnWhile(api.ConditionWorkspaceShared, shared)
+	p.warnWhile(api.ConditionWorkspaceReused, reused)
 }
 
 // warnWhile sets a condition while there are findings, and puts them in the job's message. It starts with an event.

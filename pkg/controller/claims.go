@@ -201,11 +201,7 @@ func (r *reconciler) takeClaims(ctx context.Context, p *pass, companions []frame
 			return nil, fmt.Errorf("claim %s: %w", claim.Want.Name, err)
 		}
 		if event := claim.start.Event; event.Reason != "" {
-			kind := corev1.EventTypeNormal
-			if event.Warning {
-				kind = corev1.EventTypeWarning
-			}
-			r.recorder.Eventf(p.job, claim.start.Claim, kind, event.Reason, "Reconcile", "%s", event.Message)
+			r.recorder.Eventf(p.job, claim.start.Claim, corev1.EventTypeNormal, event.Reason, "Reconcile", "%s", event.Message)
 		}
 	}
 	return companions, nil

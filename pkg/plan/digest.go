@@ -19,23 +19,36 @@ const (
 	ScriptVolume = "trainyard-script"
 )
 
-// ProgramDigest stands for what the training roles compute: their images, commands, variables and input
-// volumes. Sizes, resources, placement and policies are left out, since a checkpoint outlives a change of those.
+// ProgramDigest stands for what the training roles compute: their images, commands, variables, input volumes
+// and the mounts of those. Sizes, resources, placement and policies are left out, since a checkpoint outlives a change of those.
 func (p *Plan) ProgramDigest() string {
 	script := p.Job.Annotations[api.ScriptDigestAnnotation]
 	programs := map[string]any{}
 	// What plugins add to a pod differs between releases, so this goes by what was written.
 	for _, role := range New(p.Job, p.Runtime).TrainingRoles() {
-		pod, inputs := &role.Pod().Spec, map[string]corev1.VolumeSource{}
+		pod, inputs := &role.Pod().Spec, map[string]any{}
 		for _, volume := range pod.Volumes {
 			// A script's ConfigMap has a new name at each submission.
 			if volume.EmptyDir == nil && (volume.Name != ScriptVolume || script == "") {
-				inputs[volume.Name] = volume.VolumeSource
+				inputs[volume.Name] = []any{volume.VolumeSource, mountsOf(pod, volume.Name)}
 			}
 		}
 		programs[role.Name] = []any{programsOf(pod), inputs}
 	}
 	return Digest([]any{programs, script})
+}
+
+// mountsOf says which part of a volume a pod's containers see at each path.
+func mountsOf(pod *corev1.PodSpec, volume string) map[string][]string {
+	mounts := map[string][]string{}
+	for _, container := range Containers(pod) {
+		for _, mount := range container.VolumeMounts {
+			if mount.Name == volume {
+				mounts[mountPath(mount)] = append(mounts[mountPath(mount)], mount.SubPath+mount.SubPathExpr)
+			}
+		}
+	}
+	return mounts
 }
 
 // SourcesDigest stands for all that the job downloads. It is empty if that is nothing.

@@ -15,6 +15,9 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
+// maxWritersNamed bounds a message.
+const maxWritersNamed = 3
+
 // Claim is a claim as a job wants it, and as the cluster has it.
 type Claim struct {
 	Plan *plan.Plan
@@ -50,6 +53,20 @@ func (c Claim) taken() bool {
 func (c Claim) made() bool {
 	name := c.Plan.Job.Name
 	return !c.Want.Named && (c.Have.Labels[api.JobNameLabel] == name || c.Have.Labels[jobset.JobSetNameKey] == name)
+}
+
+// handsOn reports whether jobs of different names hand files on through the folder, as they do through the root
+// of a named claim. Any other folder is one job's.
+func (c Claim) handsOn() bool { return c.Want.Named && c.Want.SubPath == "" }
+
+// existing is what the job, or else its runtime, says of an earlier job's output.
+func (c Claim) existing() api.ExistingOutput {
+	return ptr.Deref(c.Plan.WorkspaceSettings().Existing, "")
+}
+
+// WriterNames lists the first few of the Writers for a message.
+func (c Claim) WriterNames() string {
+	return strings.Join(c.Writers[:min(len(c.Writers), maxWritersNamed)], ", ")
 }
 
 // blank reports whether the claim has never held data. One that is being restored is unbound for a while too.

@@ -29,7 +29,7 @@ var stories = flag.Uint64("stories", 150, "how many stories to play")
 
 var chain = plugins.Default(plugins.Options{})
 
-// story plays a user, the controller's I/O and the pods, for jobs of one name. A claim's files are a real folder.
+// story plays a user, the controller's I/O and the pods, for jobs of two names that take turns. A claim's files are a real folder.
 type story struct {
 	t       *testing.T
 	random  *rand.Rand
@@ -37,24 +37,38 @@ type story struct {
 	// tally counts what has happened, over all stories.
 	tally map[string]int
 	log   []string
+	// shared, if it is set, is the workspace of all jobs, so that they often meet.
+	shared *api.Workspace
 
 	// job is nil between jobs, and archive is what the pods of its live attempt were given.
 	job     *api.TrainJob
 	archive string
-	claims  map[string]*corev1.PersistentVolumeClaim
-	dir     string
-	uids    int
+	// other is the job of the other name, which has no pods, or nil.
+	other           *api.TrainJob
+	name, otherName string
+	claims          map[string]*corev1.PersistentVolumeClaim
+	dir             string
+	uids            int
 
 	// writer is the last job that the user let have each folder's output, by the test's own account.
 	writer map[string]writer
 	// files is how many checkpoints each claim must hold.
 	files map[string]int
+	// last is each job's own account of the folders that it has started in.
+	last map[visit]writer
+}
+
+type visit struct {
+	uid    types.UID
+	folder string
 }
 
 type writer struct {
 	uid       types.UID
 	program   string
 	succeeded bool
+	// checkpoint is the path of the file that a job goes on from.
+	checkpoint string
 }
 
 func TestOutputIsNeverDeletedOrReusedUnasked(t *testing.T) {
@@ -65,12 +79,13 @@ func TestOutputIsNeverDeletedOrReusedUnasked(t *testing.T) {
 			s := &story{
 				t: t, random: rand.New(rand.NewPCG(seed, 0)), runtime: runtime, tally: tally, dir: t.TempDir(),
 				claims: map[string]*corev1.PersistentVolumeClaim{}, writer: map[string]writer{}, files: map[string]int{},
+				name: "job", otherName: "other", last: map[visit]writer{},
 			}
 			s.check(err)
 			s.play()
 		})
 	}
-	for _, what := range []string{"waited", "resumed unasked", "resumed when asked", "archived", "replaced a blank claim", "deleted output", "kept output"} {
+	for _, what := range []string{"waited", "resumed unasked", "resumed when asked", "archived", "replaced a blank claim", "deleted output", "kept output", "waited to go on"} {
 		if tally[what] < int(*stories/10) {
 			t.Errorf("only %d times %s, in %d stories", tally[what], what, *stories)
 		}
@@ -87,16 +102,21 @@ func (s *story) existing() *api.ExistingOutput {
 	return pick(s, nil, nil, nil, nil, ptr.To(api.ExistingResume), ptr.To(api.ExistingArchive))
 }
 
+func (s *story) onTeams() *api.Workspace {
+	return &api.Workspace{ClaimName: ptr.To("team"), SubPath: pick(s, nil, ptr.To("own"))}
+}
+
 func (s *story) play() {
+	s.shared = pick(s, nil, s.onTeams())
 	s.runtime.Spec.Workspace = &api.Workspace{WhenDeleted: s.retention(), Existing: s.existing()}
 	s.add(&corev1.PersistentVolumeClaim{}, "team")
 	s.claims["team"].Status.Phase = corev1.ClaimBound
-	for range 80 {
+	for range 160 {
 		if s.job == nil {
 			s.create()
 			continue
 		}
-		pick(s, s.reconcile, s.reconcile, s.reconcile, s.train, s.train, s.train, s.edit, s.suspend, s.restart, s.finish, s.delete, s.loseStatus)()
+		pick(s, s.reconcile, s.reconcile, s.reconcile, s.train, s.train, s.train, s.edit, s.suspend, s.restart, s.finish, s.delete, s.loseStatus, s.swap, s.swap)()
 		for name, want := range s.files {
 			if got := s.checkpoints(name); got != want {
 				s.fatalf("claim %s holds %d checkpoints, not %d", name, got, want)
@@ -107,9 +127,9 @@ func (s *story) play() {
 
 func (s *story) create() {
 	s.job = &api.TrainJob{Spec: api.TrainJobSpec{Trainer: &api.Trainer{}}}
-	s.job.Name, s.job.UID = "job", s.uid()
+	s.job.Name, s.job.UID = s.name, s.uid()
 	s.rewrite()
-	s.note("create %s", s.job.UID)
+	s.note("create %s as %s", s.name, s.job.UID)
 }
 
 // rewrite gives the job a new spec. One with no size has a download, which is reason enough for a claim.
@@ -117,10 +137,11 @@ func (s *story) rewrite() {
 	spec := &s.job.Spec
 	spec.Trainer.Args = []string{pick(s, "--seed=1", "--seed=1", "--seed=1", "--seed=2")}
 	spec.Initializer = &api.Initializer{Dataset: &api.Download{StorageURI: ptr.To(pick(s, "s3://data/a", "s3://data/a", "s3://data/a", "s3://data/b"))}}
-	spec.Workspace = pick(s,
-		&api.Workspace{WhenDeleted: s.retention()},
-		&api.Workspace{WhenDeleted: s.retention(), Size: ptr.To(resource.MustParse(pick(s, "1Gi", "2Gi")))},
-		&api.Workspace{ClaimName: ptr.To("team"), SubPath: pick(s, nil, ptr.To("own"))})
+	if spec.Workspace = s.shared.DeepCopy(); spec.Workspace == nil {
+		spec.Workspace = pick(s, s.onTeams(),
+			&api.Workspace{WhenDeleted: s.retention()},
+			&api.Workspace{WhenDeleted: s.retention(), Size: ptr.To(resource.MustParse(pick(s, "1Gi", "2Gi")))})
+	}
 	spec.Workspace.Existing = s.existing()
 }
 
@@ -132,6 +153,14 @@ func (s *story) edit() {
 		s.job.Spec.Workspace.WhenDeleted = s.retention()
 	}
 	s.note("edit")
+}
+
+// swap stops the job's pods, as a preemption does, and turns to the job of the other name.
+func (s *story) swap() {
+	s.track(false)
+	s.restart()
+	s.job, s.other, s.name, s.otherName = s.other, s.job, s.otherName, s.name
+	s.note("turn to %s", s.name)
 }
 
 func (s *story) suspend() {
@@ -151,7 +180,7 @@ func (s *story) finish() {
 	phase := pick(s, api.PhaseSucceeded, api.PhaseFailed)
 	s.track(phase == api.PhaseSucceeded)
 	s.job.Status.Attempt.State, s.job.Status.Outcome = api.AttemptStopped, &api.Outcome{Phase: phase}
-	s.writer[s.folder()] = writer{s.job.UID, s.program(), phase == api.PhaseSucceeded}
+	s.writer[s.folder()] = writer{uid: s.job.UID, program: s.program(), succeeded: phase == api.PhaseSucceeded}
 	s.note("end as %s", phase)
 }
 
@@ -216,7 +245,8 @@ func (s *story) reconcile() {
 	claim := s.claim()
 	start, name := claim.Start(), claim.Want.Name
 	s.note("start on %s, with %s and existing=%q: %s", s.folder(), s.program(), s.choice(), start.Wait.Message)
-	last := s.writer[s.folder()]
+	here := visit{s.job.UID, s.folder()}
+	last, own := s.writer[s.folder()], s.last[here]
 	switch {
 	case start.Replace:
 		// The check after each step finds out if it held anything.
@@ -224,6 +254,9 @@ func (s *story) reconcile() {
 		s.check(os.RemoveAll(filepath.Join(s.dir, name)))
 		delete(s.claims, name)
 		delete(s.writer, name)
+		return
+	case start.Wait.Reason == lifecycle.ReasonWorkspaceExists && s.choice() != api.ExistingResume && own.uid != "" && last.uid != s.job.UID:
+		s.tally["waited to go on"]++
 		return
 	case start.Wait.Reason == lifecycle.ReasonWorkspaceExists && s.choice() == "":
 		s.tally["waited"]++
@@ -236,7 +269,16 @@ func (s *story) reconcile() {
 		s.claims[name] = start.Claim
 	}
 	// An edit of a job is that job's own affair, and Resume hands the output over, whether or not pods follow.
-	if last.uid == s.job.UID || s.choice() == api.ExistingResume || last.program == s.program() && !last.succeeded {
+	// A job of the same program only carries on the work of one that has been here before.
+	carriedOn := own.uid != "" && (last.program == own.program || last.program == s.program())
+	if start.Reused != "" && s.folder() != "team" {
+		s.fatalf("the job sees another's output outside a named claim's root")
+	}
+	if s.choice() == api.ExistingResume {
+		own.checkpoint = ""
+	}
+	s.last[here] = writer{uid: s.job.UID, program: s.program(), checkpoint: own.checkpoint}
+	if last.uid == s.job.UID || s.choice() == api.ExistingResume || last.program == s.program() && !last.succeeded || carriedOn || start.Reused != "" {
 		if last.uid != s.job.UID && last.uid != "" {
 			s.tally[map[bool]string{true: "resumed when asked", false: "resumed unasked"}[s.choice() == api.ExistingResume]]++
 		}
@@ -259,6 +301,12 @@ func (s *story) train() {
 	request := volume.Request{SubPath: want.SubPath, Folder: "output", Archive: s.archive, Group: volume.Unchanged, Owner: volume.Unchanged}
 	output := filepath.Join(s.dir, s.folder(), "output")
 	before, _ := os.ReadDir(output)
+	here := visit{s.job.UID, s.folder()}
+	if own := s.last[here].checkpoint; own != "" {
+		if _, err := os.Stat(own); err != nil {
+			s.fatalf("the job goes on, though another has set its output aside")
+		}
+	}
 	s.check(volume.Prepare(filepath.Join(s.dir, want.Name), request, io.Discard))
 	found, err := os.ReadDir(output)
 	s.check(err)
@@ -273,7 +321,8 @@ func (s *story) train() {
 		s.fatalf("the job reuses the output of %+v", s.writer[s.folder()])
 	}
 	s.note("ran %s%s%s", s.job.UID, s.folder(), s.archive)
-	s.check(os.WriteFile(filepath.Join(output, fmt.Sprint("checkpoint-", s.uid())), nil, 0o644))
+	s.last[here] = writer{uid: s.job.UID, program: s.program(), checkpoint: filepath.Join(output, fmt.Sprint("checkpoint-", s.uid()))}
+	s.check(os.WriteFile(s.last[here].checkpoint, nil, 0o644))
 	s.files[want.Name]++
 	s.writer[s.folder()] = writer{uid: s.job.UID, program: s.program()}
 }
@@ -288,7 +337,7 @@ func (s *story) program() string {
 }
 
 func (s *story) folder() string {
-	return filepath.Join(ptr.Deref(s.job.Spec.Workspace.ClaimName, "job-workspace"), ptr.Deref(s.job.Spec.Workspace.SubPath, ""))
+	return filepath.Join(ptr.Deref(s.job.Spec.Workspace.ClaimName, s.name+"-workspace"), ptr.Deref(s.job.Spec.Workspace.SubPath, ""))
 }
 
 func (s *story) add(claim *corev1.PersistentVolumeClaim, name string) {

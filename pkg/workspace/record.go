@@ -36,6 +36,10 @@ type record struct {
 	Succeeded bool   `json:"succeeded,omitempty"`
 	// Archive is the name that the output from before this job has, or is yet to get.
 	Archive string `json:"archive,omitempty"`
+	// Archives counts the jobs that had set the folder's output aside when this one last started.
+	Archives int `json:"archives,omitempty"`
+	// Reused names another job whose output this one sees, though nobody asked for that.
+	Reused string `json:"reused,omitempty"`
 	// Request is a digest of the claim's spec as the job asked for it, before admission filled in defaults.
 	Request string `json:"request,omitempty"`
 }
@@ -44,6 +48,11 @@ func recordKey(job, subPath string) string { return recordPrefix + plan.Digest([
 
 func newRecord(p *plan.Plan, want plan.Claim) *record {
 	return &record{Job: p.Job.Name, UID: p.Job.UID, SubPath: want.SubPath, Program: p.ProgramDigest(), Sources: p.SourcesDigest()}
+}
+
+// computesAs reports whether two jobs run the same program on the same downloads.
+func (r *record) computesAs(other *record) bool {
+	return r.Program == other.Program && r.Sources == other.Sources
 }
 
 // recordOf returns the record of a job's name in a folder, or nil. One that can't be read matches no program.

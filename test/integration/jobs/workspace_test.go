@@ -213,9 +213,31 @@ var _ = Describe("Jobs that share a claim", Label("workspace"), func() {
 		second.Await(api.PhaseRunning)
 	})
 
+	It("don't go on from the output of one that started afresh meanwhile", func() {
+		first := running("first", onTeams)
+		first.Suspend()
+		succeed(running("second", torch+"workspace: {claimName: team, existing: Archive}"))
+		first.Patch("spec: {suspend: false}")
+		first.Await(api.PhasePending, scenario.Because("WorkspaceExists"), scenario.Saying("has been set aside"))
+		first.Patch("spec: {workspace: {existing: Resume}}")
+		first.Await(api.PhaseRunning)
+	})
+
+	It("don't download over the data of one that is live", func() {
+		first := running("first", onTeams+withDataset)
+		second := ns.Submit("second", onTeams+"initializer: {dataset: {storageUri: 's3://bucket/two'}}")
+		second.Await(api.PhasePending, scenario.Saying(`Job "first" uses other downloads`))
+		succeed(first)
+		second.Pod(api.StepDataset, 0)
+	})
+
 	It("hand files on through its root, but not through another job's subPath", func() {
 		succeed(running("train", onTeams))
-		Eventually(running("evaluate", onTeams+newSeed).Events).Should(ContainElement(HavePrefix("WorkspaceReused:")))
+		evaluate := running("evaluate", onTeams+newSeed)
+		Eventually(evaluate.Events).Should(ContainElement(HavePrefix("WorkspaceReused:")))
+		scenario.Exit(evaluate.Pod("node", 0), 1, "")
+		evaluate.Await(api.PhaseRunning, scenario.Restarted(1), scenario.Saying(`Job "train" has used claim "team"`))
+		Expect(evaluate.Condition("WorkspaceReused").Status).To(Equal(metav1.ConditionTrue))
 		succeed(running("first", inFolder("a")))
 		awaitExists(ns.Submit("second", inFolder("a")+newSeed), `An earlier job "first"`)
 	})

@@ -10,12 +10,14 @@ import (
 // run different programs. `trainyard run --script` sets it.
 const ScriptDigestAnnotation = "trainyard.dev/script-digest"
 
-// The conditions that tell of a job's claims. Neither holds the job up.
+// The conditions that tell of a job's claims. None holds the job up.
 const (
 	// ConditionWorkspaceMismatch says how a claim that holds data differs from what the job asks for.
 	ConditionWorkspaceMismatch = "WorkspaceMismatch"
 	// ConditionWorkspaceShared names the other live jobs that write to the job's folder.
 	ConditionWorkspaceShared = "WorkspaceShared"
+	// ConditionWorkspaceReused names another job whose output the job sees, though it didn't ask to resume.
+	ConditionWorkspaceReused = "WorkspaceReused"
 )
 
 // Retention says what happens to a workspace when its job is deleted.
