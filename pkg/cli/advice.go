@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -57,7 +58,12 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 		set := func(value string) string {
 			return kubectl("patch", "trainjob", job.Name, "--type=merge", "-p", `'{"spec":{"workspace":{"existing":"`+value+`"}}}'`)
 		}
-		return []string{"To go on from the old output: " + set("Resume"), "To set it aside and start afresh: " + set("Archive")}
+		advice := []string{"To go on from the old output: " + set("Resume")}
+		// It is no remedy for a job that has started before, or for a claim that is no workspace.
+		if strings.Contains(job.Status.Message, "to Archive") {
+			advice = append(advice, "To set it aside and start afresh: "+set("Archive"))
+		}
+		return advice
 	case lifecycle.ReasonWorkspaceLost:
 		return []string{"To use another claim: " + edit, again}
 	case lifecycle.ReasonScheduling:

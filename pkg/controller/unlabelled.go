@@ -60,7 +60,7 @@ func (r *reconciler) queueForUnlabelled(ctx context.Context, p *pass) (string, e
 			// Kueue's webhook may be down, and be back by the time that the JobSet is created.
 			p.input.Blocked = lifecycle.Wait{Reason: lifecycle.ReasonRefused, Message: err.Error()}
 			p.recheck(refusedProbeDelay)
-			return "", nil
+			return "", nil //nolint:nilerr // The job's status reports it.
 		case !required:
 			r.queueAnswers.Set(attempt, true, maxRetryDelay)
 			return "", nil

@@ -74,7 +74,7 @@ func TestEvictionCountsIfThePodUsedItsNodeUp(t *testing.T) {
 		low + using("1e999999999", "0"): api.CauseDisruption,
 		low:                             api.CauseDisruption,
 
-		"The node was low on resource: memory. Threshold quantity: 100Mi, available: 60Mi. Container node was using 2Gi, request is 0, ": api.CauseDisruption,
+		"The node was low on resource: memory. Threshold quantity: 100Mi, available: 60Mi. Container node was using 2Gi, request is 0,": api.CauseDisruption,
 	} {
 		w := running(t, torch, "")
 		w.evictByKubelet(w.pod("worker", 1), message)

@@ -113,7 +113,7 @@ func (in *input) addFolder(root string, recursive bool) error {
 		case err != nil:
 			empty = false
 			in.fail(fmt.Errorf("%s: %s", root, printable(err.Error())))
-			return nil //nolint:nilerr // The rest of the folder is still read.
+			return nil
 		case entry.IsDir() && name != "." && !recursive:
 			return fs.SkipDir
 		case entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
@@ -138,7 +138,7 @@ func (in *input) addFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		in.fail(errors.New(printable(err.Error())))
-		return nil //nolint:nilerr // The other files are still read.
+		return nil
 	}
 	defer file.Close()
 	return in.add(printable(path), file)

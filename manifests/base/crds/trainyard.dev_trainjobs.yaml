@@ -3959,7 +3959,8 @@ spec:
                 type: object
               conditions:
                 description: conditions are Suspended, Admitted, Running, ScalingLimited,
-                  WorkspaceMismatch, WorkspaceShared, Complete and Failed.
+                  WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and
+                  Failed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

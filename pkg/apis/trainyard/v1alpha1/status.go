@@ -95,7 +95,7 @@ type TrainJobStatus struct {
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// conditions are Suspended, Admitted, Running, ScalingLimited, WorkspaceMismatch, WorkspaceShared, Complete and Failed.
+	// conditions are Suspended, Admitted, Running, ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
