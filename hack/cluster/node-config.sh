@@ -49,7 +49,8 @@ healthzPort: 0
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 # The machine is not the kubelet's to manage: no CPU limits, no node-pressure eviction, no clean-up of images.
-featureGates: {KubeletInUserNamespace: true}
+# With no cgroups for pods, the code that resizes them panics when one is force-deleted.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 cpuCFSQuota: false
 enforceNodeAllocatable: []

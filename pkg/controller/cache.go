@@ -19,6 +19,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/pin"
 )
 
@@ -69,6 +70,9 @@ func trim(object any) (any, error) {
 		}
 		for _, container := range o.Spec.InitContainers {
 			spec.InitContainers = append(spec.InitContainers, corev1.Container{Name: container.Name, RestartPolicy: container.RestartPolicy})
+		}
+		if limit := lifecycle.StorageLimit(&o.Spec); limit != nil {
+			spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceEphemeralStorage: *limit}}}}
 		}
 		o.Spec = spec
 	case *batchv1.Job:

@@ -31,6 +31,8 @@ type memo struct {
 	diagnosis diagnosis
 	// companions is how many objects of each watched kind the attempt should have.
 	companions map[schema.GroupVersionKind]int
+	// evictions has an entry for each pod whose success has been checked: the kubelet's message, or nothing.
+	evictions map[types.UID]string
 	// claimsRecorded is set once the claims of a job that has ended say how it ended.
 	claimsRecorded bool
 	// done holds the actions on pods that succeeded and that the cache doesn't show yet.

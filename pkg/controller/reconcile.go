@@ -60,6 +60,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			r.releaseClaims,
 			r.resolve,
 			r.observe,
+			r.observeEvictions,
 			r.diagnose,
 			r.check,
 			r.checkOrphans,

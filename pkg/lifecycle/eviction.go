@@ -5,8 +5,32 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
+
+// StorageLimit returns one of the limits on local storage for which the kubelet would evict a pod, or nil.
+func StorageLimit(pod *corev1.PodSpec) *resource.Quantity {
+	for _, container := range slices.Concat(pod.Containers, pod.InitContainers) {
+		if limit, set := container.Resources.Limits[corev1.ResourceEphemeralStorage]; set {
+			return &limit
+		}
+	}
+	for _, volume := range pod.Volumes {
+		// One in memory just gets full.
+		if dir := volume.EmptyDir; dir != nil && dir.SizeLimit != nil && dir.Medium == corev1.StorageMediumDefault {
+			return dir.SizeLimit
+		}
+	}
+	return nil
+}
+
+// EvictedForStorage returns a copy of the pod that says what its status leaves out.
+func (p *Pod) EvictedForStorage(message string) *Pod {
+	evicted := *p
+	evicted.Stop = &Stop{Time: p.Finished, Reason: corev1.PodReasonTerminationByKubelet, Message: message, OwnLimit: true}
+	return &evicted
+}
 
 // Under node pressure the kubelet marks every eviction as a disruption, also that of the pod which used the
 // node up. Only its message tells them apart:
@@ -45,6 +69,8 @@ func (d *decider) causedEviction(r *role, pod *Pod) bool {
 	explainsShortage := excess > 0 && excess >= max(min(reserve, gibibyte), lacking)
 
 	switch {
+	case pod.Stop.OwnLimit:
+		return true
 	case strings.HasPrefix(message, lowOnMemory):
 		return explainsShortage && d.evictionsBefore(r, pod, lowOnMemory) >= 1
 	case strings.HasPrefix(message, lowOnDisk):

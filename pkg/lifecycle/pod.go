@@ -61,6 +61,8 @@ type Pod struct {
 	// FailedUnprompted means that a container was seen to have failed while the pod's sandbox was still up. A
 	// kubelet that stops a pod reports nothing until it has stopped the sandbox too.
 	FailedUnprompted bool
+	// HasStorageLimit means that the kubelet may evict it and leave no trace in its status.
+	HasStorageLimit bool
 	// Replaces means that its Job made it because an earlier pod failed.
 	Replaces bool
 	// Tracked means that the Job controller's finalizer holds it.
@@ -91,6 +93,8 @@ type Pod struct {
 type Stop struct {
 	Time            time.Time
 	Reason, Message string
+	// OwnLimit means that the pod had passed a storage limit of its own.
+	OwnLimit bool
 }
 
 // byKubelet reports whether the kubelet stopped the pod: for a node's shutdown, under node pressure, or to admit a
@@ -123,6 +127,7 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.JobUID = owner.UID
 	}
+	p.HasStorageLimit = StorageLimit(&pod.Spec) != nil
 	p.readContainers(pod)
 	p.readState(pod)
 	p.readStop(pod, previous)

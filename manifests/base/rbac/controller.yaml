@@ -55,7 +55,7 @@ rules:
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
   resources: [podgroups]
   verbs: [get, list, watch, create, delete]
-# Only events tell why a pod could not be created.
+# Only events tell why a pod could not be created, or that one which exited 0 had been evicted.
 - apiGroups: [""]
   resources: [events]
   verbs: [list]

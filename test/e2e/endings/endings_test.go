@@ -182,4 +182,13 @@ var _ = Describe("The cause that a job's status gives", Serial, Label("endings")
 		It("is right for "+e.name, func() { e.check(e.name, false) })
 		It("is right for "+e.name+", with a peer that crashes first", func() { e.check(e.name+"-peer-first", true) })
 	}
+
+	// The pod's status says only Succeeded, so there is nothing to record.
+	It("is right for a pod that passes its storage limit, and exits 0 when it is evicted", func() {
+		s := stage{Namespace: scenario.NewNamespace(), folder: GinkgoT().TempDir()}
+		job := ending{limits: "ephemeral-storage: 10Mi", codeOnSIGTERM: "0", runPolicy: "restart: {limit: 0}"}.submit(s.Namespace, s.folder)
+		s.write("node-1", "exit 0")
+		s.write(victimNode, "fallocate -l 50M /tmp/fill")
+		Expect(job.Await(api.PhaseFailed).Failures).To(ConsistOf(And(scenario.Because("Evicted"), HaveField("Node", victimNode))))
+	})
 })

@@ -78,3 +78,24 @@ var _ = Describe("A second container that never exits", func() {
 		job.Await(api.PhaseSucceeded)
 	})
 })
+
+var _ = DescribeTable("A pod that is evicted for its storage limit, and exits 0, has failed", func(scope string) {
+	const passed = "Pod ephemeral local storage usage exceeds the total limit of containers 10Mi. "
+	job := ns.Submit("full", "runtimeRef: {name: torch-distributed}\nrunPolicy: {restart: {scope: "+scope+"}}\n"+
+		"trainer: {numNodes: 2, resourcesPerNode: {limits: {ephemeral-storage: 10Mi}}}")
+	job.Await(api.PhaseRunning)
+	pod := job.Pod("node", 1)
+	Expect(scenario.Client.Create(scenario.Ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeWarning, Reason: "Evicted", Message: passed,
+	})).To(Succeed())
+	scenario.Exit(pod, 0, "")
+	Expect(job.Await(api.PhaseRunning, scenario.Restarted(1)).Failures).To(
+		ConsistOf(And(HaveField("Cause", api.CauseProcess), scenario.Because("Evicted"), scenario.Saying("exceeds the total limit"))))
+	job.Finish()
+	job.Await(api.PhaseSucceeded, scenario.Restarted(1))
+},
+	Entry("under the scope All", "All"),
+	Entry("under the scope Pod", "Pod"),
+)
