@@ -32,6 +32,8 @@ type pass struct {
 	jobSet *jobset.JobSet
 	// queue is nil for a job that is in no queue.
 	queue *queue.State
+	// queueUnknown means that Kueue could not be asked whether the job may run outside a queue.
+	queueUnknown bool
 	// claims are the job's workspace and the claims of its volumeClaimPolicies.
 	claims []observedClaim
 
@@ -109,6 +111,7 @@ func (r *reconciler) decide(ctx context.Context, p *pass) error {
 		p.input.Queue = p.queue.Read()
 	}
 	p.decision = lifecycle.Decide(p.input)
+	p.decision.CreateJobSet = p.decision.CreateJobSet && !p.queueUnknown
 	p.recheck(p.decision.RecheckAfter)
 
 	before, after := p.job.Status.Attempt, p.decision.Status.Attempt

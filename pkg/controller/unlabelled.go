@@ -58,7 +58,14 @@ func (r *reconciler) queueForUnlabelled(ctx context.Context, p *pass) (string, e
 			return "", err
 		case err != nil:
 			// Kueue's webhook may be down, and be back by the time that the JobSet is created.
-			p.input.Blocked = lifecycle.Wait{Reason: lifecycle.ReasonRefused, Message: err.Error()}
+			p.queueUnknown = true
+			refusal := lifecycle.Wait{Reason: lifecycle.ReasonRefused, Message: err.Error()}
+			if p.job.Status.Attempt.State == api.AttemptLive {
+				// Blocking the job would stop the attempt.
+				p.input.Observed.Hindrance = refusal
+			} else {
+				p.input.Blocked = refusal
+			}
 			p.recheck(refusedProbeDelay)
 			return "", nil //nolint:nilerr // The job's status reports it.
 		case !required:

@@ -60,7 +60,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		func(config *tls.Config) { config.GetCertificate = certificate },
 	}})
 	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), live: mgr.GetAPIReader()}})
-	server.Register("/validate-job", &admission.Webhook{Handler: jobValidator{live: mgr.GetAPIReader()}})
+	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{live: mgr.GetAPIReader()}})
 	if err := mgr.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ rules:
 # It stops Jobs and pods and lifts their gates. It creates a Job only as a dry run, to see whether Kueue would hold it.
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch, create, delete]
+  verbs: [get, list, watch, create, delete]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]

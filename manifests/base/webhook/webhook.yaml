@@ -16,14 +16,14 @@ webhooks:
     apiVersions: [v1alpha1]
     operations: [CREATE, UPDATE]
     resources: [trainjobs, trainingruntimes, clustertrainingruntimes]
-# Keeps JobSet from making a Job of an attempt again that has just been stopped.
-- name: jobs.trainyard.dev
+# Refuses the Jobs and pods of an attempt that has just been stopped. It sees no others.
+- name: children.trainyard.dev
   admissionReviewVersions: [v1]
   sideEffects: None
   failurePolicy: Ignore
   timeoutSeconds: 5
   clientConfig:
-    service: {name: trainyard-webhook, namespace: trainyard-system, path: /validate-job}
+    service: {name: trainyard-webhook, namespace: trainyard-system, path: /validate-child}
   objectSelector:
     matchExpressions:
     - {key: trainyard.dev/attempt, operator: Exists}
@@ -32,6 +32,10 @@ webhooks:
     apiVersions: [v1]
     operations: [CREATE]
     resources: [jobs]
+  - apiGroups: [""]
+    apiVersions: [v1]
+    operations: [CREATE]
+    resources: [pods]
 ---
 apiVersion: v1
 kind: Service

@@ -28,10 +28,25 @@ var _ = Describe("An attempt that has been stopped", func() {
 		Expect(remake("stale-node-1")).To(Succeed())
 
 		job.Suspend()
-		Expect(remake(old.Name)).To(MatchError(ContainSubstring("the JobSet of Job stale-node-0 has been deleted")))
+		Expect(remake(old.Name)).To(MatchError(ContainSubstring("its JobSet stale has been deleted")))
 		job.Patch("spec: {suspend: false}")
 		job.Await(api.PhaseRunning)
 		Expect(remake("stale-node-1")).To(MatchError(ContainSubstring("has been deleted")), "the JobSet's name has passed to the next attempt")
+	})
+
+	It("gets no pod from a Job controller whose cache is behind", func() {
+		job := ns.Submit("stale", twoNodes)
+		job.Await(api.PhaseRunning)
+		old := job.Pod("node", 0)
+		create := func() error {
+			return scenario.Client.Create(scenario.Ctx, &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: old.Namespace, Name: "late", Labels: old.Labels, OwnerReferences: old.OwnerReferences},
+				Spec:       old.Spec,
+			}, client.DryRunAll)
+		}
+		Expect(create()).To(Succeed())
+		job.Suspend()
+		Expect(create()).To(MatchError(ContainSubstring("its Job stale-node-0 has been deleted")))
 	})
 })
 
@@ -80,9 +95,9 @@ var _ = Describe("A second container that never exits", func() {
 })
 
 var _ = DescribeTable("A pod that is evicted for its storage limit, and exits 0, has failed", func(scope string) {
-	const passed = "Pod ephemeral local storage usage exceeds the total limit of containers 10Mi. "
-	job := ns.Submit("full", "runtimeRef: {name: torch-distributed}\nrunPolicy: {restart: {scope: "+scope+"}}\n"+
-		"trainer: {numNodes: 2, resourcesPerNode: {limits: {ephemeral-storage: 10Mi}}}")
+	const passed = `Usage of EmptyDir volume "scratch" exceeds the limit "10Mi". `
+	job := ns.Submit("full", twoNodes+"runPolicy: {restart: {scope: "+scope+"}}\n"+
+		scenario.PatchPods("{spec: {volumes: [{name: scratch, emptyDir: {sizeLimit: 10Mi}}]}}"))
 	job.Await(api.PhaseRunning)
 	pod := job.Pod("node", 1)
 	Expect(scenario.Client.Create(scenario.Ctx, &corev1.Event{
@@ -92,7 +107,7 @@ var _ = DescribeTable("A pod that is evicted for its storage limit, and exits 0,
 	})).To(Succeed())
 	scenario.Exit(pod, 0, "")
 	Expect(job.Await(api.PhaseRunning, scenario.Restarted(1)).Failures).To(
-		ConsistOf(And(HaveField("Cause", api.CauseProcess), scenario.Because("Evicted"), scenario.Saying("exceeds the total limit"))))
+		ConsistOf(And(HaveField("Cause", api.CauseProcess), scenario.Because("Evicted"), scenario.Saying("exceeds the limit"))))
 	job.Finish()
 	job.Await(api.PhaseSucceeded, scenario.Restarted(1))
 },
