@@ -54,8 +54,7 @@ func (r *reconciler) toWriters(ctx context.Context, job client.Object) []reconci
 // otherWriters names the other live jobs that use the job's folder of a claim.
 func (r *reconciler) otherWriters(ctx context.Context, p *pass, claim plan.Claim) ([]string, error) {
 	var jobs api.TrainJobList
-	err := r.cache.List(ctx, &jobs, client.InNamespace(p.key.Namespace), client.MatchingFields{folderIndex: path.Join(claim.Name, claim.SubPath)},
-		client.UnsafeDisableDeepCopy)
+	err := r.cache.List(ctx, &jobs, client.InNamespace(p.key.Namespace), client.MatchingFields{folderIndex: folderOf(claim)}, client.UnsafeDisableDeepCopy)
 	var names []string
 	for i := range jobs.Items {
 		if name := jobs.Items[i].Name; name != p.job.Name {
@@ -65,6 +64,22 @@ func (r *reconciler) otherWriters(ctx context.Context, p *pass, claim plan.Claim
 	slices.Sort(names)
 	return names, err
 }
+
+// addLatestWriter adds a job that has started in the folder so lately that no status in the cache lists the claim.
+func (r *reconciler) addLatestWriter(ctx context.Context, claim *observedClaim) error {
+	name, uid := claim.LatestOther()
+	if name == "" || slices.Contains(claim.Writers, name) {
+		return nil
+	}
+	other := &api.TrainJob{}
+	err := r.live.Get(ctx, client.ObjectKey{Namespace: claim.Have.Namespace, Name: name}, other)
+	if err == nil && other.UID == uid && isWriter(&other.Status) && (len(other.Status.Claims) == 0 || slices.Contains(foldersInUse(other), folderOf(claim.Want))) {
+		claim.Writers = append(claim.Writers, name)
+	}
+	return client.IgnoreNotFound(err)
+}
+
+func folderOf(claim plan.Claim) string { return path.Join(claim.Name, claim.SubPath) }
 
 // reportClaims adds to the decided status what is amiss with the claims of a job that runs all the same.
 func (p *pass) reportClaims() {

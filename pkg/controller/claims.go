@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -48,6 +49,12 @@ func (r *reconciler) observeClaims(ctx context.Context, p *pass) error {
 	starting := p.mayBuild() && p.input.Blocked.Reason == ""
 	for _, want := range p.input.Plan.Claims() {
 		claim := observedClaim{Claim: workspace.Claim{Plan: p.input.Plan, Want: want}}
+		if starting && want.Named && want.IsWorkspace {
+			// Jobs that are submitted together take turns, so that each sees the other's record.
+			folder := path.Join(p.key.Namespace, folderOf(want))
+			r.folderLocks.LockKey(folder)
+			p.unlockFolder = func() { _ = r.folderLocks.UnlockKey(folder) }
+		}
 		// A start can't rest on a cache, and a claim that the user made is in none.
 		unrecorded := claim.Listed() == nil && !p.memo.claimsRecorded && (p.jobSet != nil || p.job.Status.Outcome != nil)
 		var err error
@@ -63,6 +70,9 @@ func (r *reconciler) observeClaims(ctx context.Context, p *pass) error {
 			return err
 		}
 		if starting {
+			if err := r.addLatestWriter(ctx, &claim); err != nil {
+				return err
+			}
 			claim.start = claim.Start()
 		}
 		if claim.start.Wait.Reason != "" && p.input.Blocked.Reason == "" {

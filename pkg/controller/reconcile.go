@@ -36,6 +36,8 @@ type pass struct {
 	queueUnknown bool
 	// claims are the job's workspace and the claims of its volumeClaimPolicies.
 	claims []observedClaim
+	// unlockFolder ends the job's turn at a shared claim's folder.
+	unlockFolder func()
 
 	recheckAfter time.Duration
 }
@@ -46,7 +48,8 @@ func (p *pass) recheck(after time.Duration) {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	p := &pass{key: request.NamespacedName, job: &api.TrainJob{}}
+	p := &pass{key: request.NamespacedName, job: &api.TrainJob{}, unlockFolder: func() {}}
+	defer func() { p.unlockFolder() }()
 	p.input.Now, p.input.Nodes = r.clock.Now(), r.options.Nodes
 	if err := r.cache.Get(ctx, p.key, p.job); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err

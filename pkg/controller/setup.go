@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/keymutex"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -74,6 +75,7 @@ type reconciler struct {
 	// queueAnswers holds for a moment what Kueue said of jobs that name no queue.
 	queueAnswers *expiring.Expiring
 
+	folderLocks    keymutex.KeyMutex
 	pods           podStore
 	nodes          nodeStore
 	memos          memos
@@ -112,6 +114,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		cache: mgr.GetCache(), children: children, live: mgr.GetAPIReader(), writer: mgr.GetClient(), terse: terse,
 		recorder:       mgr.GetEventRecorder("trainyard"),
 		allWorkloads:   allWorkloads,
+		folderLocks:    keymutex.NewHashed(16 * options.Workers),
 		queueAnswers:   expiring.NewExpiring(),
 		pods:           podStore{byJob: map[types.NamespacedName]*jobPods{}},
 		nodes:          nodeStore{ready: sets.New[string](), down: map[string]lifecycle.DownNode{}},

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
@@ -62,6 +63,17 @@ func (c Claim) handsOn() bool { return c.Want.Named && c.Want.SubPath == "" }
 // existing is what the job, or else its runtime, says of an earlier job's output.
 func (c Claim) existing() api.ExistingOutput {
 	return ptr.Deref(c.Plan.WorkspaceSettings().Existing, "")
+}
+
+// LatestOther returns the name and UID of the job that last started in the folder, unless that is this one.
+func (c Claim) LatestOther() (string, types.UID) {
+	if c.Have == nil {
+		return "", ""
+	}
+	if all := successors(c.Have, c.Want.SubPath, nil); len(all) > 0 && all[len(all)-1].Job != c.Plan.Job.Name {
+		return all[len(all)-1].Job, all[len(all)-1].UID
+	}
+	return "", ""
 }
 
 // WriterNames lists the first few of the Writers for a message.

@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"fmt"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -229,6 +230,24 @@ var _ = Describe("Jobs that share a claim", Label("workspace"), func() {
 		second.Await(api.PhasePending, scenario.Saying(`Job "first" uses other downloads`))
 		succeed(first)
 		second.Pod(api.StepDataset, 0)
+	})
+
+	It("don't download over each other's data if they are submitted together", func() {
+		var manifests []string
+		var jobs []*scenario.Job
+		for _, name := range []string{"a", "b", "c", "d"} {
+			manifests = append(manifests, scenario.Manifest(name, onTeams+"initializer: {dataset: {storageUri: 's3://bucket/"+name+"'}}"))
+			jobs = append(jobs, ns.Follow(name))
+		}
+		ns.Apply(strings.Join(manifests, "\n---\n"))
+		Eventually(func() (waiting int) {
+			for _, job := range jobs {
+				if strings.Contains(job.Status().Message, "uses other downloads") && job.JobSet() == nil {
+					waiting++
+				}
+			}
+			return waiting
+		}).Should(Equal(len(jobs) - 1))
 	})
 
 	It("hand files on through its root, but not through another job's subPath", func() {
