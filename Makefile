@@ -136,6 +136,10 @@ bench-elastic: need-go ## Compare elastic jobs with fixed ones, and redraw docs/
 bench-recovery: need-go ## Time recovery from faults beside Kubeflow Trainer's (needs root; options: BENCH_FLAGS)
 	go run -tags=benchmark ./test/benchmark/recovery $(BENCH_FLAGS)
 
+.PHONY: bench-input
+bench-input: need-go ## Measure what the command line spends on hostile files, and on large ones
+	go test -run='^$$' -bench='Refusal|Growth' -benchtime=1x ./pkg/cli
+
 .PHONY: verify
 verify: verify-generated verify-go verify-shell verify-python ## Run the linters, and check that generated files are current
 
