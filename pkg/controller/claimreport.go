@@ -65,18 +65,23 @@ func (r *reconciler) otherWriters(ctx context.Context, p *pass, claim plan.Claim
 	return names, err
 }
 
-// addLatestWriter adds a job that has started in the folder so lately that no status in the cache lists the claim.
-func (r *reconciler) addLatestWriter(ctx context.Context, claim *observedClaim) error {
-	name, uid := claim.LatestOther()
-	if name == "" || slices.Contains(claim.Writers, name) {
-		return nil
+// addLatestWriters adds the jobs that have started in the folder so lately that no status in the cache lists the claim.
+func (r *reconciler) addLatestWriters(ctx context.Context, claim *observedClaim) error {
+	for name, uid := range claim.LatestOthers() {
+		if slices.Contains(claim.Writers, name) {
+			continue
+		}
+		other := &api.TrainJob{}
+		if err := r.live.Get(ctx, client.ObjectKey{Namespace: claim.Have.Namespace, Name: name}, other); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		inFolder := len(other.Status.Claims) == 0 || slices.Contains(foldersInUse(other), folderOf(claim.Want))
+		if other.UID == uid && isWriter(&other.Status) && inFolder {
+			claim.Writers = append(claim.Writers, name)
+		}
 	}
-	other := &api.TrainJob{}
-	err := r.live.Get(ctx, client.ObjectKey{Namespace: claim.Have.Namespace, Name: name}, other)
-	if err == nil && other.UID == uid && isWriter(&other.Status) && (len(other.Status.Claims) == 0 || slices.Contains(foldersInUse(other), folderOf(claim.Want))) {
-		claim.Writers = append(claim.Writers, name)
-	}
-	return client.IgnoreNotFound(err)
+	slices.Sort(claim.Writers)
+	return nil
 }
 
 func folderOf(claim plan.Claim) string { return path.Join(claim.Name, claim.SubPath) }

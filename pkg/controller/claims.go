@@ -49,7 +49,7 @@ func (r *reconciler) observeClaims(ctx context.Context, p *pass) error {
 	starting := p.mayBuild() && p.input.Blocked.Reason == ""
 	for _, want := range p.input.Plan.Claims() {
 		claim := observedClaim{Claim: workspace.Claim{Plan: p.input.Plan, Want: want}}
-		if starting && want.Named && want.IsWorkspace {
+		if starting && want.Named && claim.RemovesFiles() {
 			// Jobs that are submitted together take turns, so that each sees the other's record.
 			folder := path.Join(p.key.Namespace, folderOf(want))
 			r.folderLocks.LockKey(folder)
@@ -70,7 +70,7 @@ func (r *reconciler) observeClaims(ctx context.Context, p *pass) error {
 			return err
 		}
 		if starting {
-			if err := r.addLatestWriter(ctx, &claim); err != nil {
+			if err := r.addLatestWriters(ctx, &claim); err != nil {
 				return err
 			}
 			claim.start = claim.Start()

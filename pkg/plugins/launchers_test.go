@@ -120,6 +120,13 @@ func TestCommandIsStartedOnlyThroughWhatItsImageMustHave(t *testing.T) {
 	}
 }
 
+func TestTorchrunIsCheckedOnlyIfItsFlagsKeepItToOneMachine(t *testing.T) {
+	for flags, checked := range map[string]bool{"--standalone": true, "--nnodes=1": true, "--nnodes, '1'": true, "--nnodes=16": false, "--tee=3": false} {
+		objects := built(t, torch, in.Trainer("numNodes: 16, command: [torchrun, "+flags+", train.py]"))
+		expect(t, flags, mainOf(objects, "node").Command[0] != "torchrun", checked)
+	}
+}
+
 func TestPythonPathOfTheImageAndOfTheJobIsKept(t *testing.T) {
 	command := mainOf(built(t, torch, in.Trainer(`numNodes: 2, command: [sh, -c, 'echo "$PYTHONPATH|$0"', "a 'b' $c"]`)), "node").Command
 	run := exec.Command(command[0], command[1:]...)

@@ -65,15 +65,27 @@ func (c Claim) existing() api.ExistingOutput {
 	return ptr.Deref(c.Plan.WorkspaceSettings().Existing, "")
 }
 
-// LatestOther returns the name and UID of the job that last started in the folder, unless that is this one.
-func (c Claim) LatestOther() (string, types.UID) {
+// RemovesFiles reports whether the job's start may take files from another job in its folder.
+func (c Claim) RemovesFiles() bool {
+	return c.Want.IsWorkspace && (c.Plan.SourcesDigest() != "" || c.existing() == api.ExistingArchive)
+}
+
+// LatestOthers returns, by name, the other job that last started in the folder, and the one that last downloaded into it.
+func (c Claim) LatestOthers() map[string]types.UID {
 	if c.Have == nil {
-		return "", ""
+		return nil
 	}
-	if all := successors(c.Have, c.Want.SubPath, nil); len(all) > 0 && all[len(all)-1].Job != c.Plan.Job.Name {
-		return all[len(all)-1].Job, all[len(all)-1].UID
+	others := map[string]types.UID{}
+	for _, other := range slices.Backward(successors(c.Have, c.Want.SubPath, nil)) {
+		if other.Job == c.Plan.Job.Name || len(others) > 0 && other.Sources == "" {
+			continue
+		}
+		others[other.Job] = other.UID
+		if other.Sources != "" {
+			break
+		}
 	}
-	return "", ""
+	return others
 }
 
 // WriterNames lists the first few of the Writers for a message.

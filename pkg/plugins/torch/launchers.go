@@ -41,6 +41,7 @@ const (
 var (
 	python         = regexp.MustCompile(`^python[0-9.]*$`)
 	readPythonPath = regexp.MustCompile(`\$[{(]?PYTHONPATH\b`)
+	oneMachine     = regexp.MustCompile(`(^| )(--standalone|--nnodes[= ]1(:1)?)( |$)`)
 )
 
 // joins reports whether the job can have several pods, which have to form one group.
@@ -103,13 +104,14 @@ func setDefaults(b *framework.Builder, env ...corev1.EnvVar) {
 	}
 }
 
-// needsSitecustomize is false for torchrun itself, and where there is no way to add to PYTHONPATH.
+// needsSitecustomize is false where there is no way to add to PYTHONPATH, and for torchrun itself, unless its flags
+// keep it to one machine.
 func needsSitecustomize(p *plan.Plan) bool {
 	main := p.Trainer.Main()
 	if len(main.Command) == 0 {
 		return joins(p) && literalEnv(main, pythonPathEnv) != nil
 	}
-	return joins(p) && path.Base(main.Command[0]) != "torchrun"
+	return joins(p) && (path.Base(main.Command[0]) != "torchrun" || oneMachine.MatchString(strings.Join(slices.Concat(main.Command, main.Args), " ")))
 }
 
 func addSitecustomize(b *framework.Builder) {
@@ -136,7 +138,7 @@ func prelude(program string) []string {
 	switch base := path.Base(program); {
 	case python.MatchString(base):
 		return []string{program, "-c", pythonPrelude}
-	case program == "accelerate" || program == "deepspeed":
+	case program == "accelerate" || program == "deepspeed" || program == "torchrun":
 		return []string{"python3", "-c", pythonPrelude}
 	case base == "sh" || base == "bash":
 		return []string{program, "-c", shellPrelude, base}

@@ -84,7 +84,11 @@ def start_under_torchrun() -> None:
     sys.stdout.flush()
     os.chdir(START_FOLDER)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--no_python", "--"]
-    os.execve(sys.executable, [*torchrun, sys.executable, *START_COMMAND[1:]], {"PYTHONUNBUFFERED": "1", **START_ENV})
+    env = {"PYTHONUNBUFFERED": "1", **START_ENV}
+    if not ELASTIC:
+        # This may be a step that only one pod runs, so torchrun keeps its own 15 minutes in place of the job's day.
+        env["PET_RDZV_CONF"] = env.get("PET_RDZV_CONF", "").replace("timeout=86400", "timeout=900", 1)
+    os.execve(sys.executable, [*torchrun, sys.executable, *START_COMMAND[1:]], env)
 
 
 def patch_accelerate_state(module: Any) -> None:
@@ -173,7 +177,8 @@ def patch_lightning(module: Any) -> None:
 
     def validate_settings(_: object, num_devices: int, num_nodes: int) -> None:
         if ELASTIC and not under_torchrun():
-            fail("Lightning can't join an elastic job by itself")
+            remedy = f"{USE_TORCHRUN}, and give Lightning num_nodes=int(os.environ['GROUP_WORLD_SIZE'])"
+            fail("Lightning can't join an elastic job by itself", remedy)
         if not ELASTIC and num_nodes != NODES:
             fail(f"Lightning is set to {num_nodes} nodes, and the job has {size()}", f"Give it num_nodes={NODES}")
         if launched_processes() not in (0, num_devices):

@@ -69,6 +69,11 @@ var _ = Describe("Two pods", Label("launchers"), func() {
 		failedSaying(submit(launchersImage, 2, fixedSize, "python", "/app/with_torch.py", "read", "RANK"), "torchrun SCRIPT")
 	})
 
+	It("fail with the remedy when torchrun's flags keep it to one machine", func() {
+		job := submit(launchersImage, 1, fixedSize, "torchrun", "--standalone", "--nnodes=1", "/app/with_torch.py", "environment")
+		failedSaying(job, "with no flags")
+	})
+
 	It("train alone if they are told to", func() {
 		job := submit(launchersImage, 1, fixedSize, "bash", "-c", "TRAININGJOB_JOIN_GROUP=false python /app/with_lightning.py")
 		job.Await(api.PhaseSucceeded)
