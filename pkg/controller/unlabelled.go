@@ -67,7 +67,7 @@ func (r *reconciler) queueForUnlabelled(ctx context.Context, p *pass) (string, e
 				p.input.Blocked = refusal
 			}
 			p.recheck(refusedProbeDelay)
-			return "", nil //nolint:nilerr // The job's status reports it.
+			return "", nil
 		case !required:
 			r.queueAnswers.Set(attempt, true, maxRetryDelay)
 			return "", nil
