@@ -6,13 +6,14 @@ import (
 	"fmt"
 
 	batchv1 "k8s.io/api/batch/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 // childValidator refuses a Job whose JobSet is gone, and a pod whose Job is. Their controllers work from caches, so
@@ -36,7 +37,7 @@ func (v childValidator) Handle(ctx context.Context, request admission.Request) a
 	return admission.Allowed("")
 }
 
-// deletedParent returns the object's controller if that is gone or going, and otherwise nil.
+// deletedParent returns the object's controller if that is gone or going while its TrainJob stays, and otherwise nil.
 func (v childValidator) deletedParent(ctx context.Context, request admission.Request) (*metav1.OwnerReference, error) {
 	var child, parent metav1.PartialObjectMetadata
 	if err := json.Unmarshal(request.Object.Raw, &child); err != nil {
@@ -48,8 +49,16 @@ func (v childValidator) deletedParent(ctx context.Context, request admission.Req
 		return nil, nil
 	}
 	err := v.live.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: owner.Name}, &parent)
-	if apierrors.IsNotFound(err) || err == nil && (parent.UID != owner.UID || parent.DeletionTimestamp != nil) {
-		return owner, nil
+	if client.IgnoreNotFound(err) != nil || parent.UID == owner.UID && parent.DeletionTimestamp == nil {
+		return nil, err
 	}
-	return nil, err
+
+	// What is restored from a backup names a TrainJob that is gone as well. Refusing it would fail the restore.
+	var job metav1.PartialObjectMetadata
+	job.SetGroupVersionKind(api.GroupVersion.WithKind(api.TrainJobKind))
+	err = v.live.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: child.Labels[api.JobNameLabel]}, &job)
+	if err != nil || string(job.UID) != child.Labels[api.JobUIDLabel] {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return owner, nil
 }
