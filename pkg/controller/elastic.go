@@ -37,7 +37,7 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 		r.planner.Forget(p.key)
 		return nil
 	}
-	excluded, expires := lifecycle.ExcludedNodes(plan, status, p.input.Now)
+	excluded, expires := lifecycle.ExcludedNodes(plan, status, p.input.Observed.Pods, p.input.Now)
 	p.recheck(expires)
 	nodes, why, ok := r.planner.Track(planner.Job{
 		Key: p.key, UID: p.job.UID, Attempt: status.Attempt.Number, Role: plan.Sized.Name, Pod: &plan.Sized.Pod().Spec,

@@ -84,13 +84,27 @@ func (d *decider) inOutage(pod *Pod) bool {
 }
 
 // ExcludedNodes returns the nodes that an elastic job should do without, even at the cost of its size: those that
-// were blamed twice, the last time within restart.resetAfterSeconds. expires is when the first of them is let back in.
-func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, now time.Time) (nodes []string, expires time.Duration) {
+// were blamed twice, the last time within restart.resetAfterSeconds. expires is when that may change.
+func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, pods []*Pod, now time.Time) (nodes []string, expires time.Duration) {
 	blamedTwice := p.AttemptOf(status).AvoidNodes
+	if len(blamedTwice) == 0 {
+		return nil, 0
+	}
 	for _, failure := range slices.Backward(status.Failures) {
 		left := failure.Time.Add(p.Sized.Restart.ResetAfter).Sub(now)
 		if left > 0 && blamesNode(failure) && slices.Contains(blamedTwice, failure.Node) && !slices.Contains(nodes, failure.Node) {
 			nodes, expires = append(nodes, failure.Node), Sooner(expires, left)
+		}
+	}
+	// A node on which a pod keeps running doesn't fail them all. Without regrouping, all pods stop at each failure.
+	for _, pod := range pods {
+		if !p.Sized.Regroups || pod.State != PodRunning || !pod.Live || pod.Stop != nil || pod.Role != p.Sized.Name || !slices.Contains(nodes, pod.Node) {
+			continue
+		}
+		if left := pod.Started.Add(quickFailure).Sub(now); left > 0 {
+			expires = Sooner(expires, left)
+		} else {
+			nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == pod.Node })
 		}
 	}
 	return nodes, expires
@@ -102,7 +116,7 @@ func (d *decider) excludedNodes(r *role, index int32) []string {
 	if needed := d.needed(r); !r.regroups || index < needed && r.status.Active < needed {
 		return nil
 	}
-	nodes, expires := ExcludedNodes(d.Plan, &d.Status, d.Now)
+	nodes, expires := ExcludedNodes(d.Plan, &d.Status, r.pods, d.Now)
 	d.recheck(expires)
 	return nodes
 }

@@ -142,3 +142,14 @@ func TestPodThatWaitsForWantOfAnExcludedNodeGetsItBack(t *testing.T) {
 	w.expect(api.PhaseRunning, 2)
 	w.expectStarts("worker", 3+2)
 }
+
+func TestNodeOnWhichAnotherPodKeepsRunningIsNotExcluded(t *testing.T) {
+	w := running(t, torch, manual)
+	w.unplaceable = func(pod *corev1.Pod) bool { return pod.Annotations[plan.ExcludedNodesAnnotation] != "" }
+	for range 2 {
+		w.pod("worker", 2).Spec.NodeName = w.pod("worker", 1).Spec.NodeName
+		w.exit("worker", 2, 1)
+		w.wait(time.Minute)
+	}
+	w.expectStarts("worker", 3+2)
+}
