@@ -28,6 +28,8 @@ type story struct {
 	restarts   int
 	nodes      int
 	newestNode string
+	// twins counts the restarts that lostReplies has explained.
+	twins int
 }
 
 type kind struct {
@@ -199,9 +201,26 @@ func (s *story) play() {
 
 func (s *story) awaitRunning() {
 	GinkgoHelper()
-	s.Await(api.PhaseRunning, scenario.Restarted(s.restarts))
+	status := s.Await(api.PhaseRunning, HaveField("Restarts", Satisfy(func(restarts int32) bool {
+		extra := int(restarts) - s.restarts
+		return extra == 0 || extra > 0 && s.twins+extra <= s.lostReplies()
+	})))
+	s.twins, s.restarts = s.twins+int(status.Restarts)-s.restarts, int(status.Restarts)
 	// An elastic job runs on while a pod is replaced, and may run before it has seen pod 1.
 	Eventually(s.roleStatus).Should(And(HaveField("Ledger.Replacing", BeEmpty()), HaveField("Ledger.Seen", HavePrefix("0-"))), s.Name)
+}
+
+// lostReplies counts the requests for the job's pods that the API server's restart cut off. If such a pod was stored
+// all the same, the Job controller makes a twin, and then deletes either. That is a real disruption, and costs a restart.
+func (s *story) lostReplies() (count int) {
+	var events corev1.EventList
+	Expect(scenario.Client.List(scenario.Ctx, &events, s.Namespace.In(), client.MatchingFields{"reason": "FailedCreate"})).To(Succeed())
+	for _, event := range events.Items {
+		if strings.HasPrefix(event.InvolvedObject.Name, s.Name+"-") && strings.Contains(event.Message, `Post "`) {
+			count++
+		}
+	}
+	return count
 }
 
 func (s *story) roleStatus() api.RoleStatus {
