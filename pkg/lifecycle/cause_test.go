@@ -134,6 +134,7 @@ func TestFailureCountsThoughARoleThatTheJobCanDoWithoutWaits(t *testing.T) {
 func TestProgramsOwnFailureCountsThoughAPeerWaits(t *testing.T) {
 	for name, fail := range map[string]func(*world){
 		"at once":       func(w *world) { w.wait(20 * time.Second); w.exit("worker", 0, 1) },
+		"at a minute":   func(w *world) { w.wait(time.Minute); w.exit("worker", 0, 1) },
 		"out of memory": func(w *world) { w.wait(time.Hour); w.terminate(w.pod("worker", 0), 137, "OOMKilled", "") },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -10,14 +10,14 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// shortestRendezvousTimeout is the least time that a launcher waits for its peers. A failure that comes sooner is the program's own.
+// shortestRendezvousTimeout is the least time that a launcher waits for its peers. A failure that comes no later is the program's own.
 const shortestRendezvousTimeout = time.Minute
 
 // gaveUpWaiting reports whether a pod failed after a long wait for peers that had not started, because they had
 // no node or no image yet. Every launcher times out then, which is no fault of the program's.
 func (d *decider) gaveUpWaiting(f fault) bool {
 	ownReason := f.Reason == ReasonOOM || f.Reason == reasonEvicted || slices.Contains(f.role.Restart.FatalExitCodes, ptr.Deref(f.ExitCode, 0))
-	waitedLong := f.StartTime != nil && f.Time.Sub(f.StartTime.Time) >= shortestRendezvousTimeout
+	waitedLong := f.StartTime != nil && f.Time.Sub(f.StartTime.Time) > shortestRendezvousTimeout
 	wasRunning := meta.IsStatusConditionTrue(d.Status.Conditions, api.ConditionRunning)
 	// Pods that restart one by one are taken not to need each other.
 	independent := d.scope(f) == api.ScopePod && !f.role.regroups

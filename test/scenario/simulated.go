@@ -17,7 +17,7 @@ import (
 )
 
 // Exit ends a simulated pod with a code and the end of a log. Its program is said to have run for a
-// minute, so that this is no crash loop.
+// minute, which is too long for a crash loop, and too short for a launcher's wait for its peers.
 func Exit(pod *corev1.Pod, code int32, log string) {
 	GinkgoHelper()
 	now := time.Now()
