@@ -2,6 +2,9 @@
 # The images of a real cluster. Each is a skeleton whose PATH leads to folders that the node mounts into it.
 
 BASE_IMAGE=test.trainyard.dev/base:1
+# The same, for tests of an image that says USER.
+USER_IMAGE=test.trainyard.dev/user-1000:1
+TRAINYARD_IMAGE=trainyard.dev/trainyard:dev
 
 # Prints the name under which a kubelet looks for image NAME.
 full_image_name() {
@@ -14,7 +17,7 @@ full_image_name() {
 
 prepare_image() { :; }
 
-# write_image FILE PATH IMAGE...
+# [image_user=UID] write_image FILE PATH IMAGE...
 write_image() {
   local work=$STATE/images/$1 path=$2 name names=() layer
   for name in "${@:3}"; do names+=("$(full_image_name "$name")"); done
@@ -28,9 +31,9 @@ write_image() {
   prepare_image "$work/root"
   tar -C "$work/root" -cf "$work/layer.tar" .
   layer=$(sha256sum <"$work/layer.tar")
-  jq -n --arg layer "sha256:${layer%% *}" --arg path "PATH=$path" --arg arch "$(dpkg --print-architecture)" '{
+  jq -n --arg layer "sha256:${layer%% *}" --arg path "PATH=$path" --arg user "${image_user:-}" --arg arch "$(dpkg --print-architecture)" '{
     os: "linux", architecture: $arch, rootfs: {type: "layers", diff_ids: [$layer]},
-    config: {Env: [$path], Cmd: ["/busybox", "sh", "-c", "trap exit TERM; /busybox sleep 1000d & wait"]}
+    config: {User: $user, Env: [$path], Cmd: ["/busybox", "sh", "-c", "trap exit TERM; /busybox sleep 1000d & wait"]}
   }' >"$work/config.json"
   jq -n '[{Config: "config.json", Layers: ["layer.tar"], RepoTags: $ARGS.positional}]' --args "${names[@]}" >"$work/manifest.json"
   tar -C "$work" -cf "$work.tar" manifest.json config.json layer.tar
@@ -39,6 +42,12 @@ write_image() {
 write_images() {
   local name
   write_image base /usr/bin:/usr/sbin "$BASE_IMAGE"
+  image_user=1000 write_image user /usr/bin:/usr/sbin "$USER_IMAGE"
+  (
+    # shellcheck disable=SC2329 # write_image calls it.
+    prepare_image() { copy_program trainyard-initializer "$1/opt/bin"; }
+    write_image trainyard /opt/bin "$TRAINYARD_IMAGE"
+  )
   for name in "${environments[@]}"; do
     (
       # shellcheck source=/dev/null

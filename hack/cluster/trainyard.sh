@@ -1,12 +1,17 @@
 # shellcheck shell=bash
 # Trainyard's controller, run as a host process with the rights of its shipped ServiceAccount.
 
+# copy_program NAME FOLDER builds cmd/NAME.
+copy_program() {
+  require go "see https://go.dev/doc/install"
+  mkdir -p "$2"
+  # "go run" links only if the code has changed, where "go build" would for every new cluster.
+  go run -C "$ROOT" -exec "cp --remove-destination -t '$2'" "./cmd/$1"
+}
+
 install_trainyard() {
   local base=$ROOT/manifests/base
-  require go "see https://go.dev/doc/install"
-  mkdir -p "$STATE/bin"
-  # "go run" links only if the code has changed, where "go build" would for every new cluster.
-  go run -C "$ROOT" -exec "cp --remove-destination -t '$STATE/bin'" ./cmd/trainyard-controller
+  copy_program trainyard-controller "$STATE/bin"
   apply -k "$base/crds"
   apply -k "$base/rbac"
   await apiserver kubectl get trainjobs.trainyard.dev,trainingruntimes.trainyard.dev,clustertrainingruntimes.trainyard.dev

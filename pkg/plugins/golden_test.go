@@ -75,6 +75,9 @@ func render(t testing.TB, p *plan.Plan, attempt *plan.Attempt) string {
 			t.Fatal(err)
 		}
 		delete(fields, "status")
+		if data, _ := fields["data"].(map[string]any); data["sitecustomize.py"] != nil {
+			data["sitecustomize.py"] = "(torch/sitecustomize.py)"
+		}
 		document, err := yaml.Marshal(fields)
 		if err != nil {
 			t.Fatal(err)

@@ -107,7 +107,8 @@ func TestCommandIsStartedOnlyThroughWhatItsImageMustHave(t *testing.T) {
 		"deepspeed":            "python3",
 		"/bin/bash":            "/bin/bash",
 		"./run.sh":             "sh",
-		"/venv/bin/torchrun":   "/venv/bin/torchrun",
+		"torchrun":             "python3",
+		"/venv/bin/torchrun":   "sh",
 	} {
 		got := mainOf(built(t, torch, in.Trainer("numNodes: 2, command: ["+command+", train.py]")), "node").Command
 		expect(t, "the first word for "+command, got[0], want)
@@ -117,13 +118,6 @@ func TestCommandIsStartedOnlyThroughWhatItsImageMustHave(t *testing.T) {
 		objects := built(t, torch, in.Trainer("command: [python, train.py], "+trainer))
 		expect(t, "the command with "+trainer, mainOf(objects, "node").Command, []string{"python", "train.py"})
 		expect(t, "companions", len(objects.Companions), 0)
-	}
-}
-
-func TestTorchrunIsCheckedOnlyIfItsFlagsKeepItToOneMachine(t *testing.T) {
-	for flags, checked := range map[string]bool{"--standalone": true, "--nnodes=1": true, "--nnodes, '1'": true, "--nnodes=16": false, "--tee=3": false} {
-		objects := built(t, torch, in.Trainer("numNodes: 16, command: [torchrun, "+flags+", train.py]"))
-		expect(t, flags, mainOf(objects, "node").Command[0] != "torchrun", checked)
 	}
 }
 
@@ -151,6 +145,24 @@ func TestProgramThatCannotBeCheckedEarnsAWarning(t *testing.T) {
 		if got := strings.Join(chain.Plan(job, runtime).Warnings, "\n"); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: want a warning of %q, got %q", trainer, want, got)
 		}
+	}
+}
+
+func TestPaddleScriptIsToldOfItsPeersUnlessTheLauncherShows(t *testing.T) {
+	for _, c := range []struct {
+		trainer, want string
+		warned        bool
+	}{
+		{"numNodes: 2, command: [python, train.py]", "2", true},
+		{"numNodes: 2, command: [bash, run.sh]", "2", false},
+		{"numNodes: 2, command: [bash, run.sh], env: [{name: PADDLE_TRAINERS_NUM, value: '1'}]", "1", false},
+		{"numNodes: 2, command: [python], args: [-m, paddle.distributed.launch, train.py]", "", false},
+		{"numNodes: 1, command: [python, train.py]", "", false},
+	} {
+		objects := built(t, "paddle-distributed", in.Trainer(c.trainer))
+		expect(t, c.trainer, expanded(objects, mainOf(objects, "node"), nil)["PADDLE_TRAINERS_NUM"], c.want)
+		job, runtime, _ := parse(t, in.Compose("paddle-distributed", in.Trainer(c.trainer)))
+		expect(t, "a warning for "+c.trainer, len(chain.Plan(job, runtime).Warnings) > 0, c.warned)
 	}
 }
 

@@ -37,6 +37,21 @@ func TestFSGroupReachesOnlyClaimsThatTrainyardMade(t *testing.T) {
 	}
 }
 
+func TestFoldersOfOurClaimAreReadiedUnlessThePodSaysThatItIsRoot(t *testing.T) {
+	for _, test := range []struct {
+		workspace, security string
+		initContainers      int
+	}{
+		{"size: 1Gi", "", 1},
+		{"size: 1Gi", "runAsUser: 1000", 1},
+		{"size: 1Gi", "runAsUser: 0", 0},
+		{"claimName: team", "", 0},
+	} {
+		objects := built(t, torch, in.Job("workspace: {"+test.workspace+"}"), in.Pod("node", "securityContext: {"+test.security+"}"))
+		expect(t, test.workspace+" "+test.security, len(podOf(objects, "node").Spec.InitContainers), test.initContainers)
+	}
+}
+
 func TestNothingRunsAsRootInAPodThatForbidsIt(t *testing.T) {
 	objects := built(t, torch, withDownload, in.Job("workspace: {existing: Archive}"), in.Main("node", "securityContext: {runAsNonRoot: true, runAsUser: 1000}"))
 	for _, role := range []string{"node", api.StepDataset} {

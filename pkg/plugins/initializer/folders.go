@@ -64,7 +64,9 @@ func (f Folders) Build(b *framework.Builder) {
 			joinGroup(pod, group, nonRoot)
 		}
 		// The kubelet would make a missing folder as root, and it skips fsGroup for most volumes that nodes share.
-		needsFolders := nonRoot && (runAs == 0 || p.WorkspaceSubPath() != "")
+		// An image may name a user of its own, which the pod's spec doesn't show.
+		mayBeOtherUser := nonRoot || made && own.RunAsUser == nil
+		needsFolders := mayBeOtherUser && runAs == 0 || nonRoot && p.WorkspaceSubPath() != ""
 		if len(args) == 0 && !needsFolders {
 			continue
 		}

@@ -2,7 +2,11 @@ package paddle
 
 import (
 	"fmt"
+	"path"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -13,7 +17,19 @@ import (
 // would otherwise stay empty for a long time.
 var unbuffered = framework.Env("PYTHONUNBUFFERED", "1")
 
+var launcherName = regexp.MustCompile(`paddle\.distributed\.(fleet\.)?launch|fleetrun`)
+
+// showsLauncher reports whether the trainer's command names Paddle's launcher. A script may start it unseen.
+func showsLauncher(p *plan.Plan) bool {
+	main := p.Trainer.Main()
+	return slices.ContainsFunc(slices.Concat(main.Command, main.Args), launcherName.MatchString)
+}
+
 func shapeLauncher(p *plan.Plan) {
+	if command := p.Trainer.Main().Command; p.MaxNodes() > 1 && len(command) > 0 && strings.HasPrefix(path.Base(command[0]), "python") && !showsLauncher(p) {
+		p.Warn(plan.JobPath("trainer", "command"), "doesn't name Paddle's launcher, without which the pods can't train together; "+
+			"start the script with python -m paddle.distributed.launch")
+	}
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numNodes", "PADDLE_NNODES")
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numProcPerNode", "PADDLE_NPROC_PER_NODE")
 	p.ReserveEnv(p.Trainer, "remove it", "PADDLE_MASTER", "PADDLE_JOB_ID", "PADDLE_RANK")
@@ -40,6 +56,7 @@ func wireStatic(b *framework.Builder) {
 	)
 	framework.DefaultEnv(main, unbuffered)
 	setProcesses(b)
+	requireLauncher(b, b.Pods(trainer))
 	// Pod 0 crashes if it can't resolve its own name.
 	dnswait.Add(b, trainer, master)
 }
@@ -65,6 +82,7 @@ func wireElastic(b *framework.Builder) {
 		unbuffered,
 	)
 	setProcesses(b)
+	requireLauncher(b, p.Elastic.Max)
 
 	hosts := b.Hosts(p.Trainer, "")
 	hosts = hosts[:min(int(p.Elastic.Min), len(hosts))]
@@ -72,6 +90,14 @@ func wireElastic(b *framework.Builder) {
 		hosts = append(hosts, b.Host(etcd, 0))
 	}
 	dnswait.Add(b, p.Trainer, hosts...)
+}
+
+// requireLauncher makes a script that no launcher has started fail, where it would train alone in each pod. Once Paddle
+// knows of other trainers, it insists on the variables that only the launcher sets. The launcher replaces this one.
+func requireLauncher(b *framework.Builder, pods int32) {
+	if pods > 1 && !showsLauncher(b.Plan) {
+		framework.DefaultEnv(b.Main(b.Plan.Trainer), framework.Env("PADDLE_TRAINERS_NUM", strconv.Itoa(int(pods))))
+	}
 }
 
 // setProcesses leaves accelerators for the launcher to count, since it sees exactly those that it can use.

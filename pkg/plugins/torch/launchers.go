@@ -41,7 +41,6 @@ const (
 var (
 	python         = regexp.MustCompile(`^python[0-9.]*$`)
 	readPythonPath = regexp.MustCompile(`\$[{(]?PYTHONPATH\b`)
-	oneMachine     = regexp.MustCompile(`(^| )(--standalone|--nnodes[= ]1(:1)?)( |$)`)
 )
 
 // joins reports whether the job can have several pods, which have to form one group.
@@ -104,14 +103,11 @@ func setDefaults(b *framework.Builder, env ...corev1.EnvVar) {
 	}
 }
 
-// needsSitecustomize is false where there is no way to add to PYTHONPATH, and for torchrun itself, unless its flags
-// keep it to one machine.
+// needsSitecustomize is false where there is no way to add to PYTHONPATH. torchrun is no exception: it starts
+// processes on every pod, but whether they join a group is up to the script.
 func needsSitecustomize(p *plan.Plan) bool {
 	main := p.Trainer.Main()
-	if len(main.Command) == 0 {
-		return joins(p) && literalEnv(main, pythonPathEnv) != nil
-	}
-	return joins(p) && (path.Base(main.Command[0]) != "torchrun" || oneMachine.MatchString(strings.Join(slices.Concat(main.Command, main.Args), " ")))
+	return joins(p) && (len(main.Command) > 0 || literalEnv(main, pythonPathEnv) != nil)
 }
 
 func addSitecustomize(b *framework.Builder) {

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -18,6 +19,27 @@ import (
 var _ = Describe("PaddlePaddle", Label("paddle"), func() {
 	It("trains collectively on two pods whose names resolve late", func() {
 		job := submitAheadOfDNS(example(scenario.NewNamespace(), "paddle/collective"), 2, 2*time.Second)
+		succeeds(job)
+		learnedTogether(logs(job, "node"), 2)
+	})
+
+	DescribeTable("fails where each pod would train alone", func(script, complaint string) {
+		object := example(scenario.NewNamespace(), "paddle/collective")
+		object.Spec.Trainer.Command, object.Spec.Trainer.Args = []string{"sh", "-c", script}, nil
+		object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Policy: ptr.To(api.RestartNever)}}
+		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying(complaint)))
+	},
+		Entry("under plain python", "python /scripts/train.py", "PADDLE_TRAINER_ID is needed"),
+		Entry("with Fleet", `python -c 'import paddle; from paddle.distributed import fleet; `+
+			`fleet.init(is_collective=True); fleet.distributed_model(paddle.nn.Linear(1, 1))'`, "init"),
+		Entry("when it spawns its workers", `python -c 'import paddle; paddle.distributed.spawn(print, nprocs=2)'`, "doesn't support multi-trainer"),
+	)
+
+	It("trains collectively when a script starts the launcher", func() {
+		object := example(scenario.NewNamespace(), "paddle/collective")
+		object.Spec.Trainer.Command, object.Spec.Trainer.Args = []string{"sh", "-c", "python -m $LAUNCHER /scripts/train.py"}, nil
+		object.Spec.Trainer.Env = append(object.Spec.Trainer.Env, corev1.EnvVar{Name: "LAUNCHER", Value: "paddle.distributed.launch"})
+		job := submit(object)
 		succeeds(job)
 		learnedTogether(logs(job, "node"), 2)
 	})

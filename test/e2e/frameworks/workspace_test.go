@@ -84,6 +84,7 @@ var _ = Describe("A workspace on real nodes", Label("workspace"), func() {
 	},
 		Entry("with a download, where fsGroup is skipped", "hostPath", fakeDownload, "0", "65532"),
 		Entry("as a user, where fsGroup is skipped", "hostPath", runAs("runAsUser: 1000"), "1000"),
+		Entry("as a user that only the image names, where fsGroup is skipped", "hostPath", "roles: [{name: node, image: 'test.trainyard.dev/user-1000:1'}]", "1000"),
 		Entry("with no root in the pod", "local", runAs("runAsUser: 1000, runAsNonRoot: true"), "1000"),
 	)
 

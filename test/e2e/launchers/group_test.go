@@ -22,6 +22,12 @@ var _ = Describe("A PyTorch script under plain python", func() {
 	})
 })
 
+var _ = Describe("A PyTorch script under torchrun", func() {
+	It("fails with the remedy if it joins no group", func() {
+		failedSaying(submit(torchImage, 1, fixedSize, "torchrun", "/app/with_torch.py", "alone"), "have it call init_process_group")
+	})
+})
+
 var _ = Describe("Two pods", Label("launchers"), func() {
 	for _, script := range []string{"with_trainer.py", "with_lightning.py"} {
 		for _, launcher := range []string{"python", "accelerate launch", "deepspeed"} {
@@ -52,6 +58,15 @@ var _ = Describe("Two pods", Label("launchers"), func() {
 			"--machine_rank $NODE_RANK --main_process_ip $MASTER_ADDR --main_process_port 1234 /app/with_torch.py environment", 4),
 		Entry("in an elastic job with Trainer", 1, elastic, "python /app/with_trainer.py", 2),
 		Entry("in an elastic job where accelerate calls torchrun", 1, elastic, "accelerate launch --multi_gpu /app/with_lightning.py", 2),
+	)
+
+	DescribeTable("form one group under a plain torchrun",
+		func(runPolicy string, command ...string) {
+			trainedAsOneGroup(submit(launchersImage, 1, runPolicy, append([]string{"torchrun"}, command...)...), 2)
+		},
+		Entry("with Trainer on CPUs", fixedSize, "/app/with_trainer.py"),
+		Entry("in an elastic job with Lightning", elastic, "/app/with_lightning.py"),
+		Entry("when the optimizer's step is compiled", fixedSize, "/app/with_torch.py", "compiled"),
 	)
 
 	DescribeTable("fail with the remedy",

@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package launchers_test starts PyTorch programs on two real pods in the ways that people do, apart from torchrun.
+// Package launchers_test starts PyTorch programs on two real pods in the ways that people do.
 package launchers_test
 
 import (

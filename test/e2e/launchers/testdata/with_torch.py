@@ -9,12 +9,12 @@ import torch.distributed as dist
 from report import report
 
 
-def train() -> None:
+def train(compiled: bool = False) -> None:
     model = torch.nn.Linear(4, 1)
     wrapped = torch.nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     wrapped(torch.randn(8, 4)).square().mean().backward()
-    optimizer.step()
+    torch.compile(optimizer.step, backend="eager", disable=not compiled)()
     report(model)
     if dist.is_initialized():
         dist.barrier()
@@ -35,9 +35,9 @@ def worker_of_pod(local_rank: int) -> None:
 
 if __name__ == "__main__":
     how = sys.argv[1]
-    if how == "environment":
+    if how in ("environment", "compiled"):
         dist.init_process_group("gloo")
-        train()
+        train(how == "compiled")
     elif how == "read":
         print(os.environ[sys.argv[2]])
         dist.init_process_group("gloo")
