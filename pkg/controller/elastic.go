@@ -27,9 +27,15 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 	}
 	p.input.ResizesInPlace = plan.Sized.Regroups && r.jobSetResizes(ctx, p)
 	reach := lifecycle.ReachOf(plan, p.input.ResizesInPlace)
+	excluded, expires := lifecycle.ExcludedNodes(plan, status, p.input.Observed.Pods, p.input.Now)
+	p.recheck(expires)
 
 	if p.queue != nil {
 		p.queue.MaxNodes = reach.Max
+		if elastic.Policy == api.ElasticAuto && reach.Restarts && len(excluded) > 0 {
+			limit := lifecycle.LimitWithout(excluded, plan, status, p.input.Observed.Pods)
+			p.queue.MaxNodes, p.queue.WhyMaxNodes = limit.Nodes, limit.Why
+		}
 		p.input.Allotment = p.queue.Allotment()
 	}
 	active := status.Clock.ActiveSince != nil && status.StartRunningTime != nil && status.Attempt.Live()
@@ -37,8 +43,6 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 		r.planner.Forget(p.key)
 		return nil
 	}
-	excluded, expires := lifecycle.ExcludedNodes(plan, status, p.input.Observed.Pods, p.input.Now)
-	p.recheck(expires)
 	nodes, why, ok := r.planner.Track(planner.Job{
 		Key: p.key, UID: p.job.UID, Attempt: status.Attempt.Number, Role: plan.Sized.Name, Pod: &plan.Sized.Pod().Spec,
 		Min: reach.Min, Max: reach.Max, Step: elastic.Step, Size: status.DesiredNodes,

@@ -110,6 +110,20 @@ func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, pods []*Pod, now ti
 	return nodes, expires
 }
 
+// LimitWithout bounds a job that is resized by new attempts while some nodes are excluded, for a queue, which counts
+// quota and knows no nodes. The job grows no further. Its pods only prefer other nodes, so each that has landed on
+// one of these found no other, and the job shrinks by that many.
+func LimitWithout(excluded []string, p *plan.Plan, status *api.TrainJobStatus, pods []*Pod) Allotment {
+	nodes := status.DesiredNodes
+	for _, pod := range pods {
+		current := status.Attempt.Live() && pod.Attempt == status.Attempt.Number && pod.Live && pod.Stop == nil && pod.State != PodFailed
+		if current && pod.Role == p.Sized.Name && slices.Contains(excluded, pod.Node) {
+			nodes--
+		}
+	}
+	return Allotment{Nodes: p.Elastic.Clamp(nodes), Why: "its pods keep failing on " + strings.Join(excluded, ", ")}
+}
+
 // excludedNodes returns the nodes that the pod of an index must keep off.
 func (d *decider) excludedNodes(r *role, index int32) []string {
 	// A pod that the job can't train without is better placed on a doubtful node than on none.

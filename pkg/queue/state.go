@@ -33,6 +33,8 @@ type State struct {
 	Flavors      Flavors
 	// MaxNodes is the largest size that the job could take now.
 	MaxNodes int32
+	// WhyMaxNodes is set where something other than the job's spec and its launcher has lowered MaxNodes.
+	WhyMaxNodes string
 	Now      time.Time
 	// limit is nil unless LimitToNominalQuota has set it.
 	limit *nominalLimit

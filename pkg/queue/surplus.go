@@ -173,6 +173,8 @@ func (s *State) Allotment() *lifecycle.Allotment {
 	why := s.whyNotBorrow()
 	switch {
 	case why != "":
+	case s.WhyMaxNodes != "" && nodes >= s.MaxNodes:
+		why = s.WhyMaxNodes
 	case nodes > current:
 		why = fmt.Sprintf("queue %s has lent it idle quota", s.Name)
 	case nodes < current:

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/cluster"
 )
 
@@ -98,6 +99,17 @@ func HoldStop(pod *corev1.Pod) {
 func LetStop(pod *corev1.Pod) {
 	GinkgoHelper()
 	Expect(client.IgnoreNotFound(TryPatch(pod, `metadata: {labels: {`+cluster.HoldStop+`: null}}`))).To(Succeed())
+}
+
+// FailPodsOn crashes the job's running pods on a node, as a broken GPU would, and returns the job's status.
+func (j *Job) FailPodsOn(node string) api.TrainJobStatus {
+	GinkgoHelper()
+	for _, pod := range j.LivePods() {
+		if pod.Spec.NodeName == node && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+			Exit(pod, 1, "CUDA error: uncorrectable ECC error encountered")
+		}
+	}
+	return j.Status()
 }
 
 // pool is the label and the taint that keep a namespace's own nodes to itself.

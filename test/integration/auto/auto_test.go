@@ -95,15 +95,7 @@ var _ = Describe("An Auto job in no queue", func() {
 		job := ns.Submit("auto", auto(runtime, limits(gpu, 1), bounds))
 		job.Await(api.PhaseRunning, scenario.OnNodes(3))
 		faulty := job.Pod("node", 1).Spec.NodeName
-		failPodsThere := func() api.TrainJobStatus {
-			for _, pod := range job.LivePods() {
-				if pod.Spec.NodeName == faulty && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
-					scenario.Exit(pod, 1, "CUDA error: uncorrectable ECC error encountered")
-				}
-			}
-			return job.Status()
-		}
-		Eventually(failPodsThere).WithPolling(2 * time.Second).Should(And(scenario.OnNodes(2), HaveField("Phase", api.PhaseRunning)))
+		Eventually(job.FailPodsOn).WithArguments(faulty).WithPolling(2 * time.Second).Should(And(scenario.OnNodes(2), HaveField("Phase", api.PhaseRunning)))
 		Consistently(job.Status).Should(scenario.OnNodes(2))
 		Expect(job.LivePods()).To(HaveEach(HaveField("Spec.NodeName", Not(Equal(faulty)))))
 	},

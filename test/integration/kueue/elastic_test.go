@@ -2,9 +2,12 @@ package kueue_test
 
 import (
 	"fmt"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -76,6 +79,28 @@ var _ = Describe("An elastic job in a queue", func() {
 		awaitReserved(0)
 		Eventually(job.Workloads).Should(HaveLen(1))
 	})
+
+	DescribeTable("does without a node that fails every pod", func(runtime string, desired, running int) {
+		for _, name := range []string{"a", "b", "c"} {
+			ns.AddNode(name, func(node *corev1.Node) { node.Status.Allocatable[corev1.ResourceCPU] = resource.MustParse("1") })
+		}
+		ns.AddCPUQueue(3, scenario.Preempting)
+		job := ns.Submit("auto", fmt.Sprintf("runtimeRef: {name: %s}\ntrainer: {resourcesPerNode: {requests: {cpu: 1}}, %s}\n"+
+			"runPolicy: {elastic: {policy: Auto, minNodes: 2, maxNodes: 3, allowRestart: true}}", runtime, scenario.OnOwnNodes), scenario.InQueue)
+		job.Await(api.PhaseRunning, scenario.OnNodes(3))
+		faulty := job.Pod("node", 2).Spec.NodeName
+		Eventually(job.FailPodsOn).WithArguments(faulty).WithPolling(2 * time.Second).Should(And(
+			HaveField("Restarts", BeNumerically(">=", 2)), HaveField("NodesSummary", fmt.Sprintf("%d/%d", running, desired))))
+		Eventually(job.LivePods).Should(And(HaveLen(desired), HaveEach(HaveField("Spec.NodeName", Not(Equal(faulty))))))
+		awaitReserved(desired)
+		Consistently(job.Status).Should(HaveField("NodesSummary", fmt.Sprintf("%d/%d", running, desired)))
+		if desired < 3 {
+			limitOf(job).Should(scenario.Saying("its pods keep failing on " + faulty))
+		}
+	},
+		Entry("by keeping a replacement off it", "torch-distributed", 3, 2),
+		Entry("by a new attempt, and gives back the quota", "jax-distributed", 2, 2),
+	)
 
 	It("leaves no Workload behind when it is deleted", func() {
 		ns.AddCPUQueue(3, scenario.Preempting)
