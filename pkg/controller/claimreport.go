@@ -22,6 +22,8 @@ import (
 // folderIndex finds the live jobs that use a folder, written as CLAIM/SUBPATH.
 const folderIndex = "folder"
 
+func folderKey(claim, subPath string) string { return path.Join(claim, subPath) }
+
 // isWriter reports whether a job has pods, or is between two attempts of a restart.
 func isWriter(status *api.TrainJobStatus) bool {
 	return status.Attempt.Live() || status.Phase == api.PhaseRestarting || status.Phase == api.PhaseScaling
@@ -31,7 +33,7 @@ func foldersInUse(object client.Object) []string {
 	var folders []string
 	if status := &object.(*api.TrainJob).Status; isWriter(status) {
 		for _, claim := range status.Claims {
-			folders = append(folders, path.Join(claim.Name, claim.SubPath))
+			folders = append(folders, folderKey(claim.Name, claim.SubPath))
 		}
 	}
 	return folders
@@ -54,7 +56,7 @@ func (r *reconciler) toWriters(ctx context.Context, job client.Object) []reconci
 // otherWriters names the other live jobs that use the job's folder of a claim.
 func (r *reconciler) otherWriters(ctx context.Context, p *pass, claim plan.Claim) ([]string, error) {
 	var jobs api.TrainJobList
-	err := r.cache.List(ctx, &jobs, client.InNamespace(p.key.Namespace), client.MatchingFields{folderIndex: folderOf(claim)}, client.UnsafeDisableDeepCopy)
+	err := r.cache.List(ctx, &jobs, client.InNamespace(p.key.Namespace), client.MatchingFields{folderIndex: folderKey(claim.Name, claim.SubPath)}, client.UnsafeDisableDeepCopy)
 	var names []string
 	for i := range jobs.Items {
 		if name := jobs.Items[i].Name; name != p.job.Name {
@@ -75,7 +77,7 @@ func (r *reconciler) addLatestWriters(ctx context.Context, claim *observedClaim)
 		if err := r.live.Get(ctx, client.ObjectKey{Namespace: claim.Have.Namespace, Name: name}, other); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		inFolder := len(other.Status.Claims) == 0 || slices.Contains(foldersInUse(other), folderOf(claim.Want))
+		inFolder := len(other.Status.Claims) == 0 || slices.Contains(foldersInUse(other), folderKey(claim.Want.Name, claim.Want.SubPath))
 		if other.UID == uid && isWriter(&other.Status) && inFolder {
 			claim.Writers = append(claim.Writers, name)
 		}
@@ -83,8 +85,6 @@ func (r *reconciler) addLatestWriters(ctx context.Context, claim *observedClaim)
 	slices.Sort(claim.Writers)
 	return nil
 }
-
-func folderOf(claim plan.Claim) string { return path.Join(claim.Name, claim.SubPath) }
 
 // reportClaims adds to the decided status what is amiss with the claims of a job that runs all the same.
 func (p *pass) reportClaims() {

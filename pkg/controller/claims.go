@@ -51,7 +51,7 @@ func (r *reconciler) observeClaims(ctx context.Context, p *pass) error {
 		claim := observedClaim{Claim: workspace.Claim{Plan: p.input.Plan, Want: want}}
 		if starting && want.Named && claim.RemovesFiles() {
 			// Jobs that are submitted together take turns, so that each sees the other's record.
-			folder := path.Join(p.key.Namespace, folderOf(want))
+			folder := path.Join(p.key.Namespace, folderKey(want.Name, want.SubPath))
 			r.folderLocks.LockKey(folder)
 			p.unlockFolder = func() { _ = r.folderLocks.UnlockKey(folder) }
 		}

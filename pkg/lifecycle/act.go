@@ -215,7 +215,7 @@ func (d *decider) tend(r *role) {
 	if _, waiting := d.backoff(r); waiting || oldPodsLive || r.status.Ledger.Suspect != nil || r.finishing() {
 		return
 	}
-	avoided := d.Plan.AttemptOf(&d.Status).AvoidNodes
+	avoided, excludedFor := d.Plan.AttemptOf(&d.Status).AvoidNodes, d.exclusions(r)
 	for _, pod := range r.pods {
 		index := r.index(pod)
 		wanted := d.Plan.Ending.TemplateRestarts || !r.seen.Has(index) && !r.ended(index)
@@ -223,7 +223,7 @@ func (d *decider) tend(r *role) {
 		if pod.State == PodGated && staying && wanted && !occupied.Has(index) {
 			occupied.Add(index)
 			d.Releases = append(d.Releases, Release{
-				Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: d.excludedNodes(r, index),
+				Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: excludedFor(index),
 			})
 		}
 	}

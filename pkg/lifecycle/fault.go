@@ -27,7 +27,7 @@ func (d *decider) faults() []fault {
 func (d *decider) faultsOf(r *role) []fault {
 	var faults []fault
 	var present, usurped Indexes
-	expected := ParseIndexes(r.seen.String())
+	expected := r.seen.clone()
 	for _, pod := range r.pods {
 		index := r.index(pod)
 		switch {

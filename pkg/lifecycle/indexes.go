@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"iter"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -44,6 +45,8 @@ func firstIndexes(count int32) Indexes {
 	}
 	return set
 }
+
+func (s Indexes) clone() Indexes { return Indexes{slices.Clone(s.words)} }
 
 // Has reports whether the index is in the set.
 func (s Indexes) Has(i int32) bool {

@@ -51,7 +51,7 @@ func (r *role) retireDeletedLatecomers() {
 	if !r.finishing() {
 		return
 	}
-	r.seen = ParseIndexes(r.succeeded.String())
+	r.seen = r.succeeded.clone()
 	for _, pod := range r.pods {
 		if pod.Deleting && !r.ended(r.index(pod)) {
 			r.retired.Insert(pod.UID)

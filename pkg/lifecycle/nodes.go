@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -124,15 +125,20 @@ func LimitWithout(excluded []string, p *plan.Plan, status *api.TrainJobStatus, p
 	return Allotment{Nodes: p.Elastic.Clamp(nodes), Why: "its pods keep failing on " + strings.Join(excluded, ", ")}
 }
 
-// excludedNodes returns the nodes that the pod of an index must keep off.
-func (d *decider) excludedNodes(r *role, index int32) []string {
-	// A pod that the job can't train without is better placed on a doubtful node than on none.
-	if needed := d.needed(r); !r.regroups || index < needed && r.status.Active < needed {
-		return nil
+// exclusions returns a function that gives the nodes which the role's pod of an index must keep off.
+func (d *decider) exclusions(r *role) func(index int32) []string {
+	excluded := sync.OnceValue(func() []string {
+		nodes, expires := ExcludedNodes(d.Plan, &d.Status, r.pods, d.Now)
+		d.recheck(expires)
+		return nodes
+	})
+	return func(index int32) []string {
+		// A pod that the job can't train without is better placed on a doubtful node than on none.
+		if needed := d.needed(r); !r.regroups || index < needed && r.status.Active < needed {
+			return nil
+		}
+		return excluded()
 	}
-	nodes, expires := ExcludedNodes(d.Plan, &d.Status, r.pods, d.Now)
-	d.recheck(expires)
-	return nodes
 }
 
 // liftExclusions replaces the pods that wait for a node, and keep off one that they may use by now. A pod's
@@ -142,11 +148,12 @@ func (d *decider) liftExclusions() {
 		return
 	}
 	for _, r := range d.roles {
+		excludedFor := d.exclusions(r)
 		for _, pod := range r.pods {
 			if pod.State != PodUnscheduled || pod.ExcludedNodes == "" || r.leaving(pod) || r.retired.Len() >= maxRetired {
 				continue
 			}
-			if !sets.New(d.excludedNodes(r, r.index(pod))...).HasAll(strings.Split(pod.ExcludedNodes, ",")...) {
+			if !sets.New(excludedFor(r.index(pod))...).HasAll(strings.Split(pod.ExcludedNodes, ",")...) {
 				r.seen.remove(r.index(pod))
 				r.retired.Insert(pod.UID)
 			}
