@@ -32,7 +32,7 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 
 	if p.queue != nil {
 		p.queue.MaxNodes = reach.Max
-		if elastic.Policy == api.ElasticAuto && reach.Restarts && len(excluded) > 0 {
+		if elastic.Policy == api.ElasticAuto && reach.Restarts && !plan.Sized.Regroups && len(excluded) > 0 {
 			limit := lifecycle.LimitWithout(excluded, plan, status, p.input.Observed.Pods)
 			p.queue.MaxNodes, p.queue.WhyMaxNodes = limit.Nodes, limit.Why
 		}

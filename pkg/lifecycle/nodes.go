@@ -111,7 +111,7 @@ func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, pods []*Pod, now ti
 	return nodes, expires
 }
 
-// LimitWithout bounds a job that is resized by new attempts while some nodes are excluded, for a queue, which counts
+// LimitWithout bounds a job whose launcher can't regroup while some nodes are excluded, for a queue, which counts
 // quota and knows no nodes. The job grows no further. Its pods only prefer other nodes, so each that has landed on
 // one of these found no other, and the job shrinks by that many.
 func LimitWithout(excluded []string, p *plan.Plan, status *api.TrainJobStatus, pods []*Pod) Allotment {

@@ -148,21 +148,15 @@ func TestProgramThatCannotBeCheckedEarnsAWarning(t *testing.T) {
 	}
 }
 
-func TestPaddleScriptIsToldOfItsPeersUnlessTheLauncherShows(t *testing.T) {
-	for _, c := range []struct {
-		trainer, want string
-		warned        bool
-	}{
-		{"numNodes: 2, command: [python, train.py]", "2", true},
-		{"numNodes: 2, command: [bash, run.sh]", "2", false},
-		{"numNodes: 2, command: [bash, run.sh], env: [{name: PADDLE_TRAINERS_NUM, value: '1'}]", "1", false},
-		{"numNodes: 2, command: [python], args: [-m, paddle.distributed.launch, train.py]", "", false},
-		{"numNodes: 1, command: [python, train.py]", "", false},
+func TestPaddleScriptIsToldToUseTheLauncherUnlessThatShows(t *testing.T) {
+	for trainer, told := range map[string]bool{
+		"numNodes: 2, command: [python, train.py]":                                             true,
+		"numNodes: 2, command: [bash, run.sh], env: [{name: PADDLE_TRAINERS_NUM, value: '1'}]": false,
+		"numNodes: 2, command: [python], args: [-m, paddle.distributed.launch, train.py]":      false,
+		"numNodes: 1, command: [python, train.py]":                                             false,
 	} {
-		objects := built(t, "paddle-distributed", in.Trainer(c.trainer))
-		expect(t, c.trainer, expanded(objects, mainOf(objects, "node"), nil)["PADDLE_TRAINERS_NUM"], c.want)
-		job, runtime, _ := parse(t, in.Compose("paddle-distributed", in.Trainer(c.trainer)))
-		expect(t, "a warning for "+c.trainer, len(chain.Plan(job, runtime).Warnings) > 0, c.warned)
+		objects := built(t, "paddle-distributed", in.Trainer(trainer))
+		expect(t, trainer, strings.Contains(expanded(objects, mainOf(objects, "node"), nil)["PADDLE_TRAINERS_NUM"], "launch"), told)
 	}
 }
 

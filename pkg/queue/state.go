@@ -35,7 +35,7 @@ type State struct {
 	MaxNodes int32
 	// WhyMaxNodes is set where something other than the job's spec and its launcher has lowered MaxNodes.
 	WhyMaxNodes string
-	Now      time.Time
+	Now         time.Time
 	// limit is nil unless LimitToNominalQuota has set it.
 	limit *nominalLimit
 }

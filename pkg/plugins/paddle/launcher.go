@@ -2,11 +2,9 @@ package paddle
 
 import (
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -17,19 +15,7 @@ import (
 // would otherwise stay empty for a long time.
 var unbuffered = framework.Env("PYTHONUNBUFFERED", "1")
 
-var launcherName = regexp.MustCompile(`paddle\.distributed\.(fleet\.)?launch|fleetrun`)
-
-// showsLauncher reports whether the trainer's command names Paddle's launcher. A script may start it unseen.
-func showsLauncher(p *plan.Plan) bool {
-	main := p.Trainer.Main()
-	return slices.ContainsFunc(slices.Concat(main.Command, main.Args), launcherName.MatchString)
-}
-
 func shapeLauncher(p *plan.Plan) {
-	if command := p.Trainer.Main().Command; p.MaxNodes() > 1 && len(command) > 0 && strings.HasPrefix(path.Base(command[0]), "python") && !showsLauncher(p) {
-		p.Warn(plan.JobPath("trainer", "command"), "doesn't name Paddle's launcher, without which the pods can't train together; "+
-			"start the script with python -m paddle.distributed.launch")
-	}
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numNodes", "PADDLE_NNODES")
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numProcPerNode", "PADDLE_NPROC_PER_NODE")
 	p.ReserveEnv(p.Trainer, "remove it", "PADDLE_MASTER", "PADDLE_JOB_ID", "PADDLE_RANK")
@@ -92,11 +78,18 @@ func wireElastic(b *framework.Builder) {
 	dnswait.Add(b, p.Trainer, hosts...)
 }
 
-// requireLauncher makes a script that no launcher has started fail, where it would train alone in each pod. Once Paddle
-// knows of other trainers, it insists on the variables that only the launcher sets. The launcher replaces this one.
+var launcherName = regexp.MustCompile(`paddle\.distributed\.(fleet\.)?launch|fleetrun`)
+
+// requireLauncher makes a script that no launcher has started fail, where it would train alone in each pod.
+//
+// Paddle parses this variable whenever a script asks for its peers, and the error quotes the text. A number would not
+// do: a sampler would take it on trust, and give every pod the same part of the data. A launcher that the command
+// doesn't show, as in `bash run.sh`, never reads it, and gives its workers the true number.
 func requireLauncher(b *framework.Builder, pods int32) {
-	if pods > 1 && !showsLauncher(b.Plan) {
-		framework.DefaultEnv(b.Main(b.Plan.Trainer), framework.Env("PADDLE_TRAINERS_NUM", strconv.Itoa(int(pods))))
+	main := b.Main(b.Plan.Trainer)
+	if pods > 1 && !slices.ContainsFunc(slices.Concat(main.Command, main.Args), launcherName.MatchString) {
+		framework.DefaultEnv(main, framework.Env("PADDLE_TRAINERS_NUM",
+			"start this script with python -m paddle.distributed.launch, or set PADDLE_TRAINERS_NUM=1 to run it alone"))
 	}
 }
 

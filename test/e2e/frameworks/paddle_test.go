@@ -23,16 +23,15 @@ var _ = Describe("PaddlePaddle", Label("paddle"), func() {
 		learnedTogether(logs(job, "node"), 2)
 	})
 
-	DescribeTable("fails where each pod would train alone", func(script, complaint string) {
+	DescribeTable("fails with the remedy where each pod would train alone", func(script string) {
 		object := example(scenario.NewNamespace(), "paddle/collective")
 		object.Spec.Trainer.Command, object.Spec.Trainer.Args = []string{"sh", "-c", script}, nil
 		object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Policy: ptr.To(api.RestartNever)}}
-		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying(complaint)))
+		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying("start this script with python -m paddle.distributed.launch")))
 	},
-		Entry("under plain python", "python /scripts/train.py", "PADDLE_TRAINER_ID is needed"),
-		Entry("with Fleet", `python -c 'import paddle; from paddle.distributed import fleet; `+
-			`fleet.init(is_collective=True); fleet.distributed_model(paddle.nn.Linear(1, 1))'`, "init"),
-		Entry("when it spawns its workers", `python -c 'import paddle; paddle.distributed.spawn(print, nprocs=2)'`, "doesn't support multi-trainer"),
+		Entry("under plain python", "python /scripts/train.py"),
+		Entry("when it only splits its data", `python -c 'import paddle; paddle.io.DistributedBatchSampler([1, 2], 1)'`),
+		Entry("when it spawns its workers", `python -c 'import paddle; paddle.distributed.spawn(print, nprocs=2)'`),
 	)
 
 	It("trains collectively when a script starts the launcher", func() {

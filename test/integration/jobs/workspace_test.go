@@ -35,7 +35,9 @@ func awaitExists(job *scenario.Job, why string) {
 func archiveOf(job *scenario.Job) string {
 	GinkgoHelper()
 	for _, container := range job.Pod("node", 0).Spec.InitContainers {
-		return container.Args[0]
+		if strings.HasPrefix(container.Args[0], "--archive=") {
+			return container.Args[0]
+		}
 	}
 	return ""
 }
