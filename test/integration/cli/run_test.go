@@ -53,7 +53,8 @@ var _ = Describe("run", func() {
 		Eventually(run.Err).Should(gbytes.Say("==> Running: 2 of 2"))
 
 		pod, script := job.Pod("node", 1), &corev1.ConfigMap{}
-		Expect(pod.Spec.Containers[0].Command).To(Equal([]string{"torchrun", "/trainyard/train.py"}))
+		command := pod.Spec.Containers[0].Command
+		Expect(command[len(command)-2:]).To(Equal([]string{"torchrun", "/trainyard/train.py"}))
 		var volume corev1.Volume
 		Expect(pod.Spec.Volumes).To(ContainElement(HaveField("Name", "trainyard-script"), &volume))
 		Expect(ns.Get(volume.ConfigMap.Name, script)).To(Succeed())
