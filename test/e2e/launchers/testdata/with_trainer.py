@@ -11,3 +11,6 @@ model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=16,
 tokens = torch.tensor(list(os.urandom(256))).reshape(64, 4) % 16
 Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in tokens]).train()
 report(model)
+# Gloo's threads abort the process if they still hold a tensor when Python exits.
+torch.distributed.barrier()
+torch.distributed.destroy_process_group()
