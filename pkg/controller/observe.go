@@ -56,8 +56,9 @@ func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
 	err := r.children.Get(ctx, p.key, set, client.UnsafeDisableDeepCopy)
 	if err == nil && metav1.IsControlledBy(set, p.job) && lifecycle.AttemptOf(set) == attempt.Number {
 		p.memo.created = 0
-	} else if attempt.Live() && (p.memo.created == attempt.Number || attempt.State == api.AttemptLive && p.hasPods()) {
-		// The JobSet ought to exist. That it doesn't is a fault, and needs better proof than a cache.
+	} else if attempt.Live() && (p.memo.created == attempt.Number || attempt.State == api.AttemptLive && p.hasPods()) || p.hasUndeletedChildren() {
+		// The JobSet ought to exist. That it doesn't is a fault, or a reason to delete its Jobs and pods, which it would
+		// make again. Either needs better proof than a cache.
 		set = &jobset.JobSet{}
 		if err = r.live.Get(ctx, p.key, set); apierrors.IsNotFound(err) {
 			p.memo.created = 0
@@ -76,6 +77,13 @@ func (p *pass) hasPods() bool {
 	status := &p.job.Status
 	return slices.ContainsFunc(p.input.Observed.Pods, func(pod *lifecycle.Pod) bool { return pod.Attempt == status.Attempt.Number }) ||
 		slices.ContainsFunc(status.Roles, func(role api.RoleStatus) bool { return role.Ledger.Seen != "" })
+}
+
+// hasUndeletedChildren reports whether the current attempt has a Job or a pod that nobody has deleted.
+func (p *pass) hasUndeletedChildren() bool {
+	attempt, observed := p.job.Status.Attempt.Number, &p.input.Observed
+	return slices.ContainsFunc(observed.Jobs, func(job *lifecycle.Job) bool { return job.Attempt == attempt && !job.Deleting }) ||
+		slices.ContainsFunc(observed.Pods, func(pod *lifecycle.Pod) bool { return pod.Attempt == attempt && !pod.Deleting && !pod.Gone })
 }
 
 // madeFor reports whether a labelled Job or pod descends from the TrainJob that its label names. Labels

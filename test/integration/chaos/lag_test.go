@@ -63,3 +63,21 @@ var _ = It("A pod watch that lags brings no flood of lists", Serial, func() {
 	Expect(err).NotTo(HaveOccurred())
 	Expect(strings.Count(string(audit), "/namespaces/"+string(ns)+"/pods?labelSelector")).To(BeNumerically("<=", 20))
 })
+
+var _ = It("A job that ends before the controller hears of its JobSet keeps its pods, and doesn't run again", Serial, func() {
+	SetDefaultEventuallyTimeout(patience)
+	network := startNetwork(rand.New(rand.NewPCG(*seed, 3)))
+	startControllers(network.kubeconfig)
+	ns := scenario.NewNamespace()
+	ns.Submit("leader-is-up", torch).Await(api.PhaseRunning)
+
+	network.silence("jobsets", 20*time.Second)
+	job := ns.Submit("quick", torch)
+	job.Await(api.PhaseRunning)
+	pod := job.Pod("node", 0)
+	job.Finish()
+	job.Await(api.PhaseSucceeded)
+	// Any change brings another reconcile.
+	job.Patch("metadata: {annotations: {example.com/seen: 'yes'}}")
+	Consistently(job.Pods).Should(HaveExactElements(And(HaveField("UID", pod.UID), HaveField("DeletionTimestamp", BeNil()))))
+})
