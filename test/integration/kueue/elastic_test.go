@@ -90,6 +90,8 @@ var _ = Describe("An elastic job in a queue", func() {
 		job.Await(api.PhaseRunning, scenario.OnNodes(3))
 		faulty := job.Pod("node", 2).Spec.NodeName
 		Eventually(job.FailPodsOn).WithArguments(faulty).WithPolling(2 * time.Second).Should(And(
+			// The pods of an attempt that is stopping are counted too, against the new size.
+			HaveField("Attempt.State", api.AttemptLive),
 			HaveField("Restarts", BeNumerically(">=", 2)), HaveField("NodesSummary", fmt.Sprintf("%d/%d", running, desired))))
 		Eventually(job.LivePods).Should(And(HaveLen(desired), HaveEach(HaveField("Spec.NodeName", Not(Equal(faulty))))))
 		awaitReserved(desired)
