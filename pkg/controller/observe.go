@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
@@ -56,9 +57,9 @@ func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
 	err := r.children.Get(ctx, p.key, set, client.UnsafeDisableDeepCopy)
 	if err == nil && metav1.IsControlledBy(set, p.job) && lifecycle.AttemptOf(set) == attempt.Number {
 		p.memo.created = 0
-	} else if attempt.Live() && (p.memo.created == attempt.Number || attempt.State == api.AttemptLive && p.hasPods()) || p.hasUndeletedChildren() {
-		// The JobSet ought to exist. That it doesn't is a fault, or a reason to delete its Jobs and pods, which it would
-		// make again. Either needs better proof than a cache.
+	} else if p.expectsJobSet() {
+		// Its absence is a fault, or a reason to delete its Jobs and pods, which it would make again. Either needs better
+		// proof than a cache.
 		set = &jobset.JobSet{}
 		if err = r.live.Get(ctx, p.key, set); apierrors.IsNotFound(err) {
 			p.memo.created = 0
@@ -70,6 +71,14 @@ func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
 		p.input.Plan.Ending.TemplateRestarts = set.Spec.FailurePolicy != nil
 	}
 	return client.IgnoreNotFound(err)
+}
+
+// expectsJobSet reports whether there is a sign that the current attempt's JobSet was made, and none that it was deleted.
+func (p *pass) expectsJobSet() bool {
+	attempt := p.job.Status.Attempt
+	justCreated := attempt.Live() && p.memo.created == attempt.Number
+	running := attempt.State == api.AttemptLive && p.hasPods()
+	return justCreated || running || p.hasUndeletedChildren()
 }
 
 // hasPods reports whether the current attempt has, or has had, any pods.
@@ -125,10 +134,38 @@ func (r *reconciler) confirmJobSet(ctx context.Context, p *pass) error {
 	return nil
 }
 
-func (r *reconciler) hasLivePods(ctx context.Context, namespace string, job types.UID) (bool, error) {
-	var pods corev1.PodList
-	if err := r.live.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{api.JobUIDLabel: string(job)}); err != nil {
-		return false, err
+// confirmPods asks the API server itself before a pod's absence is answered. An earlier leader may have seen
+// pods that this one's cache doesn't show yet.
+func (r *reconciler) confirmPods(ctx context.Context, p *pass) error {
+	pods, err := r.readPods(ctx, p.key.Namespace, p.job.UID)
+	observed := sets.New[types.UID]()
+	for _, pod := range p.input.Observed.Pods {
+		observed.Insert(pod.UID)
 	}
-	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return madeFor(&pod, "Job") && lifecycle.PodOf(&pod, nil).Live }), nil
+	if slices.ContainsFunc(pods, func(pod *lifecycle.Pod) bool {
+		return pod.Attempt == p.job.Status.Attempt.Number && !observed.Has(pod.UID)
+	}) {
+		return errStale
+	}
+	return err
+}
+
+func (r *reconciler) hasLivePods(ctx context.Context, namespace string, job types.UID) (bool, error) {
+	pods, err := r.readPods(ctx, namespace, job)
+	return countLive(pods) > 0, err
+}
+
+// readPods lists a job's pods from the API server.
+func (r *reconciler) readPods(ctx context.Context, namespace string, job types.UID) ([]*lifecycle.Pod, error) {
+	var list corev1.PodList
+	if err := r.live.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{api.JobUIDLabel: string(job)}); err != nil {
+		return nil, err
+	}
+	var pods []*lifecycle.Pod
+	for i := range list.Items {
+		if pod := &list.Items[i]; madeFor(pod, "Job") {
+			pods = append(pods, lifecycle.PodOf(pod, nil))
+		}
+	}
+	return pods, nil
 }

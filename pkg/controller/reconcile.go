@@ -123,6 +123,11 @@ func (r *reconciler) decide(ctx context.Context, p *pass) error {
 			return err
 		}
 	}
+	if p.decision.MissesPods && (p.answersFault() || after.State != before.State) {
+		if err := r.confirmPods(ctx, p); err != nil {
+			return err
+		}
+	}
 	if before.Live() && (!after.Live() || after.Number != before.Number) {
 		return r.confirmStopped(ctx, p)
 	}

@@ -71,6 +71,8 @@ type Decision struct {
 	Actions
 	// PodsReady is what a queue should be told of the job's pods.
 	PodsReady bool
+	// MissesPods is true if a pod is taken to be gone only because it is not among those observed.
+	MissesPods bool
 	// RecheckAfter is when the decision could change with no new event. Zero is never.
 	RecheckAfter time.Duration
 }

@@ -48,6 +48,7 @@ func (d *decider) faultsOf(r *role) []fault {
 	}
 	for index := range expected.all() {
 		if (!present.Has(index) || usurped.Has(index)) && !r.ended(index) {
+			d.MissesPods = true
 			faults = append(faults, fault{role: r, Failure: api.Failure{
 				Time: *d.timestamp(), Cause: api.CauseDisruption, Role: r.Name, Index: index, Reason: reasonVanished,
 			}})

@@ -17,11 +17,19 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-var _ = It("A deleted JobSet costs one restart, also if the controller hears of its pods first", Serial, func() {
+// startBehindNetwork starts controllers whose watches a spec can delay, and returns once one of them leads.
+func startBehindNetwork(stream uint64) (*network, scenario.Namespace) {
+	GinkgoHelper()
 	SetDefaultEventuallyTimeout(patience)
-	network := startNetwork(rand.New(rand.NewPCG(*seed, 1)))
+	network := startNetwork(rand.New(rand.NewPCG(*seed, stream)))
 	startControllers(network.kubeconfig)
 	ns := scenario.NewNamespace()
+	ns.Submit("leader-is-up", torch).Await(api.PhaseRunning)
+	return network, ns
+}
+
+var _ = It("A deleted JobSet costs one restart, also if the controller hears of its pods first", Serial, func() {
+	network, ns := startBehindNetwork(1)
 	var jobs []*scenario.Job
 	var pods []*corev1.Pod
 	start := func(name, role, spec string) {
@@ -46,12 +54,7 @@ var _ = It("A deleted JobSet costs one restart, also if the controller hears of 
 })
 
 var _ = It("A pod watch that lags brings no flood of lists", Serial, func() {
-	SetDefaultEventuallyTimeout(patience)
-	network := startNetwork(rand.New(rand.NewPCG(*seed, 2)))
-	startControllers(network.kubeconfig)
-	ns := scenario.NewNamespace()
-	ns.Submit("leader-is-up", torch).Await(api.PhaseRunning)
-
+	network, ns := startBehindNetwork(2)
 	network.silence("pods", 10*time.Second)
 	job := ns.Submit("unseen", torch+scenario.PatchPods(`{metadata: {labels: {`+cluster.HoldStop+`: "true"}}}`))
 	pod := job.Pod("node", 0)
@@ -65,12 +68,7 @@ var _ = It("A pod watch that lags brings no flood of lists", Serial, func() {
 })
 
 var _ = It("A job that ends before the controller hears of its JobSet keeps its pods, and doesn't run again", Serial, func() {
-	SetDefaultEventuallyTimeout(patience)
-	network := startNetwork(rand.New(rand.NewPCG(*seed, 3)))
-	startControllers(network.kubeconfig)
-	ns := scenario.NewNamespace()
-	ns.Submit("leader-is-up", torch).Await(api.PhaseRunning)
-
+	network, ns := startBehindNetwork(3)
 	network.silence("jobsets", 20*time.Second)
 	job := ns.Submit("quick", torch)
 	job.Await(api.PhaseRunning)
@@ -80,4 +78,16 @@ var _ = It("A job that ends before the controller hears of its JobSet keeps its 
 	// Any change brings another reconcile.
 	job.Patch("metadata: {annotations: {example.com/seen: 'yes'}}")
 	Consistently(job.Pods).Should(HaveExactElements(And(HaveField("UID", pod.UID), HaveField("DeletionTimestamp", BeNil()))))
+})
+
+var _ = It("Pods that an earlier leader saw, and that the cache doesn't show yet, cost no restart", Serial, func() {
+	network, ns := startBehindNetwork(4)
+
+	network.silence("pods", 10*time.Second)
+	job := ns.Submit("inherited", torch+"trainer: {numNodes: 2}")
+	job.Pod("node", 1)
+	Eventually(job.Status).Should(HaveField("Roles", HaveLen(1)))
+	ns.Kubectl("patch", "trainjob", job.Name, "--subresource=status", "--type=json",
+		`--patch=[{"op": "add", "path": "/status/roles/0/ledger", "value": {"seen": "0-1"}}]`)
+	Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(0))
 })
