@@ -17,7 +17,7 @@ full_image_name() {
 
 prepare_image() { :; }
 
-# [image_user=UID] write_image FILE PATH IMAGE...
+# [image_user=UID] [image_env=NAME=VALUE] write_image FILE PATH IMAGE...
 write_image() {
   local work=$STATE/images/$1 path=$2 name names=() layer
   for name in "${@:3}"; do names+=("$(full_image_name "$name")"); done
@@ -31,9 +31,10 @@ write_image() {
   prepare_image "$work/root"
   tar -C "$work/root" -cf "$work/layer.tar" .
   layer=$(sha256sum <"$work/layer.tar")
-  jq -n --arg layer "sha256:${layer%% *}" --arg path "PATH=$path" --arg user "${image_user:-}" --arg arch "$(dpkg --print-architecture)" '{
+  jq -n --arg layer "sha256:${layer%% *}" --arg path "PATH=$path" --arg user "${image_user:-}" --arg env "${image_env:-}" \
+    --arg arch "$(dpkg --print-architecture)" '{
     os: "linux", architecture: $arch, rootfs: {type: "layers", diff_ids: [$layer]},
-    config: {User: $user, Env: [$path], Cmd: ["/busybox", "sh", "-c", "trap exit TERM; /busybox sleep 1000d & wait"]}
+    config: {User: $user, Env: ([$path, $env] - [""]), Cmd: ["/busybox", "sh", "-c", "trap exit TERM; /busybox sleep 1000d & wait"]}
   }' >"$work/config.json"
   jq -n '[{Config: "config.json", Layers: ["layer.tar"], RepoTags: $ARGS.positional}]' --args "${names[@]}" >"$work/manifest.json"
   tar -C "$work" -cf "$work.tar" manifest.json config.json layer.tar
@@ -52,7 +53,8 @@ write_images() {
     (
       # shellcheck source=/dev/null
       source "$ROOT/hack/environments/$name.sh"
-      write_image "$name" "$(realpath "$TOOLS/$name")/bin:/opt/bin:/usr/bin:/usr/sbin" "${images[@]}"
+      # Many training images have a PYTHONPATH, which a job must not lose.
+      image_env=PYTHONPATH=/app write_image "$name" "$(realpath "$TOOLS/$name")/bin:/opt/bin:/usr/bin:/usr/sbin" "${images[@]}"
     )
   done
 }

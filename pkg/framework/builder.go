@@ -116,6 +116,17 @@ func (b *Builder) AddCompanion(companion Companion) {
 	b.Companions = append(b.Companions, companion)
 }
 
+// AddConfigMap adds a ConfigMap named JOB-suffix, which lives as long as the attempt.
+func (b *Builder) AddConfigMap(suffix string, data map[string]string) corev1.LocalObjectReference {
+	name := b.Plan.Job.Name + "-" + suffix
+	b.AddCompanion(Companion{Lifetime: OfAttempt, Object: &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Data:       data,
+	}})
+	return corev1.LocalObjectReference{Name: name}
+}
+
 // Env is a variable with a literal value.
 func Env(name, value string) corev1.EnvVar { return corev1.EnvVar{Name: name, Value: value} }
 

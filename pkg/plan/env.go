@@ -59,6 +59,24 @@ func HasEnv(container *corev1.Container, name string) bool {
 	return slices.ContainsFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == name })
 }
 
+// LiteralEnv returns the entry that counts for a variable, if it has its value written out.
+func LiteralEnv(container *corev1.Container, name string) *corev1.EnvVar {
+	for i, variable := range slices.Backward(container.Env) {
+		if variable.Name == name {
+			if variable.ValueFrom != nil {
+				return nil
+			}
+			return &container.Env[i]
+		}
+	}
+	return nil
+}
+
+// CommandMatches reports whether a pattern is found in any word of a container's command or args, such as a line of shell.
+func CommandMatches(container *corev1.Container, pattern *regexp.Regexp) bool {
+	return slices.ContainsFunc(slices.Concat(container.Command, container.Args), pattern.MatchString)
+}
+
 // jobEnv yields the variables that the job itself gives a role's containers, each with its path.
 func (p *Plan) jobEnv(role *Role) iter.Seq2[*field.Path, corev1.EnvVar] {
 	type source struct {

@@ -76,7 +76,9 @@ func render(t testing.TB, p *plan.Plan, attempt *plan.Attempt) string {
 		}
 		delete(fields, "status")
 		if data, _ := fields["data"].(map[string]any); data["sitecustomize.py"] != nil {
-			data["sitecustomize.py"] = "(torch/sitecustomize.py)"
+			for name := range data {
+				data[name] = "(its text)"
+			}
 		}
 		document, err := yaml.Marshal(fields)
 		if err != nil {

@@ -100,54 +100,6 @@ func TestProgramsWithoutTorchrunAreToldTheirGroup(t *testing.T) {
 	}
 }
 
-func TestCommandIsStartedOnlyThroughWhatItsImageMustHave(t *testing.T) {
-	for command, want := range map[string]string{
-		"/venv/bin/python3.12": "/venv/bin/python3.12",
-		"accelerate":           "python3",
-		"deepspeed":            "python3",
-		"/bin/bash":            "/bin/bash",
-		"./run.sh":             "sh",
-		"torchrun":             "python3",
-		"/venv/bin/torchrun":   "sh",
-	} {
-		got := mainOf(built(t, torch, in.Trainer("numNodes: 2, command: ["+command+", train.py]")), "node").Command
-		expect(t, "the first word for "+command, got[0], want)
-		expect(t, "the last words", got[len(got)-2:], []string{command, "train.py"})
-	}
-	for _, trainer := range []string{"numNodes: 1", "numNodes: 2, env: [{name: TRAININGJOB_JOIN_GROUP, value: 'false'}]"} {
-		objects := built(t, torch, in.Trainer("command: [python, train.py], "+trainer))
-		expect(t, "the command with "+trainer, mainOf(objects, "node").Command, []string{"python", "train.py"})
-		expect(t, "companions", len(objects.Companions), 0)
-	}
-}
-
-func TestPythonPathOfTheImageAndOfTheJobIsKept(t *testing.T) {
-	command := mainOf(built(t, torch, in.Trainer(`numNodes: 2, command: [sh, -c, 'echo "$PYTHONPATH|$0"', "a 'b' $c"]`)), "node").Command
-	run := exec.Command(command[0], command[1:]...)
-	run.Env = append(os.Environ(), "PYTHONPATH=/app")
-	output, err := run.Output()
-	expect(t, "the output", fmt.Sprint(string(output), err), "/etc/trainyard/python:/app|a 'b' $c\n<nil>")
-
-	main := mainOf(built(t, torch, in.Trainer("numNodes: 2, command: [/app/run], env: [{name: PYTHONPATH, value: /app}]")), "node")
-	expect(t, "the command", main.Command, []string{"/app/run"})
-	expectEnv(t, main, map[string]string{"PYTHONPATH": "/etc/trainyard/python:/app"})
-}
-
-func TestProgramThatCannotBeCheckedEarnsAWarning(t *testing.T) {
-	for trainer, want := range map[string]string{
-		"numNodes: 2, args: [fit.py]":                                                   "write out the image's entrypoint",
-		"numNodes: 2, command: [bash, -c, 'PYTHONPATH=. deepspeed fit.py']":             "replaces PYTHONPATH",
-		"numNodes: 2, command: [bash, -c, 'PYTHONPATH=.:$PYTHONPATH deepspeed fit.py']": "",
-		"numNodes: 2, args: [fit.py], env: [{name: PYTHONPATH, value: /app}]":           "",
-		"numNodes: 1, args: [fit.py]":                                                   "",
-	} {
-		job, runtime, _ := parse(t, in.Compose(torch, in.Trainer(trainer)))
-		if got := strings.Join(chain.Plan(job, runtime).Warnings, "\n"); !strings.Contains(got, want) || want == "" && got != "" {
-			t.Errorf("%s: want a warning of %q, got %q", trainer, want, got)
-		}
-	}
-}
-
 func TestPaddleScriptIsToldToUseTheLauncherUnlessThatShows(t *testing.T) {
 	for trainer, told := range map[string]bool{
 		"numNodes: 2, command: [python, train.py]":                                             true,

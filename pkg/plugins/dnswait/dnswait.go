@@ -24,8 +24,7 @@ for host; do
   until (for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done); do sleep 1; done
 done`
 
-// Add makes a role's pods wait for these hosts. It uses the role's own image, so that nothing more is
-// pulled, and asks for no more than the main container does, so that the pod's size stays the same.
+// Add makes a role's pods wait for these hosts.
 func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
 	if slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool { return c.Name == container }) {
@@ -35,24 +34,7 @@ func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
 		b.Refuse(b.Plan.RuntimePath("template", "spec", "network", "publishNotReadyAddresses"),
 			"pods of role %q wait for their peers' names before they are ready; remove it", role.Name)
 	}
-	pod.InitContainers = append(pod.InitContainers, corev1.Container{
-		Name:            container,
-		Image:           main.Image,
-		ImagePullPolicy: main.ImagePullPolicy,
-		Command:         []string{"sh", "-c", script, container},
-		Args:            hosts,
-		Resources:       corev1.ResourceRequirements{Requests: compute(main.Resources.Requests), Limits: compute(main.Resources.Limits)},
-		SecurityContext: main.SecurityContext.DeepCopy(),
-	})
-}
-
-// compute keeps what a ResourceQuota may demand of every container, and what decides the pod's QoS class.
-func compute(resources corev1.ResourceList) corev1.ResourceList {
-	var kept corev1.ResourceList
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-		if quantity, set := resources[name]; set {
-			plan.MergeMap(&kept, corev1.ResourceList{name: quantity.DeepCopy()})
-		}
-	}
-	return kept
+	waiter := framework.InitContainerFor(main, container, "sh", "-c", script, container)
+	waiter.Args = hosts
+	pod.InitContainers = append(pod.InitContainers, waiter)
 }

@@ -63,11 +63,13 @@ func (f Folders) Build(b *framework.Builder) {
 		if made {
 			joinGroup(pod, group, nonRoot)
 		}
-		// The kubelet would make a missing folder as root, and it skips fsGroup for most volumes that nodes share.
 		// An image may name a user of its own, which the pod's spec doesn't show.
 		mayBeOtherUser := nonRoot || made && own.RunAsUser == nil
-		needsFolders := mayBeOtherUser && runAs == 0 || nonRoot && p.WorkspaceSubPath() != ""
-		if len(args) == 0 && !needsFolders {
+		// The kubelet skips fsGroup for most volumes that nodes share. Only root can grant the access in its place.
+		grantsAccess := mayBeOtherUser && runAs == 0
+		// The kubelet would make a missing subPath as root.
+		makesSubPath := nonRoot && p.WorkspaceSubPath() != ""
+		if archive == "" && !grantsAccess && !makesSubPath {
 			continue
 		}
 		args = append(args, "--sub-path="+strings.ReplaceAll(p.WorkspaceSubPath(), "$", "$$"), "--folder="+folderOf(role))
@@ -132,15 +134,6 @@ func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runA
 	if slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool { return c.Name == prepareContainer }) {
 		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which the workspace needs; rename it", role.Name, prepareContainer)
 	}
-	resources := b.Main(role).Resources.DeepCopy()
-	resources.Claims = nil
-	for _, amounts := range []corev1.ResourceList{resources.Requests, resources.Limits} {
-		for name := range amounts {
-			if name != corev1.ResourceCPU && name != corev1.ResourceMemory {
-				delete(amounts, name)
-			}
-		}
-	}
 	security := &corev1.SecurityContext{
 		RunAsUser: &runAs, RunAsNonRoot: ptr.To(runAs != 0), RunAsGroup: identityOf(pod).RunAsGroup,
 		AllowPrivilegeEscalation: ptr.To(false), ReadOnlyRootFilesystem: ptr.To(true),
@@ -155,6 +148,6 @@ func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runA
 		Name: prepareContainer, Image: cmp.Or(f.Image, DefaultImage),
 		Command: []string{program, "prepare", "--claim=" + claimPath}, Args: args,
 		VolumeMounts: []corev1.VolumeMount{{Name: plan.WorkspaceVolume, MountPath: claimPath}},
-		Resources:    *resources, SecurityContext: security,
+		Resources:    framework.CPUAndMemory(b.Main(role)), SecurityContext: security,
 	})
 }

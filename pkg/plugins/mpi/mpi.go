@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -117,12 +116,7 @@ func addHostfile(b *framework.Builder, hosts []string) bool {
 		b.Refuse(p.SizePath(p.Sized), "the hostfile would be longer than %d KiB, which is the limit; use fewer nodes or a shorter job name", maxHostfile>>10)
 		return false
 	}
-	reference := corev1.LocalObjectReference{Name: p.Job.Name + "-" + hostfileVolume}
-	b.AddCompanion(framework.Companion{Lifetime: framework.OfAttempt, Object: &corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Name: reference.Name},
-		Data:       map[string]string{hostfileKey: hostfile},
-	}})
+	reference := b.AddConfigMap(hostfileVolume, map[string]string{hostfileKey: hostfile})
 	mount(b, p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: ptr.To[int32](0o444)},
 	}})

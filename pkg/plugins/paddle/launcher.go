@@ -1,14 +1,15 @@
 package paddle
 
 import (
+	_ "embed"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/dnswait"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/sitecustomize"
 )
 
 // unbuffered is for the launcher, which relays its worker's output and never flushes it. The pod's log
@@ -78,19 +79,31 @@ func wireElastic(b *framework.Builder) {
 	dnswait.Add(b, p.Trainer, hosts...)
 }
 
+const trainerCountEnv = "PADDLE_TRAINERS_NUM"
+
+//go:embed sitecustomize.py
+var sitecustomizeSource string
+
 var launcherName = regexp.MustCompile(`paddle\.distributed\.(fleet\.)?launch|fleetrun`)
 
 // requireLauncher makes a script that no launcher has started fail, where it would train alone in each pod.
 //
-// Paddle parses this variable whenever a script asks for its peers, and the error quotes the text. A number would not
+// Paddle parses trainerCountEnv whenever a script asks for its peers, and the error quotes the text. A number would not
 // do: a sampler would take it on trust, and give every pod the same part of the data. A launcher that the command
-// doesn't show, as in `bash run.sh`, never reads it, and gives its workers the true number.
+// doesn't show, as in `bash run.sh`, never reads it, and gives its workers the true number. Only Fleet with a static
+// graph doesn't parse it either, and sitecustomize.py is for that.
 func requireLauncher(b *framework.Builder, pods int32) {
-	main := b.Main(b.Plan.Trainer)
-	if pods > 1 && !slices.ContainsFunc(slices.Concat(main.Command, main.Args), launcherName.MatchString) {
-		framework.DefaultEnv(main, framework.Env("PADDLE_TRAINERS_NUM",
-			"start this script with python -m paddle.distributed.launch, or set PADDLE_TRAINERS_NUM=1 to run it alone"))
+	if trainer := b.Plan.Trainer; pods > 1 && mayLackLauncher(trainer) {
+		framework.SetEnv(b.Main(trainer), framework.Env(trainerCountEnv,
+			"start this script with python -m paddle.distributed.launch, or set "+trainerCountEnv+"=1 to run it alone"))
+		// With a static graph, Fleet parses the guard's variable as it starts.
+		sitecustomize.Add(b, trainer, sitecustomize.Files{Source: sitecustomizeSource}, sitecustomize.Guard("PADDLE_WITH_GLOO"))
 	}
+}
+
+// mayLackLauncher is false where the command names the launcher, or the user has said how many trainers there are.
+func mayLackLauncher(trainer *plan.Role) bool {
+	return !plan.CommandMatches(trainer.Main(), launcherName) && !plan.HasEnv(trainer.Main(), trainerCountEnv)
 }
 
 // setProcesses leaves accelerators for the launcher to count, since it sees exactly those that it can use.

@@ -3,6 +3,9 @@
 package paddle
 
 import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -34,6 +37,14 @@ func (Plugin) Shape(p *plan.Plan) {
 	}
 	shapeEtcd(p)
 	shapeLauncher(p)
+}
+
+// Watches implements framework.Watcher.
+func (Plugin) Watches(p *plan.Plan) []schema.GroupVersionKind {
+	if p.Framework != name || p.Trainer == nil || p.Role(serverRole) != nil || !mayLackLauncher(p.Trainer) {
+		return nil
+	}
+	return []schema.GroupVersionKind{corev1.SchemeGroupVersion.WithKind("ConfigMap")}
 }
 
 // Build implements framework.Plugin.

@@ -2,66 +2,40 @@ package torch
 
 import (
 	_ "embed"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/sitecustomize"
 )
 
 // Only torchrun reads PET_*, and a command such as `bash run.sh` doesn't show its launcher. So a job of several pods
 // also gets the variables that other programs read, and a sitecustomize.py for what no variable can say.
 
-//go:embed sitecustomize.py
-var sitecustomize string
-
-const (
-	// joinEnv is "false" in a job whose pods are not meant to train together.
-	joinEnv       = "TRAININGJOB_JOIN_GROUP"
-	pythonPathEnv = "PYTHONPATH"
-
-	pythonVolume = "trainyard-python"
-	pythonFolder = "/etc/trainyard/python"
-)
-
-// A PYTHONPATH in the pod's spec would hide the image's, so these add the folder to it and then exec the command.
-const (
-	shellPrelude  = `export PYTHONPATH="` + pythonFolder + `${PYTHONPATH:+:$PYTHONPATH}"; exec "$@"`
-	pythonPrelude = `import os, sys; ` +
-		`os.environ["PYTHONPATH"] = ":".join(filter(None, ["` + pythonFolder + `", os.getenv("PYTHONPATH")])); ` +
-		`os.execvp(sys.argv[1], sys.argv[1:])`
-)
-
 var (
-	python         = regexp.MustCompile(`^python[0-9.]*$`)
-	readPythonPath = regexp.MustCompile(`\$[{(]?PYTHONPATH\b`)
+	//go:embed sitecustomize.py
+	sitecustomizeSource string
+	//go:embed worker-python.sh
+	workerPythonSource string
 )
+
+// joinEnv is "false" in a job whose pods are not meant to train together.
+const joinEnv = "TRAININGJOB_JOIN_GROUP"
+
+// PyTorch parses this variable by the time it makes an optimizer.
+var guard = sitecustomize.Guard("TORCHDYNAMO_REPRO_LEVEL")
+
+var torchrunName = regexp.MustCompile(`\btorchrun\b|torch\.distributed\.(run|launch)`)
 
 // joins reports whether the job can have several pods, which have to form one group.
 func joins(p *plan.Plan) bool {
-	optOut := literalEnv(p.Trainer.Main(), joinEnv)
+	optOut := plan.LiteralEnv(p.Trainer.Main(), joinEnv)
 	// A job that isn't elastic keeps its size through an edit of numNodes.
 	return max(p.MaxNodes(), p.Job.Status.DesiredNodes) > 1 && (optOut == nil || optOut.Value != "false")
-}
-
-// warnIfUnchecked names the jobs in which Python won't find sitecustomize.py.
-func warnIfUnchecked(p *plan.Plan) {
-	const risk = "a program that isn't started with torchrun may train alone in each pod"
-	main, field := p.Trainer.Main(), plan.JobPath("trainer", "command")
-	line := strings.Join(slices.Concat(main.Command, main.Args), " ")
-	switch ownProgram := p.TrainerSpec().Image != nil || len(main.Args) > 0; {
-	case p.Abstract || !joins(p):
-	case len(main.Command) == 0 && ownProgram && literalEnv(main, pythonPathEnv) == nil:
-		p.Warn(field, "is not set, so %s; write out the image's entrypoint", risk)
-	case strings.Contains(line, pythonPathEnv+"=") && !readPythonPath.MatchString(line):
-		p.Warn(field, "replaces PYTHONPATH, so %s; add to it, as in PYTHONPATH=/app:$PYTHONPATH", risk)
-	}
 }
 
 // groupEnv is what init_process_group, Accelerate and Lightning read when no launcher has started them.
@@ -98,69 +72,21 @@ func setDefaults(b *framework.Builder, env ...corev1.EnvVar) {
 		}
 	}
 	if len(shared) > 0 {
-		source := &corev1.ConfigMapEnvSource{LocalObjectReference: addConfigMap(b, "torch-defaults", shared)}
+		source := &corev1.ConfigMapEnvSource{LocalObjectReference: b.AddConfigMap("torch-defaults", shared)}
 		main.EnvFrom = slices.Insert(main.EnvFrom, 0, corev1.EnvFromSource{ConfigMapRef: source})
 	}
 }
 
-// needsSitecustomize is false where there is no way to add to PYTHONPATH. torchrun is no exception: it starts
-// processes on every pod, but whether they join a group is up to the script.
-func needsSitecustomize(p *plan.Plan) bool {
-	main := p.Trainer.Main()
-	return joins(p) && (len(main.Command) > 0 || literalEnv(main, pythonPathEnv) != nil)
-}
-
+// addSitecustomize makes no exception for torchrun: it starts processes on every pod, but whether they join a group is
+// up to the script.
 func addSitecustomize(b *framework.Builder) {
+	const workerPython = "worker-python.sh"
 	trainer := b.Plan.Trainer
-	pod, main := &b.Pod(trainer).Spec, b.Main(trainer)
-	if slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == pythonVolume }) ||
-		path.Clean(plan.MountOf(main, pythonFolder).MountPath) == pythonFolder {
-		b.Refuse(b.Plan.RolePath(trainer), "needs a volume %q at %s, and role %q uses that name or that folder; move its own", pythonVolume, pythonFolder, trainer.Name)
+	defaults := []corev1.EnvVar{framework.Env("PYTHON_EXEC", sitecustomize.Folder+"/"+workerPython)}
+	// torchrun itself may miss the file, since its workers won't.
+	if !plan.CommandMatches(trainer.Main(), torchrunName) {
+		defaults = append(defaults, guard)
 	}
-	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: pythonVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-		LocalObjectReference: addConfigMap(b, "torch-python", map[string]string{"sitecustomize.py": sitecustomize}),
-	}}})
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: pythonVolume, MountPath: pythonFolder, ReadOnly: true})
-
-	if own := literalEnv(main, pythonPathEnv); own != nil {
-		own.Value = strings.TrimSuffix(pythonFolder+":"+own.Value, ":")
-	} else {
-		main.Command = slices.Concat(prelude(main.Command[0]), main.Command)
-	}
-}
-
-// prelude uses an interpreter that the program itself needs, where that is known, since an image may have no shell.
-func prelude(program string) []string {
-	switch base := path.Base(program); {
-	case python.MatchString(base):
-		return []string{program, "-c", pythonPrelude}
-	case program == "accelerate" || program == "deepspeed" || program == "torchrun":
-		return []string{"python3", "-c", pythonPrelude}
-	case base == "sh" || base == "bash":
-		return []string{program, "-c", shellPrelude, base}
-	}
-	return []string{"sh", "-c", shellPrelude, "sh"}
-}
-
-func addConfigMap(b *framework.Builder, suffix string, data map[string]string) corev1.LocalObjectReference {
-	name := b.Plan.Job.Name + "-" + suffix
-	b.AddCompanion(framework.Companion{Lifetime: framework.OfAttempt, Object: &corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Data:       data,
-	}})
-	return corev1.LocalObjectReference{Name: name}
-}
-
-// literalEnv returns the entry that counts for a variable, if it has its value written out.
-func literalEnv(container *corev1.Container, name string) *corev1.EnvVar {
-	for i, variable := range slices.Backward(container.Env) {
-		if variable.Name == name {
-			if variable.ValueFrom != nil {
-				return nil
-			}
-			return &container.Env[i]
-		}
-	}
-	return nil
+	files := sitecustomize.Files{Source: sitecustomizeSource, Scripts: map[string]string{workerPython: workerPythonSource}}
+	sitecustomize.Add(b, trainer, files, defaults...)
 }

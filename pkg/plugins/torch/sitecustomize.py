@@ -1,8 +1,8 @@
 """Makes the pods of a Trainyard job one process group, whichever launcher the job's command uses.
 
-Python imports this file at its start, because its folder is first on PYTHONPATH. Only torchrun reads the PET_*
-variables that describe the job. This file passes them to other launchers as each is imported, and fails a program that
-would still train alone. It uses only the standard library, and has to load in any image's Python 3.7 or later.
+Python imports this file at its start. Only torchrun reads the PET_* variables that describe the job. This file passes
+them to other launchers as each is imported, and fails a program that would still train alone. It uses only the standard
+library, and has to load in any image's Python 3.7 or later.
 """
 
 # What is patched here belongs to packages whose types are unknown.
@@ -11,20 +11,22 @@ would still train alone. It uses only the standard library, and has to load in a
 from __future__ import annotations
 
 import functools
-import importlib.machinery
-import importlib.util
 import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import trainyard_site
+
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-FOLDER = str(Path(__file__).parent)
 OPT_OUT = "TRAININGJOB_JOIN_GROUP"
 # Marks a LOCAL_RANK that this file set, and no launcher.
 DEFAULTED_LOCAL_RANK = "TRAININGJOB_DEFAULTED_LOCAL_RANK"
+# Holds advice in place of a number, to fail a Python that trains without having imported this file.
+GUARD = "TORCHDYNAMO_REPRO_LEVEL"
+READS_GUARD = "torch._dynamo.config"
 USE_TORCHRUN = "Start it as `torchrun SCRIPT`, with no flags"
 
 # A program may change these before it has to be started again under torchrun.
@@ -222,6 +224,16 @@ def patch_optimizer(module: Any) -> None:
     module.register_optimizer_step_pre_hook(before_step)
 
 
+def put_guard_back(_: object) -> None:
+    if GUARD in START_ENV:
+        os.environ.setdefault(GUARD, START_ENV[GUARD])
+
+
+def patch_torchrun(_: object) -> None:
+    """The workers of a torchrun that has found this file will too, with no help from worker-python.sh."""
+    trainyard_site.unset_default("PYTHON_EXEC")
+
+
 def patch_excepthook() -> None:
     """A script that was written for torchrun may look for its rank before it calls anything that is patched here."""
     original = sys.excepthook
@@ -262,28 +274,18 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "lightning.fabric.plugins.environments.lightning": patch_lightning,
     "lightning_fabric.plugins.environments.lightning": patch_lightning,
     "torch.distributed.distributed_c10d": patch_process_group,
+    "torch.distributed.launcher.api": patch_torchrun,
     "torch.optim.optimizer": patch_optimizer,
+    READS_GUARD: put_guard_back,
 }
 
 
-class PatchAfterImport:
-    """A finder for sys.meta_path, so that a program which imports none of these modules pays for none."""
+class LiftGuard:
+    """A finder that finds nothing. The guard is gone only while PyTorch reads it, so child processes still get it."""
 
-    def find_spec(self, name: str, path: list[str] | None, target: object = None) -> object:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in PATCHES else None
-        if spec is None or not isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            return None
-        execute = spec.loader.exec_module
-
-        def exec_module(module: Any) -> None:
-            execute(module)
-            try:
-                PATCHES[name](module)
-            except AttributeError as error:
-                print(f"Trainyard: this version of {name} is left as it is: {error}", file=sys.stderr)
-
-        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
-        return spec
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == READS_GUARD:
+            trainyard_site.unset_default(GUARD)
 
 
 def join_group() -> None:
@@ -291,7 +293,7 @@ def join_group() -> None:
     if only_process and "LOCAL_RANK" not in os.environ:
         os.environ.update({"LOCAL_RANK": "0", DEFAULTED_LOCAL_RANK: "1"})
     patch_excepthook()
-    sys.meta_path.insert(0, PatchAfterImport())  # type: ignore[arg-type]
+    sys.meta_path[:0] = [LiftGuard(), trainyard_site.PatchAfterImport(PATCHES)]
 
 
 def run_alone() -> None:
@@ -300,21 +302,16 @@ def run_alone() -> None:
         for name in ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "RANK", "LOCAL_RANK", "WORLD_SIZE"):
             os.environ.pop(name, None)
     os.environ.pop("PL_TRAINER_NUM_NODES", None)
-    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    os.environ["PYTHONPATH"] = os.pathsep.join(folder for folder in folders if folder != FOLDER)
+    trainyard_site.unset_default(GUARD)
+    trainyard_site.unset_default("PYTHON_EXEC")
+    trainyard_site.hide_from_children()
 
 
-def import_hidden_sitecustomize() -> None:
-    """Python imports only the first sitecustomize, and the image may have one too."""
-    later = sys.path[sys.path.index(FOLDER) + 1 :]
-    spec = importlib.machinery.PathFinder.find_spec(__name__, later)
-    if spec and spec.loader:
-        sys.modules[__name__] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[__name__])
-
-
+trainyard_site.restore_image()
 if os.environ.get(OPT_OUT) == "false":
     run_alone()
 elif "PET_NPROC_PER_NODE" in os.environ:
     join_group()
-import_hidden_sitecustomize()
+else:
+    trainyard_site.unset_default(GUARD)
+trainyard_site.import_hidden_sitecustomize()

@@ -59,7 +59,6 @@ func (Plugin) Shape(p *plan.Plan) {
 		p.Refuse(plan.JobPath("trainer", "command"), "torchtune's `tune run` needs its arguments rewritten, which is not supported; "+
 			"run the recipe with torchrun")
 	}
-	warnIfUnchecked(p)
 	for i, target := range targets(p) {
 		path := p.RuntimePath("mlPolicy", name, "envInjection", "targets").Index(i)
 		role := p.Role(target.JobName)
@@ -77,7 +76,7 @@ func (Plugin) Shape(p *plan.Plan) {
 
 // Watches implements framework.Watcher.
 func (Plugin) Watches(p *plan.Plan) []schema.GroupVersionKind {
-	if p.Framework != name || p.Trainer == nil || !needsSitecustomize(p) && len(p.Trainer.Main().EnvFrom) == 0 {
+	if p.Framework != name || p.Trainer == nil || !joins(p) && len(p.Trainer.Main().EnvFrom) == 0 {
 		return nil
 	}
 	return []schema.GroupVersionKind{corev1.SchemeGroupVersion.WithKind("ConfigMap")}
@@ -99,7 +98,7 @@ func (Plugin) Build(b *framework.Builder) {
 	if several && !elastic {
 		wireFixedGroup(b)
 	}
-	if (several || elastic) && needsSitecustomize(b.Plan) {
+	if (several || elastic) && joins(b.Plan) {
 		addSitecustomize(b)
 	}
 	for _, target := range targets(b.Plan) {
@@ -127,7 +126,7 @@ func wireStatic(b *framework.Builder, container *corev1.Container) {
 func wireFixedGroup(b *framework.Builder) {
 	defaults := []corev1.EnvVar{framework.Env(confEnv, staticConf)}
 	// Of two values for a key, the later counts.
-	if own := literalEnv(b.Main(b.Plan.Trainer), confEnv); own != nil {
+	if own := plan.LiteralEnv(b.Main(b.Plan.Trainer), confEnv); own != nil {
 		own.Value = strings.TrimSuffix(staticConf+","+own.Value, ",")
 	}
 	if joins(b.Plan) {

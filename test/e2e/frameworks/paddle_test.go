@@ -34,6 +34,18 @@ var _ = Describe("PaddlePaddle", Label("paddle"), func() {
 		Entry("when it spawns its workers", `python -c 'import paddle; paddle.distributed.spawn(print, nprocs=2)'`),
 	)
 
+	DescribeTable("fails with the remedy where Fleet would train a static graph alone in each pod", func(flags, remedy string) {
+		object := example(scenario.NewNamespace(), "paddle/collective")
+		object.Spec.Trainer.Image = ptr.To("paddlepaddle/paddle:2.6.2")
+		object.Spec.Trainer.Command = []string{"python", flags}
+		object.Spec.Trainer.Args = []string{"import paddle; paddle.enable_static(); paddle.distributed.fleet.init(is_collective=True)"}
+		object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Policy: ptr.To(api.RestartNever)}}
+		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying(remedy)))
+	},
+		Entry("under plain python", "-c", "start this script with python -m paddle.distributed.launch"),
+		Entry("in isolated mode", "-Ic", "python without -I"),
+	)
+
 	It("trains collectively when a script starts the launcher", func() {
 		object := example(scenario.NewNamespace(), "paddle/collective")
 		object.Spec.Trainer.Command, object.Spec.Trainer.Args = []string{"sh", "-c", "python -m $LAUNCHER /scripts/train.py"}, nil

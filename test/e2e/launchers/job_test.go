@@ -33,6 +33,12 @@ var scripts = scenario.PatchPods("{spec: {volumes: [{name: scripts, configMap: {
 // submit runs a command on two pods, with testdata at /app and no restarts.
 func submit(image string, processes int, runPolicy string, command ...string) *scenario.Job {
 	GinkgoHelper()
+	return submitAs("command", image, processes, runPolicy, command...)
+}
+
+// submitAs writes the command in the trainer's field "command" or "args".
+func submitAs(field, image string, processes int, runPolicy string, command ...string) *scenario.Job {
+	GinkgoHelper()
 	ns := scenario.NewNamespace()
 	scenario.Run("kubectl", "create", "configmap", "scripts", "--namespace", string(ns), "--from-file=test/e2e/launchers/testdata")
 	quoted := make([]string, len(command))
@@ -44,8 +50,8 @@ func submit(image string, processes int, runPolicy string, command ...string) *s
 		env += ", {name: PET_MAX_RESTARTS, value: '0'}"
 	}
 	job := ns.Submit("fit", fmt.Sprintf("runtimeRef: {name: torch-distributed}\n%srunPolicy: {restart: {policy: Never}, %s}\n"+
-		"trainer: {image: %q, numNodes: 2, numProcPerNode: %d, terminationGracePeriodSeconds: 2, command: [%s], env: [%s]}",
-		scripts, runPolicy, image, processes, strings.Join(quoted, ", "), env))
+		"trainer: {image: %q, numNodes: 2, numProcPerNode: %d, terminationGracePeriodSeconds: 2, %s: [%s], env: [%s]}",
+		scripts, runPolicy, image, processes, field, strings.Join(quoted, ", "), env))
 	DeferCleanup(func() {
 		if CurrentSpecReport().Failed() {
 			GinkgoWriter.Println(logs(job))

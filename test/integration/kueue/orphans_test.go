@@ -72,8 +72,23 @@ func deleteWholly(job *scenario.Job) {
 	Eventually(job.Workloads).Should(BeEmpty())
 }
 
+// awaitGarbageCollector returns once it watches JobSets and Workloads. It looks for new kinds every 30 s, and a deletion
+// with --cascade=orphan doesn't spare the dependents that it has yet to see.
+func awaitGarbageCollector() {
+	GinkgoHelper()
+	const (
+		metadata = "metadata: {name: garbage, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: gone, uid: gone}]}"
+		template = "template: {spec: {containers: [{name: main, image: main}]}}"
+	)
+	ns.Apply("{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, " + metadata +
+		", spec: {suspend: true, replicatedJobs: [{name: main, template: {spec: {" + template + "}}}]}}")
+	ns.Apply("{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, " + metadata + ", spec: {podSets: [{name: main, " + template + "}]}}")
+	Eventually(ns.Kubectl).WithArguments("get", "jobsets,workloads", "--output", "name").Should(BeEmpty())
+}
+
 var _ = Describe("A job that finds an earlier one's objects", func() {
 	It("says how to remove them after --cascade=orphan, and leaves them their quota until then", func() {
+		awaitGarbageCollector()
 		ns.AddCPUQueue(3, "")
 		job := ns.Submit("again", mpi, scenario.InQueue)
 		job.Await(api.PhaseRunning)
@@ -90,7 +105,7 @@ var _ = Describe("A job that finds an earlier one's objects", func() {
 		Expect(job.Workloads()).To(HaveExactElements(HaveField("UID", Not(Equal(workload.UID)))))
 	})
 
-	DescribeTable("goes on after a restore with no owner references", func(kinds, named string) {
+	DescribeTable("goes on after a restore with no owner references", func(kinds string, named ...string) {
 		ns.AddCPUQueue(8, "")
 		job := ns.Submit("restored", torch(2, ""), scenario.InQueue)
 		job.Await(api.PhaseRunning)
@@ -99,12 +114,14 @@ var _ = Describe("A job that finds an earlier one's objects", func() {
 		restoreAll(backup, false)
 
 		ns.Apply(scenario.Manifest(job.Name, torch(2, ""), scenario.InQueue))
-		followRemedy(job, named)
+		for _, object := range named {
+			followRemedy(job, object)
+		}
 		job.Await(api.PhaseRunning, scenario.Restarted(0))
 		Expect(job.Pods()).To(HaveEach(HaveField("Labels", HaveKeyWithValue(api.JobUIDLabel, string(job.Get().UID)))))
 		awaitReserved(2)
 	},
-		Entry("of everything", madeForJobs, `JobSet "restored"`),
+		Entry("of everything", madeForJobs, `JobSet "restored"`, "configmap/restored-torch-python"),
 		Entry("of its Jobs", "jobs", `Job "restored-node-0"`),
 		Entry("of its pods", "pods", `Pod "restored-node-0-0-`),
 	)
