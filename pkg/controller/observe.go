@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
@@ -135,19 +134,24 @@ func (r *reconciler) confirmJobSet(ctx context.Context, p *pass) error {
 }
 
 // confirmPods asks the API server itself before a pod's absence is answered. An earlier leader may have seen
-// pods that this one's cache doesn't show yet.
+// pods that this one's cache doesn't show yet, or still shows behind their scheduling gate.
 func (r *reconciler) confirmPods(ctx context.Context, p *pass) error {
 	pods, err := r.readPods(ctx, p.key.Namespace, p.job.UID)
-	observed := sets.New[types.UID]()
+	if err != nil {
+		return err
+	}
+	cached := map[types.UID]*lifecycle.Pod{}
 	for _, pod := range p.input.Observed.Pods {
-		observed.Insert(pod.UID)
+		cached[pod.UID] = pod
 	}
-	if slices.ContainsFunc(pods, func(pod *lifecycle.Pod) bool {
-		return pod.Attempt == p.job.Status.Attempt.Number && !observed.Has(pod.UID)
-	}) {
-		return errStale
+	for _, pod := range pods {
+		known := cached[pod.UID]
+		cacheLags := known == nil || known.State == lifecycle.PodGated && pod.State != lifecycle.PodGated
+		if cacheLags && pod.Attempt == p.job.Status.Attempt.Number {
+			return errStale
+		}
 	}
-	return err
+	return nil
 }
 
 func (r *reconciler) hasLivePods(ctx context.Context, namespace string, job types.UID) (bool, error) {

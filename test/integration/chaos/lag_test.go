@@ -55,7 +55,7 @@ var _ = It("A deleted JobSet costs one restart, also if the controller hears of 
 
 var _ = It("A pod watch that lags brings no flood of lists", Serial, func() {
 	network, ns := startBehindNetwork(2)
-	network.silence("pods", 10*time.Second)
+	network.silence("pods", longLag)
 	job := ns.Submit("unseen", torch+scenario.PatchPods(`{metadata: {labels: {`+cluster.HoldStop+`: "true"}}}`))
 	pod := job.Pod("node", 0)
 	job.Patch("spec: {suspend: true}")
@@ -80,14 +80,30 @@ var _ = It("A job that ends before the controller hears of its JobSet keeps its 
 	Consistently(job.Pods).Should(HaveExactElements(And(HaveField("UID", pod.UID), HaveField("DeletionTimestamp", BeNil()))))
 })
 
-var _ = It("Pods that an earlier leader saw, and that the cache doesn't show yet, cost no restart", Serial, func() {
-	network, ns := startBehindNetwork(4)
+var _ = Describe("Pods that an earlier leader saw cost no restart", Serial, func() {
+	recordAsSeen := func(ns scenario.Namespace, job *scenario.Job, indexes string) {
+		GinkgoHelper()
+		Eventually(job.Status).Should(HaveField("Roles", HaveLen(1)))
+		ns.Kubectl("patch", "trainjob", job.Name, "--subresource=status", "--type=json",
+			`--patch=[{"op": "add", "path": "/status/roles/0/ledger", "value": {"seen": "`+indexes+`"}}]`)
+	}
 
-	network.silence("pods", 10*time.Second)
-	job := ns.Submit("inherited", torch+"trainer: {numNodes: 2}")
-	job.Pod("node", 1)
-	Eventually(job.Status).Should(HaveField("Roles", HaveLen(1)))
-	ns.Kubectl("patch", "trainjob", job.Name, "--subresource=status", "--type=json",
-		`--patch=[{"op": "add", "path": "/status/roles/0/ledger", "value": {"seen": "0-1"}}]`)
-	Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(0))
+	It("while the cache doesn't show them", func() {
+		network, ns := startBehindNetwork(4)
+		network.silence("pods", longLag)
+		job := ns.Submit("inherited", torch+"trainer: {numNodes: 2}")
+		job.Pod("node", 1)
+		recordAsSeen(ns, job, "0-1")
+		Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(0))
+	})
+
+	It("while the cache shows them with their scheduling gate", func() {
+		network, ns := startBehindNetwork(5)
+		network.lagAtPodWrite.Store(true)
+		job := ns.Submit("inherited", torch+"runPolicy: {restart: {scope: Pod}}")
+		Eventually(job.Pods).Should(HaveExactElements(HaveField("Spec.NodeName", Not(BeEmpty()))))
+		Expect(network.silentUntil("pods")).NotTo(BeZero(), "the controller should have lifted a gate")
+		recordAsSeen(ns, job, "0")
+		Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(0))
+	})
 })

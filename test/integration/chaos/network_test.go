@@ -35,6 +35,8 @@ type network struct {
 	faults     atomic.Int64
 	// down keeps calls from an API server that isn't ready, as a load balancer would.
 	down atomic.Bool
+	// lagAtPodWrite silences the pod watches just before the next write to a pod, so the writer doesn't hear of it.
+	lagAtPodWrite atomic.Bool
 
 	mutex       sync.Mutex
 	random      *rand.Rand
@@ -50,6 +52,8 @@ const (
 	// lag is how long a cache hears nothing, and brownOutTime how long a brown-out lasts.
 	lag          = 4 * time.Second
 	brownOutTime = 2 * time.Second
+	// longLag leaves a spec time to act while a cache hears nothing.
+	longLag = 10 * time.Second
 )
 
 func startNetwork(random *rand.Rand) *network {
@@ -79,6 +83,9 @@ func startNetwork(random *rand.Rand) *network {
 func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
 	if n.down.Load() {
 		return nil, io.ErrClosedPipe
+	}
+	if request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/pods/") && n.lagAtPodWrite.Swap(false) {
+		n.silence("pods", longLag)
 	}
 	n.mutex.Lock()
 	rate, dice, manner, watches := faultRate, n.random.Float64(), n.random.IntN(3), n.watches
