@@ -108,6 +108,16 @@ func Containers(pod *corev1.PodSpec) []*corev1.Container {
 	return all
 }
 
+// ContainerNamed returns a pod's container or init container of this name, or nil.
+func ContainerNamed(pod *corev1.PodSpec, name string) *corev1.Container {
+	for _, container := range Containers(pod) {
+		if container.Name == name {
+			return container
+		}
+	}
+	return nil
+}
+
 // Gated reports whether Trainyard lets this role's pods start one by one, by lifting a scheduling gate.
 //
 // One failed Job fails the whole JobSet. Where a pod's failure always ends the attempt, that is just

@@ -3,9 +3,6 @@
 package dnswait
 
 import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -27,7 +24,7 @@ done`
 // Add makes a role's pods wait for these hosts.
 func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
-	if slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool { return c.Name == container }) {
+	if plan.ContainerNamed(pod, container) != nil {
 		return
 	}
 	if !ptr.Deref(b.JobSet.Spec.Network.PublishNotReadyAddresses, true) {

@@ -131,7 +131,7 @@ func harmedByFSGroup(volume corev1.Volume, nonRoot bool) bool {
 // the main container's CPU and memory, so that the pod's size and QoS class stay the same.
 func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runAs int64, args []string) {
 	pod := &b.Pod(role).Spec
-	if slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool { return c.Name == prepareContainer }) {
+	if plan.ContainerNamed(pod, prepareContainer) != nil {
 		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which the workspace needs; rename it", role.Name, prepareContainer)
 	}
 	security := &corev1.SecurityContext{

@@ -43,7 +43,7 @@ func addKey(b *framework.Builder) {
 		if role != p.Trainer && role != p.Sized {
 			continue
 		}
-		mount(b, role, keyFolder(p), corev1.Volume{Name: keyVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+		b.MountReadOnly(role, keyFolder(p), corev1.Volume{Name: keyVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
 			SecretName:  secret,
 			DefaultMode: ptr.To[int32](0o644),
 			Items: []corev1.KeyToPath{

@@ -117,7 +117,7 @@ func addHostfile(b *framework.Builder, hosts []string) bool {
 		return false
 	}
 	reference := b.AddConfigMap(hostfileVolume, map[string]string{hostfileKey: hostfile})
-	mount(b, p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
+	b.MountReadOnly(p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: ptr.To[int32](0o444)},
 	}})
 	return true

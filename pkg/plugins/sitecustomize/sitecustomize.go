@@ -109,17 +109,17 @@ func mountFiles(b *framework.Builder, role *plan.Role, files Files) {
 		source.Items = append(source.Items, corev1.KeyToPath{Key: pth, Path: fmt.Sprintf("lib/python3.%d/site-packages/%s", minor, pth)})
 	}
 	source.LocalObjectReference = b.AddConfigMap(b.Plan.Framework+"-python", data)
-	mount(b, role, Folder, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{ConfigMap: source}})
+	b.MountReadOnly(role, Folder, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{ConfigMap: source}})
 }
 
 // saveImageEnv is for a container with no command, in which nothing can run ahead of the image's entrypoint. Only another
 // container of that image can see the values that this one would have had.
 func saveImageEnv(b *framework.Builder, role *plan.Role) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
-	if slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool { return c.Name == imageContainer }) {
+	if plan.ContainerNamed(pod, imageContainer) != nil {
 		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which Trainyard needs; rename it", role.Name, imageContainer)
 	}
-	mount(b, role, imageFolder, corev1.Volume{Name: imageVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	b.MountReadOnly(role, imageFolder, corev1.Volume{Name: imageVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 
 	const script = `printf %s "$PYTHONPATH" >"$0/PYTHONPATH" && printf %s "$PYTHONUSERBASE" >"$0/PYTHONUSERBASE"`
 	reader := framework.InitContainerFor(main, imageContainer, "sh", "-c", script, imageFolder)
@@ -127,14 +127,4 @@ func saveImageEnv(b *framework.Builder, role *plan.Role) {
 	reader.EnvFrom = slices.Clone(main.EnvFrom)
 	reader.Env = slices.DeleteFunc(slices.Clone(main.Env), func(e corev1.EnvVar) bool { return e.Name != pythonPathEnv })
 	pod.InitContainers = append(pod.InitContainers, reader)
-}
-
-func mount(b *framework.Builder, role *plan.Role, folder string, added corev1.Volume) {
-	pod, main := &b.Pod(role).Spec, b.Main(role)
-	if slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == added.Name }) ||
-		path.Clean(plan.MountOf(main, folder).MountPath) == folder {
-		b.Refuse(b.Plan.RolePath(role), "needs a volume %q at %s, and role %q uses that name or that folder; move its own", added.Name, folder, role.Name)
-	}
-	pod.Volumes = append(pod.Volumes, added)
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: added.Name, MountPath: folder, ReadOnly: true})
 }

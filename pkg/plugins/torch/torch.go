@@ -67,7 +67,7 @@ func (Plugin) Shape(p *plan.Plan) {
 			continue
 		}
 		for j, container := range target.ContainerNames {
-			if named(&role.Pod().Spec, container) == nil {
+			if plan.ContainerNamed(&role.Pod().Spec, container) == nil {
 				p.RefuseUnknownContainer(path.Child("containerNames").Index(j), role, container, role.Pod().Spec.InitContainers, role.Pod().Spec.Containers)
 			}
 		}
@@ -104,7 +104,7 @@ func (Plugin) Build(b *framework.Builder) {
 	for _, target := range targets(b.Plan) {
 		if role := b.Plan.Role(target.JobName); b.Pods(role) > 0 {
 			for _, name := range target.ContainerNames {
-				if container := named(&b.Pod(role).Spec, name); container != main {
+				if container := plan.ContainerNamed(&b.Pod(role).Spec, name); container != main {
 					wire(b, container)
 				}
 			}
@@ -197,14 +197,6 @@ func processes(p *plan.Plan) string {
 func targets(p *plan.Plan) []api.EnvInjectionTarget {
 	if injection := p.MLPolicy().Torch.EnvInjection; injection != nil {
 		return injection.Targets
-	}
-	return nil
-}
-
-func named(pod *corev1.PodSpec, name string) *corev1.Container {
-	containers := plan.Containers(pod)
-	if i := slices.IndexFunc(containers, func(c *corev1.Container) bool { return c.Name == name }); i >= 0 {
-		return containers[i]
 	}
 	return nil
 }
