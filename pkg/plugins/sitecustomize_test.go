@@ -168,6 +168,7 @@ func TestGuardIsLiftedOnlyWhilePyTorchReadsIt(t *testing.T) {
 		"command: [python3, -I, fit.py]":                                                 "Trainyard\nTrainyard\nTrainyard",
 		"args: [python3, -I, fit.py]":                                                    "Trainyard\nTrainyard\nTrainyard",
 		"command: [python3, -I, fit.py, torchrun]":                                       "none\nnone\nnone",
+		"command: [python3, -I, fit.py, torchrun, --run-path]":                           "Trainyard\nTrainyard\nTrainyard",
 		"command: [python3, fit.py], env: [{name: TORCHDYNAMO_REPRO_LEVEL, value: '4'}]": "4\n4\n4",
 	} {
 		expect(t, trainer, newImage(t, nil, modules).run(trainer), want)
@@ -202,4 +203,15 @@ func TestImageNeedsNoShellWherePythonPathIsWrittenOut(t *testing.T) {
 		expect(t, "init containers", len(objects.JobSet.Spec.ReplicatedJobs[0].Template.Spec.Template.Spec.InitContainers), 0)
 		expectEnv(t, mainOf(objects, "node"), map[string]string{"PYTHONPATH": "/etc/trainyard/python:/app"})
 	}
+}
+
+func TestNameOrFolderThatLoadingNeedsIsRefused(t *testing.T) {
+	const role = rolesPath + "[0]"
+	twoNodes := in.Trainer("numNodes: 2, args: [fit.py]")
+	expectRefusals(t,
+		refused(role, `volume named "trainyard-python"`, twoNodes, in.Pod("node", "volumes: [{name: trainyard-python, emptyDir: {}}]")),
+		refused(role, "mounts a volume at /etc/trainyard/python", twoNodes,
+			in.Pod("node", "volumes: [{name: own, emptyDir: {}}]"), in.Main("node", "volumeMounts: [{name: own, mountPath: /etc/trainyard/python/}]")),
+		refused(role, `container named "read-image-env"`, twoNodes, in.Pod("node", "initContainers: [{name: read-image-env, image: own}]")),
+	)
 }

@@ -29,7 +29,11 @@ const joinEnv = "TRAININGJOB_JOIN_GROUP"
 // PyTorch parses this variable by the time it makes an optimizer.
 var guard = sitecustomize.Guard("TORCHDYNAMO_REPRO_LEVEL")
 
-var torchrunName = regexp.MustCompile(`\btorchrun\b|torch\.distributed\.(run|launch)`)
+var (
+	torchrunName = regexp.MustCompile(`\btorchrun\b|torch\.distributed\.(run|launch)`)
+	// With these flags torchrun doesn't start its workers through PYTHON_EXEC.
+	skipsPythonExec = regexp.MustCompile(`--(no[-_]python|run[-_]path)\b`)
+)
 
 // joins reports whether the job can have several pods, which have to form one group.
 func joins(p *plan.Plan) bool {
@@ -84,7 +88,7 @@ func addSitecustomize(b *framework.Builder) {
 	trainer := b.Plan.Trainer
 	defaults := []corev1.EnvVar{framework.Env("PYTHON_EXEC", sitecustomize.Folder+"/"+workerPython)}
 	// torchrun itself may miss the file, since its workers won't.
-	if !plan.CommandMatches(trainer.Main(), torchrunName) {
+	if main := trainer.Main(); !plan.CommandMatches(main, torchrunName) || plan.CommandMatches(main, skipsPythonExec) {
 		defaults = append(defaults, guard)
 	}
 	files := sitecustomize.Files{Source: sitecustomizeSource, Scripts: map[string]string{workerPython: workerPythonSource}}

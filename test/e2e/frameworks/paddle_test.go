@@ -23,27 +23,34 @@ var _ = Describe("PaddlePaddle", Label("paddle"), func() {
 		learnedTogether(logs(job, "node"), 2)
 	})
 
+	const useLauncher = "start this script with python -m paddle.distributed.launch"
+	failsSaying := func(object *api.TrainJob, remedy string) {
+		GinkgoHelper()
+		object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Policy: ptr.To(api.RestartNever)}}
+		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying(remedy)))
+	}
+
 	DescribeTable("fails with the remedy where each pod would train alone", func(script string) {
 		object := example(scenario.NewNamespace(), "paddle/collective")
 		object.Spec.Trainer.Command, object.Spec.Trainer.Args = []string{"sh", "-c", script}, nil
-		object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Policy: ptr.To(api.RestartNever)}}
-		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying("start this script with python -m paddle.distributed.launch")))
+		failsSaying(object, useLauncher)
 	},
 		Entry("under plain python", "python /scripts/train.py"),
 		Entry("when it only splits its data", `python -c 'import paddle; paddle.io.DistributedBatchSampler([1, 2], 1)'`),
 		Entry("when it spawns its workers", `python -c 'import paddle; paddle.distributed.spawn(print, nprocs=2)'`),
 	)
 
-	DescribeTable("fails with the remedy where Fleet would train a static graph alone in each pod", func(flags, remedy string) {
+	DescribeTable("fails with the remedy where Fleet would train a static graph alone in each pod", func(remedy string, command ...string) {
 		object := example(scenario.NewNamespace(), "paddle/collective")
 		object.Spec.Trainer.Image = ptr.To("paddlepaddle/paddle:2.6.2")
-		object.Spec.Trainer.Command = []string{"python", flags}
+		object.Spec.Trainer.Command = command
 		object.Spec.Trainer.Args = []string{"import paddle; paddle.enable_static(); paddle.distributed.fleet.init(is_collective=True)"}
-		object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Policy: ptr.To(api.RestartNever)}}
-		Expect(submit(object).Await(api.PhaseFailed).Failures).To(ContainElement(scenario.Saying(remedy)))
+		failsSaying(object, remedy)
 	},
-		Entry("under plain python", "-c", "start this script with python -m paddle.distributed.launch"),
-		Entry("in isolated mode", "-Ic", "python without -I"),
+		Entry("under plain python", useLauncher, "python", "-c"),
+		Entry("in isolated mode", "python without -I", "python", "-Ic"),
+		Entry("in an isolated child of a script that imports Paddle", "python without -I",
+			"python", "-c", `import paddle, subprocess, sys; sys.exit(subprocess.call([sys.executable, "-Ic", sys.argv[1]]))`),
 	)
 
 	It("trains collectively when a script starts the launcher", func() {

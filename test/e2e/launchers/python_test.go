@@ -3,6 +3,8 @@
 package launchers_test
 
 import (
+	"slices"
+
 	. "github.com/onsi/ginkgo/v2"
 )
 
@@ -47,7 +49,23 @@ var _ = Describe("A script that replaces PYTHONPATH", Label("launchers"), func()
 	It("in a virtual environment fails under torchrun if it joins no group", func() {
 		failedSaying(submit(launchersImage, 1, fixedSize, "bash", "-c", torchrun+"/app/with_torch.py alone"), "trains without the others")
 	})
+
+	DescribeTable("in a virtual environment fails with the remedy where torchrun skips PYTHON_EXEC", func(flag string) {
+		script := inVenv + "PYTHONPATH=/app python -m torch.distributed.run " + flag + " /app/with_torch.py alone"
+		failedSaying(submit(torchImage, 1, fixedSize, "bash", "-c", script), keepPythonPath)
+	},
+		Entry("under --no-python", "--no-python python"),
+		Entry("under --run-path", "--run-path"),
+	)
 })
+
+var _ = DescribeTable("torchrun forms one group with a flag that skips PYTHON_EXEC", func(flags ...string) {
+	command := slices.Concat([]string{"torchrun"}, flags, []string{"/app/with_torch.py", "environment"})
+	trainedAsOneGroup(submit(torchImage, 1, fixedSize, command...), 2)
+},
+	Entry("--no-python", Label("launchers"), "--no-python", "python"),
+	Entry("--run-path", Label("launchers"), "--run-path"),
+)
 
 var _ = Describe("Python in isolated mode", func() {
 	It("fails with the remedy when it is about to train", func() {
