@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 const (
@@ -50,9 +53,11 @@ var _ = Describe("A script that replaces PYTHONPATH", Label("launchers"), func()
 		failedSaying(submit(launchersImage, 1, fixedSize, "bash", "-c", torchrun+"/app/with_torch.py alone"), "trains without the others")
 	})
 
-	DescribeTable("in a virtual environment fails with the remedy where torchrun skips PYTHON_EXEC", func(flag string) {
+	DescribeTable("in a virtual environment fails, and logs the remedy, where torchrun skips PYTHON_EXEC", func(flag string) {
 		script := inVenv + "PYTHONPATH=/app python -m torch.distributed.run " + flag + " /app/with_torch.py alone"
-		failedSaying(submit(torchImage, 1, fixedSize, "bash", "-c", script), keepPythonPath)
+		job := submit(torchImage, 1, fixedSize, "bash", "-c", script)
+		job.Await(api.PhaseFailed)
+		Expect(logs(job)).To(ContainSubstring(keepPythonPath))
 	},
 		Entry("under --no-python", "--no-python python"),
 		Entry("under --run-path", "--run-path"),
