@@ -106,20 +106,6 @@ func madeFor(object metav1.Object, parentKind string) bool {
 	return parent.Kind == parentKind && (parent.Name == name || strings.HasPrefix(parent.Name, prefix))
 }
 
-// confirmStopped asks the API server itself before an attempt is taken to have no live pods. A new
-// attempt, free quota and a final phase all rest on that, and a cache may not have seen the newest pods.
-func (r *reconciler) confirmStopped(ctx context.Context, p *pass) error {
-	allSucceeded := !slices.ContainsFunc(p.decision.Status.Roles, func(role api.RoleStatus) bool { return role.Succeeded < role.Desired })
-	if allSucceeded && p.decision.Status.Phase == api.PhaseSucceeded {
-		return nil
-	}
-	live, err := r.hasLivePods(ctx, p.key.Namespace, p.job.UID)
-	if live {
-		return errStale
-	}
-	return err
-}
-
 // confirmJobSet asks the API server itself before a pod's fault is answered. If the pods went because their
 // JobSet did, that is one fault, and it will be answered when the cache shows it.
 func (r *reconciler) confirmJobSet(ctx context.Context, p *pass) error {
@@ -133,25 +119,51 @@ func (r *reconciler) confirmJobSet(ctx context.Context, p *pass) error {
 	return nil
 }
 
-// confirmPods asks the API server itself before a pod's absence is answered. An earlier leader may have seen
-// pods that this one's cache doesn't show yet, or still shows behind their scheduling gate.
+// confirmPods asks the API server itself before a decision that rests on the absence of pods is carried out.
 func (r *reconciler) confirmPods(ctx context.Context, p *pass) error {
+	stopped, missing := p.takesAttemptForStopped(), p.answersMissingPods()
+	if !stopped && !missing {
+		return nil
+	}
 	pods, err := r.readPods(ctx, p.key.Namespace, p.job.UID)
 	if err != nil {
 		return err
 	}
+	if stopped && countLive(pods) > 0 || missing && p.cacheLagsBehind(pods) {
+		return errStale
+	}
+	return nil
+}
+
+// takesAttemptForStopped reports whether the decision needs the attempt to have no live pods. A new attempt, free quota
+// and a final phase all rest on that, and a cache may not have seen the newest pods.
+func (p *pass) takesAttemptForStopped() bool {
+	status := &p.decision.Status
+	before, after := p.job.Status.Attempt, status.Attempt
+	if !before.Live() || after.Live() && after.Number == before.Number {
+		return false
+	}
+	allSucceeded := !slices.ContainsFunc(status.Roles, func(role api.RoleStatus) bool { return role.Succeeded < role.Desired })
+	return !allSucceeded || status.Phase != api.PhaseSucceeded
+}
+
+// answersMissingPods reports whether the decision acts on pods that are missing from the cache.
+func (p *pass) answersMissingPods() bool {
+	return p.decision.MissesPods && (p.answersFault() || p.decision.Status.Attempt.State != p.job.Status.Attempt.State)
+}
+
+// cacheLagsBehind reports whether the cache lacks one of the current attempt's pods, or still shows it behind its
+// scheduling gate. An earlier leader may have seen it run.
+func (p *pass) cacheLagsBehind(pods []*lifecycle.Pod) bool {
 	cached := map[types.UID]*lifecycle.Pod{}
 	for _, pod := range p.input.Observed.Pods {
 		cached[pod.UID] = pod
 	}
-	for _, pod := range pods {
+	return slices.ContainsFunc(pods, func(pod *lifecycle.Pod) bool {
 		known := cached[pod.UID]
-		cacheLags := known == nil || known.State == lifecycle.PodGated && pod.State != lifecycle.PodGated
-		if cacheLags && pod.Attempt == p.job.Status.Attempt.Number {
-			return errStale
-		}
-	}
-	return nil
+		lags := known == nil || known.State == lifecycle.PodGated && pod.State != lifecycle.PodGated
+		return lags && pod.Attempt == p.job.Status.Attempt.Number
+	})
 }
 
 func (r *reconciler) hasLivePods(ctx context.Context, namespace string, job types.UID) (bool, error) {

@@ -117,21 +117,12 @@ func (r *reconciler) decide(ctx context.Context, p *pass) error {
 	p.decision.CreateJobSet = p.decision.CreateJobSet && !p.queueUnknown
 	p.recheck(p.decision.RecheckAfter)
 
-	before, after := p.job.Status.Attempt, p.decision.Status.Attempt
-	if before.State == api.AttemptLive && p.jobSet != nil && p.answersFault() {
+	if p.job.Status.Attempt.State == api.AttemptLive && p.jobSet != nil && p.answersFault() {
 		if err := r.confirmJobSet(ctx, p); err != nil {
 			return err
 		}
 	}
-	if p.decision.MissesPods && (p.answersFault() || after.State != before.State) {
-		if err := r.confirmPods(ctx, p); err != nil {
-			return err
-		}
-	}
-	if before.Live() && (!after.Live() || after.Number != before.Number) {
-		return r.confirmStopped(ctx, p)
-	}
-	return nil
+	return r.confirmPods(ctx, p)
 }
 
 // answersFault reports whether the decision counts a restart, or gives a pod up.

@@ -1,8 +1,6 @@
 package framework
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -11,10 +9,12 @@ import (
 // orderEnv lets the user's variables refer to those that the plugins have set, and the other way round.
 func (b *Builder) orderEnv() {
 	for _, role := range b.roles {
-		built := plan.Containers(&b.Pod(role).Spec)
 		for _, written := range plan.Containers(&role.Pod().Spec) {
-			if i := slices.IndexFunc(built, func(c *corev1.Container) bool { return c.Name == written.Name }); i >= 0 && len(written.Env) > 0 {
-				built[i].Env = orderByReferences(built[i].Env, written.Env)
+			if len(written.Env) == 0 {
+				continue
+			}
+			if built := plan.ContainerNamed(&b.Pod(role).Spec, written.Name); built != nil {
+				built.Env = orderByReferences(built.Env, written.Env)
 			}
 		}
 	}
