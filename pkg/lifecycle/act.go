@@ -204,7 +204,7 @@ func (d *decider) tend(r *role) {
 			d.forgetPod(pod)
 		}
 		// A pod that has failed for good may still have a sidecar running.
-		if r.isRetired(pod) || pod.Live && (r.latecomers.Has(pod.UID) || pod.State == PodFailed && r.failed.Has(r.index(pod))) {
+		if r.isRetired(pod) || pod.Live && pod.State == PodFailed && r.failed.Has(r.index(pod)) {
 			d.deletePod(pod)
 		}
 		if pod.Live && pod.State != PodGated {

@@ -20,7 +20,7 @@ const (
 	joinTime = time.Minute
 )
 
-// findLatecomers takes the pods that never joined the last group out of the role's ledger.
+// findLatecomers takes the pods that never joined the last group out of the role's ledger, and retires those that are live.
 func (d *decider) findLatecomers(r *role) {
 	if !r.finishing() {
 		return
@@ -32,6 +32,10 @@ func (d *decider) findLatecomers(r *role) {
 			r.latecomers.Insert(pod.UID)
 			r.seen.remove(index)
 			r.replacing.remove(index)
+			// The ledger remembers why the pod was deleted. By a later status it might pass for a disrupted member.
+			if pod.Live && r.retired.Len() < maxRetired {
+				r.retired.Insert(pod.UID)
+			}
 		}
 	}
 }
@@ -61,6 +65,10 @@ func (r *role) retireDeletedLatecomers() {
 
 // isLatecomer judges a pod by the first that finished, which is nil if that has been deleted.
 func (d *decider) isLatecomer(r *role, pod, first *Pod) bool {
+	// No pod could have finished without this one, even if its kubelet has yet to report that it started.
+	if r.HostsRendezvous && r.index(pod) == 0 {
+		return false
+	}
 	if pod.Started.IsZero() {
 		return pod.State < PodRunning || pod.Stop != nil && pod.Stop.Reason == reasonDeleted
 	}

@@ -81,6 +81,67 @@ func TestLatecomerDoesNotHoldUpSuccess(t *testing.T) {
 	}
 }
 
+// delayStatus has a running pod look Pending, until the function that it returns lets its kubelet report.
+func (w *world) delayStatus(pod *corev1.Pod) (report func()) {
+	status := pod.Status
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	w.powerOff(pod)
+	// The controller forgets that it saw the pod run.
+	w.crash()
+	return func() {
+		pod.Status = status
+		delete(w.dead, pod.Spec.NodeName)
+		w.changed(pod)
+	}
+}
+
+func TestDeletingALatecomerIsNoFaultIfItProvesToHaveStarted(t *testing.T) {
+	for _, policy := range []string{"Always", "Never"} {
+		w := newWorld(t, torch, manual)
+		w.edit("runPolicy: {restart: {policy: " + policy + "}}")
+		w.wait(3 * time.Second)
+		w.scale(4)
+		w.wait(time.Second)
+		report := w.delayStatus(w.pod("worker", 3))
+		w.exit("worker", 1, 0)
+		report()
+		w.expect(api.PhaseRunning, 0)
+		w.exit("worker", 2, 0)
+		w.exit("worker", 0, 0)
+		w.expect(api.PhaseSucceeded, 0)
+	}
+}
+
+func TestPodThatHostsTheRendezvousIsNeverALatecomer(t *testing.T) {
+	w := running(t, torch, manual)
+	report := w.delayStatus(w.pod("worker", 0))
+	w.exit("worker", 1, 0)
+	w.exit("worker", 2, 0)
+	w.expect(api.PhaseRunning, 0)
+	report()
+	w.exit("worker", 0, 0)
+	w.expect(api.PhaseSucceeded, 0)
+}
+
+func TestJobSetThatCompletesAheadOfThePodCacheIsNotRestartedForALatecomer(t *testing.T) {
+	w := running(t, torch, manual)
+	w.scale(4)
+	w.wait(time.Second)
+	report := w.delayStatus(w.pod("worker", 3))
+	w.terminate(w.pod("worker", 1), 0, "Completed", "")
+	w.watchPods()
+
+	report()
+	for _, pod := range w.runningPods() {
+		w.terminate(pod, 0, "Completed", "")
+	}
+	w.runJobController()
+	w.runJobSetController()
+	w.watchParents()
+	w.reconcile(func() bool { return true })
+	w.expect(api.PhaseSucceeded, 0)
+}
+
 func TestQuotaThatIsTakenBackCutsOffNoPodThatIsFinishing(t *testing.T) {
 	w := grownLongAgo(t, "")
 	w.setQueue(lifecycle.Queue{Name: "q", Admitted: true})

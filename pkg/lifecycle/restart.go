@@ -119,7 +119,8 @@ func (d *decider) handleBrokenJobSet() bool {
 	if d.Plan.Leader != nil {
 		failure.Role = d.Plan.Leader.Name
 	}
-	awaitsPods := slices.ContainsFunc(d.roles, func(r *role) bool { return d.Plan.Gated(r.Role) && r.retired.Len() > 0 })
+	// A role that is finishing retires latecomers, and wants no replacements.
+	awaitsPods := slices.ContainsFunc(d.roles, func(r *role) bool { return d.Plan.Gated(r.Role) && r.retired.Len() > 0 && !r.finishing() })
 	switch {
 	case d.held():
 		return false

@@ -4265,7 +4265,7 @@ spec:
                           type: string
                         retired:
                           description: retired are the UIDs of the pods and Jobs that
-                            a restart is removing.
+                            Trainyard is removing, so that their end is no fault.
                           items:
                             description: |-
                               UID is a type that holds unique ID values, including UUIDs.  Because we

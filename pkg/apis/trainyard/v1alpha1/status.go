@@ -320,7 +320,7 @@ type Ledger struct {
 	// +optional
 	Replacing string `json:"replacing,omitempty"`
 
-	// retired are the UIDs of the pods and Jobs that a restart is removing.
+	// retired are the UIDs of the pods and Jobs that Trainyard is removing, so that their end is no fault.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1024
