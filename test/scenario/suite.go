@@ -143,7 +143,8 @@ func NewNamespace() Namespace {
 		for _, pod := range live {
 			job := pod.Labels[api.JobUIDLabel]
 			if other := attempts[job]; other != nil && other.Labels[api.AttemptLabel] != pod.Labels[api.AttemptLabel] {
-				return fmt.Errorf("%s and %s are live together, and of different attempts", other.Name, pod.Name)
+				return fmt.Errorf("%s of attempt %s and %s of attempt %s are live together",
+					other.Name, other.Labels[api.AttemptLabel], pod.Name, pod.Labels[api.AttemptLabel])
 			}
 			attempts[job] = pod
 		}

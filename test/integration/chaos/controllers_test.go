@@ -3,9 +3,11 @@ package chaos_test
 import (
 	"bytes"
 	"context"
+	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -49,6 +52,19 @@ func startControllers(kubeconfig string) *controllers {
 		return log.Close()
 	})
 	return &c
+}
+
+// startWebhook starts a third replica, which never gets the lease and so only serves the webhook. Without that,
+// JobSet may make a stopped attempt's Job again, and its pods run beside those of the next attempt.
+func startWebhook() {
+	kubeconfig := startProxy(func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if strings.Contains(request.URL.Path, "/leases") {
+			return refusal(apierrors.NewServiceUnavailable("this replica only serves the webhook"))
+		}
+		return upstream.RoundTrip(request)
+	})
+	scenario.StartController("--kubeconfig="+kubeconfig, "--leader-elect")
+	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
 }
 
 func (r *replica) run(ctx context.Context, kubeconfig string) {

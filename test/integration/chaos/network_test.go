@@ -57,6 +57,14 @@ const (
 )
 
 func startNetwork(random *rand.Rand) *network {
+	n := &network{random: random, lagUntil: map[string]time.Time{}}
+	n.watches, n.cancelWatch = context.WithCancel(scenario.Ctx)
+	n.kubeconfig = startProxy(n.carry)
+	return n
+}
+
+// startProxy returns a kubeconfig for the controller, all of whose requests go through carry.
+func startProxy(carry func(upstream http.RoundTripper, request *http.Request) (*http.Response, error)) string {
 	config, err := clientcmd.BuildConfigFromFlags("", scenario.Cluster.ControllerKubeconfig())
 	Expect(err).NotTo(HaveOccurred())
 	upstream, err := rest.TransportFor(config)
@@ -64,20 +72,19 @@ func startNetwork(random *rand.Rand) *network {
 	target, err := url.Parse(config.Host)
 	Expect(err).NotTo(HaveOccurred())
 
-	n := &network{kubeconfig: filepath.Join(GinkgoT().TempDir(), "kubeconfig"), random: random, lagUntil: map[string]time.Time{}}
-	n.watches, n.cancelWatch = context.WithCancel(scenario.Ctx)
 	server := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: roundTripper(func(r *http.Request) (*http.Response, error) { return n.carry(upstream, r) }),
+		Transport: roundTripper(func(r *http.Request) (*http.Response, error) { return carry(upstream, r) }),
 		ErrorLog:  log.New(io.Discard, "", 0),
 	})
 	DeferCleanup(server.Close)
+	kubeconfig := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
 	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "chaos",
 		Contexts:       map[string]*clientcmdapi.Context{"chaos": {Cluster: "chaos"}},
 		Clusters:       map[string]*clientcmdapi.Cluster{"chaos": {Server: server.URL}},
-	}, n.kubeconfig)).To(Succeed())
-	return n
+	}, kubeconfig)).To(Succeed())
+	return kubeconfig
 }
 
 func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
