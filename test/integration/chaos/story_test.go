@@ -216,7 +216,8 @@ func (s *story) lostReplies() (count int) {
 	var events corev1.EventList
 	Expect(scenario.Client.List(scenario.Ctx, &events, s.Namespace.In(), client.MatchingFields{"reason": "FailedCreate"})).To(Succeed())
 	for _, event := range events.Items {
-		if strings.HasPrefix(event.InvolvedObject.Name, s.Name+"-") && strings.Contains(event.Message, `Post "`) {
+		cutOff := strings.Contains(event.Message, `Post "`) || strings.Contains(event.Message, "when reading response body")
+		if strings.HasPrefix(event.InvolvedObject.Name, s.Name+"-") && cutOff {
 			count++
 		}
 	}
