@@ -53,15 +53,19 @@ var _ = Describe("A script that replaces PYTHONPATH", Label("launchers"), func()
 		failedSaying(submit(launchersImage, 1, fixedSize, "bash", "-c", torchrun+"/app/with_torch.py alone"), "trains without the others")
 	})
 
-	DescribeTable("in a virtual environment fails, and logs the remedy, where torchrun skips PYTHON_EXEC", func(flag string) {
-		script := inVenv + "PYTHONPATH=/app python -m torch.distributed.run " + flag + " /app/with_torch.py alone"
-		job := submit(torchImage, 1, fixedSize, "bash", "-c", script)
-		job.Await(api.PhaseFailed)
-		Expect(logs(job)).To(ContainSubstring(keepPythonPath))
-	},
-		Entry("under --no-python", "--no-python python"),
-		Entry("under --run-path", "--run-path"),
-	)
+	Context("in a virtual environment, where torchrun skips PYTHON_EXEC,", func() {
+		const torchrun = inVenv + "PYTHONPATH=/app python -m torch.distributed.run "
+
+		It("fails with the remedy under --run-path", func() {
+			failedSaying(submit(torchImage, 1, fixedSize, "bash", "-c", torchrun+"--run-path /app/with_torch.py alone"), keepPythonPath)
+		})
+
+		It("fails, and logs the remedy, under --no-python", func() {
+			job := submit(torchImage, 1, fixedSize, "bash", "-c", torchrun+"--no-python python /app/with_torch.py alone")
+			job.Await(api.PhaseFailed)
+			Expect(logs(job)).To(ContainSubstring(keepPythonPath))
+		})
+	})
 })
 
 var _ = DescribeTable("torchrun forms one group with a flag that skips PYTHON_EXEC", func(flags ...string) {
