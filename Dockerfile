@@ -4,12 +4,13 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY cmd cmd
+COPY internal internal
 COPY manifests manifests
 COPY pkg pkg
 ARG TARGETARCH
 ARG VERSION=v0.0.0-dev
 RUN --mount=type=cache,target=/root/.cache/go-build CGO_ENABLED=0 GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X github.com/trainyard-dev/trainyard/pkg/version.version=$VERSION" -o /out/ ./cmd/...
+    go build -trimpath -ldflags "-s -w -X github.com/trainyard-dev/trainyard/internal/version.version=$VERSION" -o /out/ ./cmd/...
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /out/ /bin/

@@ -67,7 +67,7 @@ test: test-unit test-integration ## Run every test that needs no root
 
 .PHONY: test-unit
 test-unit: need-go ## Run the tests that need no cluster
-	go test ./pkg/... ./cmd/... ./manifests/... ./examples/...
+	go test ./pkg/... ./internal/... ./cmd/... ./manifests/... ./examples/...
 	go test -C hack/image ./...
 
 .PHONY: test-integration
@@ -95,8 +95,8 @@ test-fuzz: export TRAINYARD_FUZZ_FINDS := $(TRAINYARD_CACHE)/fuzz-finds
 test-fuzz: FUZZ = -run=^$$ -fuzztime=$(or $(FUZZTIME),1m) -fuzzminimizetime=10x -fuzz
 test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook all that they accept (options: FUZZTIME)
 	rm -rf "$$TRAINYARD_FUZZ_FINDS" && mkdir -p "$$TRAINYARD_FUZZ_FINDS"
-	go test ./pkg/storage/uri $(FUZZ) FuzzParse
-	go test ./pkg/convert $(FUZZ) FuzzConvert
+	go test ./internal/storage/uri $(FUZZ) FuzzParse
+	go test ./internal/convert $(FUZZ) FuzzConvert
 	go test ./pkg/plugins $(FUZZ) FuzzChain
 	$(GINKGO) -v --label-filter=fuzz ./test/integration/accepted
 

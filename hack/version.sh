@@ -5,4 +5,4 @@ VERSION=${VERSION:-$(git -C "$ROOT" describe --tags --match 'v[0-9]*' --dirty 2>
 [[ $VERSION =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]] || die "VERSION is \"$VERSION\"; write it as v1.2.3 or v1.2.3-rc.1"
 
 # build_release GO_BUILD_ARGUMENT...
-build_release() { go build -C "$ROOT" -ldflags "-s -w -X github.com/trainyard-dev/trainyard/pkg/version.version=$VERSION" "$@"; }
+build_release() { go build -C "$ROOT" -ldflags "-s -w -X github.com/trainyard-dev/trainyard/internal/version.version=$VERSION" "$@"; }

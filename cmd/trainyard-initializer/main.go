@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/trainyard-dev/trainyard/pkg/storage"
+	"github.com/trainyard-dev/trainyard/internal/storage"
 )
 
 // The controller runs the program again after exitRetry, and never after exitPermanent.

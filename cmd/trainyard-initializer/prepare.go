@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/trainyard-dev/trainyard/pkg/workspace/volume"
+	"github.com/trainyard-dev/trainyard/internal/workspace/volume"
 )
 
 // prepare is the init container that readies a workspace before anything else mounts it.

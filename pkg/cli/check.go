@@ -18,13 +18,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/convert"
+	"github.com/trainyard-dev/trainyard/internal/manifest"
+	"github.com/trainyard-dev/trainyard/internal/queue"
 	"github.com/trainyard-dev/trainyard/manifests"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/convert"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/manifest"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/queue"
 )
 
 // entry is one of Trainyard's objects in the input.

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/trainyard-dev/trainyard/pkg/convert"
-	"github.com/trainyard-dev/trainyard/pkg/manifest"
+	"github.com/trainyard-dev/trainyard/internal/convert"
+	"github.com/trainyard-dev/trainyard/internal/manifest"
 )
 
 func (a *app) convertCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/trainyard-dev/trainyard/pkg/manifest"
+	"github.com/trainyard-dev/trainyard/internal/manifest"
 )
 
 // files is the flags that name a command's input.

@@ -112,5 +112,5 @@ func reached(job *api.TrainJob, phase api.Phase) bool {
 	status, restart := &job.Status, job.Annotations[api.RestartAnnotation]
 	current := status.ObservedGeneration == job.Generation && (restart == "" || restart == status.ObservedRestart)
 	held := phase == api.PhaseSuspended || phase == api.PhaseQueued
-	return phase != "" && status.Phase == phase && current && (!held || !status.Attempt.Live())
+	return phase != "" && status.Phase == phase && current && (!held || !status.Attempt.MayHavePods())
 }

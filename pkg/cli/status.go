@@ -94,7 +94,7 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 		queue += ": " + admitted.Message
 	}
 	add("Queue", queue)
-	if status.Attempt.Live() {
+	if status.Attempt.MayHavePods() {
 		add("Nodes", fmt.Sprintf("%d of %d running", status.Nodes, status.DesiredNodes))
 	}
 	if meta.IsStatusConditionTrue(status.Conditions, api.ConditionScalingLimited) {
@@ -152,7 +152,7 @@ func podRows(pods []corev1.Pod, now time.Time) [][]any {
 
 func podState(pod *corev1.Pod) (state string, well bool) {
 	switch p := lifecycle.PodOf(pod, nil); {
-	case p.Deleting && p.Live:
+	case p.Deleting && p.MayRun:
 		return "Stopping", false
 	case p.State == lifecycle.PodRunning:
 		return "Running", true

@@ -10,24 +10,24 @@ import (
 // Actions is what to do to the cluster, in the order of the fields. Each is safe to repeat.
 type Actions struct {
 	DeleteJobSet, SuspendJobSet bool
-	// DeleteJobs are deleted at once. RetireJobs are deleted in the foreground, so that JobSet makes
+	// DeleteJobsInBackground are deleted at once. DeleteJobsInForeground are deleted in the foreground, so that JobSet makes
 	// them again only when their pods are gone.
-	DeleteJobs, RetireJobs []*Job
-	// RenewJobs are deleted only if they are still as they were seen, for JobSet to make them again.
-	RenewJobs []*Job
-	// ForgetPods lose the Job controller's finalizer. It then replaces them at once, with no back-off.
-	ForgetPods                  []*Pod
+	DeleteJobsInBackground, DeleteJobsInForeground []*Job
+	// DeleteStuckJobs are deleted only if they are still as they were seen, for JobSet to make them again.
+	DeleteStuckJobs []*Job
+	// RemovePodFinalizers lose the Job controller's finalizer. It then replaces them at once, with no back-off.
+	RemovePodFinalizers         []*Pod
 	DeletePods, ForceDeletePods []*Pod
 	// DeleteCompanions removes the companions that belong to an attempt.
 	DeleteCompanions bool
 
 	CreateJobSet, ResizeJobSet bool
-	Releases                   []Release
+	RemoveSchedulingGates      []GateRemoval
 	DeleteTrainJob             bool
 }
 
-// Release lets a gated pod start.
-type Release struct {
+// GateRemoval lets a gated pod start.
+type GateRemoval struct {
 	Pod                 *Pod
 	Index, RestartCount int32
 	// The pod should prefer not to run on AvoidNodes, and must not run on ExcludedNodes.
@@ -49,13 +49,13 @@ func (d *decider) act() {
 
 	switch set := d.jobSet(); {
 	case d.unbuilt():
-		d.CreateJobSet = d.Observed.JobSet == nil && d.Observed.Predecessors == 0 && !d.anyLive() && d.jobsForgotten()
+		d.CreateJobSet = d.Observed.JobSet == nil && d.Observed.PodsOfDeletedJob == 0 && !d.anyLive() && d.jobsForgotten()
 	case d.live():
 		for _, r := range d.roles {
 			d.tend(r)
 			d.ResizeJobSet = d.ResizeJobSet || r.regroups && set != nil && set.Pods[r.Name] != r.status.Desired
 		}
-	case keep && (d.Status.Attempt.Live() || d.anyLive()) && !set.Suspended && !set.Completed && !set.Failed:
+	case keep && (d.Status.Attempt.MayHavePods() || d.anyLive()) && !set.Suspended && !set.Completed && !set.Failed:
 		// A suspension would delete a failed pod, and its log, if its phase still said Running.
 		d.SuspendJobSet = !slices.ContainsFunc(d.Observed.Pods, d.awaitsFinalStatus)
 	}
@@ -73,7 +73,7 @@ func (d *decider) jobsForgotten() bool {
 	extents := map[string]extent{}
 	var tracked, total int64
 	for _, pod := range d.Observed.Pods {
-		if pod.Tracked && !pod.Gone {
+		if pod.HasJobFinalizer && !pod.Gone {
 			tracked++
 			known := extents[pod.Role]
 			extents[pod.Role] = extent{max(known.jobs, pod.JobIndex+1), max(known.pods, pod.PodIndex+1)}
@@ -91,7 +91,7 @@ const barrenAfter = 15 * time.Second
 // stuck reports whether the Job controller makes no pods for a Job, and gives no reason. Then it is waiting
 // for those of an earlier Job of that name, and stops only when it finds the name free.
 func (d *decider) stuck(r *role, job *Job) bool {
-	if job.Barren.IsZero() || r.status.Desired == 0 || d.Observed.Hindrance.Reason == ReasonPodsRefused {
+	if job.NoPodsSince.IsZero() || r.status.Desired == 0 || d.Observed.StartProblem.Reason == ReasonPodsRefused {
 		return false
 	}
 	// A Job doesn't count the pods that its own policy ignores, and backs off before it replaces them.
@@ -99,7 +99,7 @@ func (d *decider) stuck(r *role, job *Job) bool {
 		return false
 	}
 	hasPods := slices.ContainsFunc(r.pods, func(pod *Pod) bool { return pod.JobUID == job.UID })
-	return !hasPods && d.reached(job.Barren.Add(barrenAfter))
+	return !hasPods && d.reached(job.NoPodsSince.Add(barrenAfter))
 }
 
 func (d *decider) expired(ttl *time.Duration) bool {
@@ -113,7 +113,7 @@ func (d *decider) remove(upTo int32) {
 	d.DeleteJobSet = set != nil && set.Attempt <= upTo && !set.Deleting
 	for _, job := range d.Observed.Jobs {
 		if job.Attempt <= upTo && !job.Deleting {
-			d.DeleteJobs = append(d.DeleteJobs, job)
+			d.DeleteJobsInBackground = append(d.DeleteJobsInBackground, job)
 		}
 	}
 	for _, pod := range d.Observed.Pods {
@@ -130,8 +130,8 @@ func (d *decider) deletePod(pod *Pod) {
 }
 
 func (d *decider) forgetPod(pod *Pod) {
-	if pod.Tracked && !pod.Gone && !slices.Contains(d.ForgetPods, pod) {
-		d.ForgetPods = append(d.ForgetPods, pod)
+	if pod.HasJobFinalizer && !pod.Gone && !slices.Contains(d.RemovePodFinalizers, pod) {
+		d.RemovePodFinalizers = append(d.RemovePodFinalizers, pod)
 	}
 }
 
@@ -142,7 +142,7 @@ func (d *decider) removeJobFinalizers(removed int32) {
 	template := d.Plan.Ending.TemplateRestarts
 	for _, pod := range d.Observed.Pods {
 		r := d.role(pod.Role)
-		if pod.Attempt <= removed || pod.Live || pod.Settling || pod.State == PodSucceeded || r != nil && !d.Plan.Gated(r.Role) && !template {
+		if pod.Attempt <= removed || pod.MayRun || pod.AwaitsFinalPhase || pod.State == PodSucceeded || r != nil && !d.Plan.Gated(r.Role) && !template {
 			continue
 		}
 		// The template's own policy has to count each failed pod, and a deleted Job's pods are let go anyway.
@@ -171,7 +171,7 @@ func (d *decider) removeAbandonedPods(removed int32) {
 // By now the status holds whatever evidence they gave.
 func (d *decider) removeLostPods(removed int32) {
 	for _, pod := range d.Observed.Pods {
-		if pod.Gone || !pod.Live && !pod.Settling || !d.Nodes.ForceDelete || !d.lost(pod) {
+		if pod.Gone || !pod.MayRun && !pod.AwaitsFinalPhase || !d.Nodes.ForceDelete || !d.lost(pod) {
 			continue
 		}
 		if d.Observed.DownNodes[pod.Node].Responding && !pod.Deleting {
@@ -192,9 +192,9 @@ func (d *decider) removeLostPods(removed int32) {
 func (d *decider) tend(r *role) {
 	for _, job := range r.jobs {
 		if r.retired.Has(job.UID) && !job.Deleting {
-			d.RetireJobs = append(d.RetireJobs, job)
+			d.DeleteJobsInForeground = append(d.DeleteJobsInForeground, job)
 		} else if d.stuck(r, job) {
-			d.RenewJobs = append(d.RenewJobs, job)
+			d.DeleteStuckJobs = append(d.DeleteStuckJobs, job)
 		}
 	}
 	var occupied Indexes
@@ -204,10 +204,10 @@ func (d *decider) tend(r *role) {
 			d.forgetPod(pod)
 		}
 		// A pod that has failed for good may still have a sidecar running.
-		if r.isRetired(pod) || pod.Live && pod.State == PodFailed && r.failed.Has(r.index(pod)) {
+		if r.isRetired(pod) || pod.MayRun && pod.State == PodFailed && r.failed.Has(r.index(pod)) {
 			d.deletePod(pod)
 		}
-		if pod.Live && pod.State != PodGated {
+		if pod.MayRun && pod.State != PodGated {
 			occupied.Add(r.index(pod))
 			oldPodsLive = oldPodsLive || r.retired.Has(pod.JobUID)
 		}
@@ -219,10 +219,10 @@ func (d *decider) tend(r *role) {
 	for _, pod := range r.pods {
 		index := r.index(pod)
 		wanted := d.Plan.Ending.TemplateRestarts || !r.seen.Has(index) && !r.ended(index)
-		staying := pod.Live && !pod.Deleting && !r.leaving(pod) && !d.Observed.ReplacedJobs.Has(pod.JobUID)
+		staying := pod.MayRun && !pod.Deleting && !r.leaving(pod) && !d.Observed.ReplacedJobs.Has(pod.JobUID)
 		if pod.State == PodGated && staying && wanted && !occupied.Has(index) {
 			occupied.Add(index)
-			d.Releases = append(d.Releases, Release{
+			d.RemoveSchedulingGates = append(d.RemoveSchedulingGates, GateRemoval{
 				Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: excludedFor(index),
 			})
 		}

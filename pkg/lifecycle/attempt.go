@@ -89,7 +89,7 @@ func (d *decider) settleRole(r *role) {
 }
 
 func (d *decider) anyLive() bool {
-	return slices.ContainsFunc(d.Observed.Pods, func(pod *Pod) bool { return pod.Live })
+	return slices.ContainsFunc(d.Observed.Pods, func(pod *Pod) bool { return pod.MayRun })
 }
 
 // keepsPods reports whether the attempt is stopped by suspending its JobSet, which leaves finished pods
@@ -110,7 +110,7 @@ func (d *decider) inert() bool {
 		return d.Observed.JobSet == nil && len(d.Observed.Jobs) == 0
 	}
 	set := d.jobSet()
-	idle := !slices.ContainsFunc(d.Observed.Jobs, func(job *Job) bool { return !job.Idle })
+	idle := !slices.ContainsFunc(d.Observed.Jobs, func(job *Job) bool { return !job.CreatesNoPods })
 	return d.allSucceeded() || idle && (set.Suspended || set.Completed || set.Failed)
 }
 
@@ -131,7 +131,7 @@ func (d *decider) backoff(roles ...*role) (until time.Time, waiting bool) {
 // start begins the next attempt when nothing stands in its way.
 func (d *decider) start() {
 	status := &d.Status
-	if status.Outcome != nil || status.Attempt.Live() && !d.unbuilt() {
+	if status.Outcome != nil || status.Attempt.MayHavePods() && !d.unbuilt() {
 		return
 	}
 	if len(d.Plan.Faults) == 0 {

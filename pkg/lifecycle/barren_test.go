@@ -30,7 +30,7 @@ func TestOnlyAJobWithNothingToLoseIsRenewed(t *testing.T) {
 			job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobSuspended, Status: corev1.ConditionTrue}}
 		}, false},
 		"its pods are refused": {func(w *world, _ *batchJob) {
-			w.observed.Hindrance = lifecycle.Wait{Reason: lifecycle.ReasonPodsRefused, Message: "exceeded quota"}
+			w.observed.StartProblem = lifecycle.Why{Reason: lifecycle.ReasonPodsRefused, Message: "exceeded quota"}
 		}, false},
 	} {
 		w := newWorld(t, `{mlPolicy: {numNodes: 2}, template: {spec: {failurePolicy: {maxRestarts: 1}, replicatedJobs: [`+workers+`]}}}`, "")
@@ -41,7 +41,7 @@ func TestOnlyAJobWithNothingToLoseIsRenewed(t *testing.T) {
 		c.arrange(w, w.jobs[0])
 		w.watchPods()
 		w.watchParents()
-		if renewed := len(w.decide().RenewJobs) > 0; renewed != c.renewed {
+		if renewed := len(w.decide().DeleteStuckJobs) > 0; renewed != c.renewed {
 			t.Errorf("%s: renewed is %t, want %t", name, renewed, c.renewed)
 		}
 	}

@@ -81,7 +81,7 @@ func sortByBlame(faults []fault) {
 
 // mayRevealCause reports whether a pod could still show that a crash was not the first cause. When a node dies its
 // peers crash at once, and it turns NotReady much later. When a kubelet evicts a pod, it says so only at the end.
-func (d *decider) mayRevealCause(pod *Pod) bool { return pod.Live || d.mayProveEvicted(pod) }
+func (d *decider) mayRevealCause(pod *Pod) bool { return pod.MayRun || d.mayProveEvicted(pod) }
 
 // revise looks among the pods that are being stopped for an earlier cause than the suspect.
 func (d *decider) revise(suspect *api.Failure, r *role, stopped func(*Pod) bool) {

@@ -40,7 +40,7 @@ func (d *decider) failureOf(r *role, pod *Pod) (api.Failure, bool) {
 		failure.Cause, failure.Reason, failure.Message = api.CauseProcess, reasonEvicted, tail(pod.Stop.Message)
 	case pod.State == PodFailed && pod.Stop == nil:
 		describeExit(&failure, r, pod)
-	case (pod.Live || pod.Stop != nil) && !pod.Stop.byKubelet() && d.lost(pod):
+	case (pod.MayRun || pod.Stop != nil) && !pod.Stop.byKubelet() && d.lost(pod):
 		node := d.Observed.DownNodes[pod.Node]
 		failure.Cause, failure.Reason, when = api.CauseNode, "NodeNotReady", node.Since
 		if node.Deleted {
@@ -109,9 +109,9 @@ const finalStatusTimeout = 30 * time.Second
 
 // mayProveEvicted reports whether the kubelet may yet say that it stopped a pod whose container has failed.
 func (d *decider) mayProveEvicted(pod *Pod) bool {
-	return !pod.FailedUnprompted && d.awaitsFinalStatus(pod)
+	return !pod.FailedWithSandboxUp && d.awaitsFinalStatus(pod)
 }
 
 func (d *decider) awaitsFinalStatus(pod *Pod) bool {
-	return pod.Settling && !pod.Gone && !d.reached(pod.Finished.Add(finalStatusTimeout))
+	return pod.AwaitsFinalPhase && !pod.Gone && !d.reached(pod.Finished.Add(finalStatusTimeout))
 }

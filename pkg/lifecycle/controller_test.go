@@ -42,7 +42,7 @@ func (w *world) watchPods() {
 		}
 		summary := lifecycle.PodOf(event.pod, (*pods)[i])
 		if event.gone {
-			summary.Gone, summary.Live = true, false
+			summary.Gone, summary.MayRun = true, false
 		}
 		(*pods)[i] = summary
 	}
@@ -72,7 +72,7 @@ func (w *world) decide() lifecycle.Decision {
 	}
 	in.Judge = chain.Judge(in.Plan)
 	in.Observed.DownNodes = w.down
-	if set := in.Observed.JobSet; w.status().Attempt.Live() && (set == nil || set.Attempt != w.status().Attempt.Number) {
+	if set := in.Observed.JobSet; w.status().Attempt.MayHavePods() && (set == nil || set.Attempt != w.status().Attempt.Number) {
 		in.Observed.JobSet = w.liveJobSet()
 	}
 	snapshot := func() (pods []lifecycle.Pod) {
@@ -97,8 +97,8 @@ func (w *world) reconcile(alive func() bool) {
 	if decision.RecheckAfter > 0 {
 		w.due = w.now.Add(decision.RecheckAfter)
 	}
-	anyLive := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return lifecycle.PodOf(pod, nil).Live })
-	if before.Attempt.Live() && (!after.Attempt.Live() || after.Attempt.Number != before.Attempt.Number) && anyLive {
+	anyLive := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return lifecycle.PodOf(pod, nil).MayRun })
+	if before.Attempt.MayHavePods() && (!after.Attempt.MayHavePods() || after.Attempt.Number != before.Attempt.Number) && anyLive {
 		if !w.lagging {
 			w.fatalf("the attempt was taken for stopped, and a pod is live")
 		}
@@ -149,12 +149,12 @@ func (w *world) actions(decided lifecycle.Actions) (actions []func()) {
 	}
 	when(decided.DeleteJobSet && w.set != nil, w.deleteJobSet)
 	when(decided.SuspendJobSet && w.set != nil && w.set.Spec.Suspend == nil, func() { w.set.Spec.Suspend = ptr.To(true); w.version++ })
-	onJobs(decided.DeleteJobs, w.removeJob)
-	onJobs(decided.RetireJobs, w.retire)
-	onPods(decided.ForgetPods, w.forget)
+	onJobs(decided.DeleteJobsInBackground, w.removeJob)
+	onJobs(decided.DeleteJobsInForeground, w.retire)
+	onPods(decided.RemovePodFinalizers, w.forget)
 	onPods(decided.DeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 30) })
 	onPods(decided.ForceDeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 0) })
-	for _, release := range decided.Releases {
+	for _, release := range decided.RemoveSchedulingGates {
 		onPods([]*lifecycle.Pod{release.Pod}, func(pod *corev1.Pod) {
 			w.releases = append(w.releases, release)
 			pod.Spec.SchedulingGates, pod.Annotations[plan.RestartCountAnnotation] = nil, strconv.Itoa(int(release.RestartCount))

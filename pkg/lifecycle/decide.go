@@ -20,14 +20,14 @@ type Input struct {
 	// Plan holds the job, and with it the stored status.
 	Plan *plan.Plan
 	// Blocked is why no attempt can be built. One that is already live is still followed.
-	Blocked Wait
+	Blocked Why
 	// PoliciesEdited means that RestoreAttemptPolicies has set an edit aside to make the Plan.
 	PoliciesEdited bool
 	Judge          Judge
 	// Queue is nil for a job that is in no queue.
 	Queue *Queue
-	// Allotment is the size that the planner or the queue grants an elastic job, or nil.
-	Allotment *Allotment
+	// Grant is the size that the planner or the queue grants an elastic job, or nil.
+	Grant *Grant
 	// ResizesInPlace tells whether JobSet accepts a change of size.
 	ResizesInPlace bool
 	Observed       Observed
@@ -54,11 +54,11 @@ type Queue struct {
 	Overdrawn   bool
 	Deactivated bool
 	// Why says why the job is not admitted, or where it is.
-	Why Wait
+	Why Why
 }
 
-// Allotment is a size granted to an elastic job.
-type Allotment struct {
+// Grant is a size granted to an elastic job.
+type Grant struct {
 	Nodes int32
 	// Why explains the size, for the event and the condition.
 	Why string

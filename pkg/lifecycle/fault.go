@@ -34,7 +34,7 @@ func (d *decider) faultsOf(r *role) []fault {
 		case r.leaving(pod) || r.ended(index) || d.stale(r, pod):
 		case pod.State == PodGated:
 			// Its predecessor may have come and gone while no controller ran.
-			if pod.Replaces && !r.replacing.Has(index) && !r.regroups {
+			if pod.IsReplacement && !r.replacing.Has(index) && !r.regroups {
 				expected.Add(index)
 			}
 		case r.job != "" && pod.JobUID != "" && pod.JobUID != r.job:

@@ -56,7 +56,7 @@ func (d *decider) held() bool {
 		return true
 	}
 	// An attempt that runs is covered by the quota that it started on.
-	running := d.Status.Attempt.Live() && d.Observed.JobSet != nil
+	running := d.Status.Attempt.MayHavePods() && d.Observed.JobSet != nil
 	return d.Queue != nil && (!d.Queue.Admitted || d.Queue.Outdated && !running)
 }
 

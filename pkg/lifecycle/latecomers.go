@@ -33,7 +33,7 @@ func (d *decider) findLatecomers(r *role) {
 			r.seen.remove(index)
 			r.replacing.remove(index)
 			// The ledger remembers why the pod was deleted. By a later status it might pass for a disrupted member.
-			if pod.Live && r.retired.Len() < maxRetired {
+			if pod.MayRun && r.retired.Len() < maxRetired {
 				r.retired.Insert(pod.UID)
 			}
 		}

@@ -148,7 +148,7 @@ func TestQuotaThatIsTakenBackCutsOffNoPodThatIsFinishing(t *testing.T) {
 	for index := range int32(3) {
 		w.exit("worker", index, 0)
 	}
-	w.input.Allotment = &lifecycle.Allotment{Nodes: 3}
+	w.input.Grant = &lifecycle.Grant{Nodes: 3}
 	w.version++
 	w.expect(api.PhaseRunning, 0)
 	w.expectStarts("worker", 4+3)

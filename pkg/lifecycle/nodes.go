@@ -99,7 +99,7 @@ func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, pods []*Pod, now ti
 	}
 	// A node on which a pod keeps running doesn't fail them all. Without regrouping, all pods stop at each failure.
 	for _, pod := range pods {
-		if !p.Sized.Regroups || pod.State != PodRunning || !pod.Live || pod.Stop != nil || pod.Role != p.Sized.Name || !slices.Contains(nodes, pod.Node) {
+		if !p.Sized.Regroups || pod.State != PodRunning || !pod.MayRun || pod.Stop != nil || pod.Role != p.Sized.Name || !slices.Contains(nodes, pod.Node) {
 			continue
 		}
 		if left := pod.Started.Add(quickFailure).Sub(now); left > 0 {
@@ -114,15 +114,15 @@ func ExcludedNodes(p *plan.Plan, status *api.TrainJobStatus, pods []*Pod, now ti
 // LimitWithout bounds a job whose launcher can't regroup while some nodes are excluded, for a queue, which counts
 // quota and knows no nodes. The job grows no further. Its pods only prefer other nodes, so each that has landed on
 // one of these found no other, and the job shrinks by that many.
-func LimitWithout(excluded []string, p *plan.Plan, status *api.TrainJobStatus, pods []*Pod) Allotment {
+func LimitWithout(excluded []string, p *plan.Plan, status *api.TrainJobStatus, pods []*Pod) Grant {
 	nodes := status.DesiredNodes
 	for _, pod := range pods {
-		current := status.Attempt.Live() && pod.Attempt == status.Attempt.Number && pod.Live && pod.Stop == nil && pod.State != PodFailed
+		current := status.Attempt.MayHavePods() && pod.Attempt == status.Attempt.Number && pod.MayRun && pod.Stop == nil && pod.State != PodFailed
 		if current && pod.Role == p.Sized.Name && slices.Contains(excluded, pod.Node) {
 			nodes--
 		}
 	}
-	return Allotment{Nodes: p.Elastic.Clamp(nodes), Why: "its pods keep failing on " + strings.Join(excluded, ", ")}
+	return Grant{Nodes: p.Elastic.Clamp(nodes), Why: "its pods keep failing on " + strings.Join(excluded, ", ")}
 }
 
 // exclusions returns a function that gives the nodes which the role's pod of an index must keep off.

@@ -107,7 +107,7 @@ func TestKubeletThatRespondsKeepsItsPodsAndTheirGracePeriod(t *testing.T) {
 
 func TestElasticJobsNewPodsKeepOffANodeThatWasBlamedTwice(t *testing.T) {
 	w := running(t, torch, manual)
-	release := func() lifecycle.Release {
+	release := func() lifecycle.GateRemoval {
 		w.t.Helper()
 		pod := w.pod("worker", 2)
 		pod.Spec.NodeName = "faulty"

@@ -24,14 +24,14 @@ type Observed struct {
 	ReplacedJobs sets.Set[types.UID]
 	// DownNodes holds the nodes of those pods that are not Ready.
 	DownNodes map[string]DownNode
-	// Predecessors counts the live pods of a deleted job that had the same name.
-	Predecessors int
-	// Hindrance is something outside the pods that keeps them from starting, such as a refusal.
-	Hindrance Wait
+	// PodsOfDeletedJob counts the live pods of a deleted job that had the same name.
+	PodsOfDeletedJob int
+	// StartProblem is something outside the pods that keeps them from starting, such as a refusal.
+	StartProblem Why
 }
 
-// Wait is what a job is waiting for. The zero value is nothing.
-type Wait struct {
+// Why is what a job is waiting for. The zero value is nothing.
+type Why struct {
 	Reason, Message string
 }
 
@@ -82,13 +82,13 @@ type Job struct {
 	Index   int32
 	// Completed are the indexes that it will never run again, as ranges.
 	Completed string
-	// Idle means that it creates no more pods.
-	Idle     bool
-	Deleting bool
-	// Barren is when the Job controller took it up, if it counts no pod of any kind. Only then is Version,
+	// CreatesNoPods means that it creates no more pods.
+	CreatesNoPods bool
+	Deleting      bool
+	// NoPodsSince is when the Job controller took it up, if it counts no pod of any kind. Only then is Version,
 	// its resourceVersion, set.
-	Barren  time.Time
-	Version string
+	NoPodsSince     time.Time
+	ResourceVersion string
 }
 
 // JobOf sums up a batch Job.
@@ -102,16 +102,16 @@ func JobOf(job *batchv1.Job) *Job {
 		Completed: job.Status.CompletedIndexes,
 		Deleting:  job.DeletionTimestamp != nil,
 	}
-	summary.Idle = summary.Deleting
+	summary.CreatesNoPods = summary.Deleting
 	for _, c := range job.Status.Conditions {
 		// Each of a Job's conditions is about its suspension or its end.
-		summary.Idle = summary.Idle || c.Status == corev1.ConditionTrue
+		summary.CreatesNoPods = summary.CreatesNoPods || c.Status == corev1.ConditionTrue
 	}
 	status := &job.Status
 	uncounted := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	pods := int(status.Active+status.Succeeded+status.Failed+ptr.Deref(status.Terminating, 0)) + len(uncounted.Succeeded) + len(uncounted.Failed)
-	if status.StartTime != nil && pods == 0 && !summary.Idle {
-		summary.Barren, summary.Version = status.StartTime.Time, job.ResourceVersion
+	if status.StartTime != nil && pods == 0 && !summary.CreatesNoPods {
+		summary.NoPodsSince, summary.ResourceVersion = status.StartTime.Time, job.ResourceVersion
 	}
 	return summary
 }

@@ -44,19 +44,19 @@ var troubles = []string{
 }
 
 // phase returns the first phase that fits, and why.
-func (d *decider) phase() (api.Phase, Wait) {
+func (d *decider) phase() (api.Phase, Why) {
 	status := &d.Status
 	stopping := status.Attempt.State == api.AttemptStopping
 	switch outcome := status.Outcome; {
 	case outcome != nil && !stopping:
-		return outcome.Phase, Wait{outcome.Reason, outcome.Message}
+		return outcome.Phase, Why{outcome.Reason, outcome.Message}
 	case outcome != nil:
-		return api.PhaseTerminating, Wait{outcome.Reason, outcome.Message + ". " + d.stopping()}
+		return api.PhaseTerminating, Why{outcome.Reason, outcome.Message + ". " + d.stopping()}
 	case d.doomed():
-		return api.PhaseTerminating, Wait{reasonStopping, Describe(*status.Attempt.Suspect) + ". " + d.stopping()}
+		return api.PhaseTerminating, Why{reasonStopping, Describe(*status.Attempt.Suspect) + ". " + d.stopping()}
 	case d.suspended():
 		return api.PhaseSuspended, d.whyHeld(stopping)
-	case d.Blocked.Reason != "" && !status.Attempt.Live():
+	case d.Blocked.Reason != "" && !status.Attempt.MayHavePods():
 		return api.PhasePending, d.Blocked
 	case d.held():
 		return api.PhaseQueued, d.whyHeld(stopping)
@@ -65,17 +65,17 @@ func (d *decider) phase() (api.Phase, Wait) {
 	phase, why := d.progress()
 	switch suspect := d.suspect(); {
 	case suspect != nil && d.whyNotRetried(*suspect) != "" && d.anyLive():
-		return api.PhaseRestarting, Wait{reasonConfirming, fmt.Sprintf("%s. The job fails unless a lost node or an eviction proves to be the cause. %s",
+		return api.PhaseRestarting, Why{reasonConfirming, fmt.Sprintf("%s. The job fails unless a lost node or an eviction proves to be the cause. %s",
 			Describe(*suspect), d.stopping())}
 	case suspect != nil && d.whyNotRetried(*suspect) != "", suspect == nil && d.live() && d.awaitsCause():
 		// For this second or so it is not known whether the job will restart.
-		return status.Phase, Wait{reasonConfirming, "A container has failed. Waiting for its kubelet to say why"}
+		return status.Phase, Why{reasonConfirming, "A container has failed. Waiting for its kubelet to say why"}
 	case suspect != nil:
-		return api.PhaseRestarting, Wait{reasonStopping, Describe(*suspect) + ". " + d.stopping()}
+		return api.PhaseRestarting, Why{reasonStopping, Describe(*suspect) + ". " + d.stopping()}
 	case !d.running() && slices.ContainsFunc(d.roles, func(r *role) bool { return r.replacing.Len() > 0 }):
 		return api.PhaseRestarting, why
 	case status.Phase == api.PhaseScaling && d.Plan.Sized != nil && !d.atSize():
-		return api.PhaseScaling, Wait{why.Reason, fmt.Sprintf("Resizing to %s. %s", plural(int(status.DesiredNodes), "node"), why.Message)}
+		return api.PhaseScaling, Why{why.Reason, fmt.Sprintf("Resizing to %s. %s", plural(int(status.DesiredNodes), "node"), why.Message)}
 	case d.running():
 		return api.PhaseRunning, d.whileRunning(why)
 	}
@@ -112,13 +112,13 @@ func (d *decider) atSize() bool {
 	return d.running() && !d.shrinking(r) && (r.status.Active+r.status.Succeeded+r.status.Failed >= r.status.Desired || r.finishing())
 }
 
-func (d *decider) whyHeld(stopping bool) Wait {
-	why := Wait{"Suspended", "spec.suspend is set; unset it to resume"}
+func (d *decider) whyHeld(stopping bool) Why {
+	why := Why{"Suspended", "spec.suspend is set; unset it to resume"}
 	if suspend := d.Plan.Job.Spec.Suspend; suspend == nil || !*suspend {
 		why = d.Queue.Why
 	}
 	if stopping {
-		return Wait{reasonStopping, why.Message + ". " + d.stopping()}
+		return Why{reasonStopping, why.Message + ". " + d.stopping()}
 	}
 	return why
 }
@@ -128,7 +128,7 @@ func (d *decider) stopping() string {
 	count, example := 0, ""
 	for _, pod := range d.Observed.Pods {
 		r := d.role(pod.Role)
-		if !pod.Live || d.live() && pod.Attempt == d.Status.Attempt.Number && (r == nil || !r.leaving(pod)) {
+		if !pod.MayRun || d.live() && pod.Attempt == d.Status.Attempt.Number && (r == nil || !r.leaving(pod)) {
 			continue
 		}
 		count++
@@ -147,7 +147,7 @@ func (d *decider) stopping() string {
 	return fmt.Sprintf("Waiting for %s to stop%s", plural(count, "pod"), example)
 }
 
-func (d *decider) whileRunning(shortOf Wait) Wait {
+func (d *decider) whileRunning(shortOf Why) Why {
 	var active, desired int32
 	for _, r := range d.roles {
 		if !r.Training() {
@@ -165,49 +165,49 @@ func (d *decider) whileRunning(shortOf Wait) Wait {
 	if d.PoliciesEdited {
 		message += ". The edit of its policies waits for the next attempt"
 	}
-	return Wait{ReasonRunning, message}
+	return Why{ReasonRunning, message}
 }
 
 // heldByContainer explains a pod whose program has ended, and which another container keeps from succeeding.
 // That container is left to run, since it may be uploading the results.
-func heldByContainer(r *role, pod *Pod) (Wait, bool) {
+func heldByContainer(r *role, pod *Pod) (Why, bool) {
 	if r.Complete == api.EndingNone || !slices.Contains(strings.Split(pod.ExitedContainers, ","), r.Main().Name) {
-		return Wait{}, false
+		return Why{}, false
 	}
-	return Wait{reasonStillRunning, fmt.Sprintf("%s %d has finished its program, and waits for container %q to exit. "+
+	return Why{reasonStillRunning, fmt.Sprintf("%s %d has finished its program, and waits for container %q to exit. "+
 		"If that never does, make it a sidecar: an init container with restartPolicy: Always", r.Name, r.index(pod), pod.RunningContainers)}, true
 }
 
 // progress says how far the start of the pods has come, and what holds it up most.
-func (d *decider) progress() (api.Phase, Wait) {
+func (d *decider) progress() (api.Phase, Why) {
 	set := d.jobSet()
 	until, backingOff := d.backoff(d.roles...)
 	retiring := slices.ContainsFunc(d.roles, func(r *role) bool {
-		return slices.ContainsFunc(r.pods, func(pod *Pod) bool { return pod.Live && r.leaving(pod) && !d.inOutage(pod) })
+		return slices.ContainsFunc(r.pods, func(pod *Pod) bool { return pod.MayRun && r.leaving(pod) && !d.inOutage(pod) })
 	})
 	switch {
 	case d.Status.Attempt.State == api.AttemptStopping || retiring || !d.live() && d.anyLive():
-		return api.PhasePending, Wait{reasonStopping, d.stopping()}
+		return api.PhasePending, Why{reasonStopping, d.stopping()}
 	case backingOff:
-		return api.PhasePending, Wait{ReasonCrashLoop, fmt.Sprintf("The last starts each failed within %v; starting again at %s", quickFailure, until.UTC().Format(time.RFC3339))}
-	case set == nil && d.Observed.Predecessors > 0:
-		return api.PhasePending, Wait{reasonStopping, "Waiting for the pods of an earlier job of this name to stop"}
+		return api.PhasePending, Why{ReasonCrashLoop, fmt.Sprintf("The last starts each failed within %v; starting again at %s", quickFailure, until.UTC().Format(time.RFC3339))}
+	case set == nil && d.Observed.PodsOfDeletedJob > 0:
+		return api.PhasePending, Why{reasonStopping, "Waiting for the pods of an earlier job of this name to stop"}
 	case d.unbuilt() && !d.jobsForgotten():
-		return api.PhasePending, Wait{reasonStopping, "Waiting for Kubernetes' Job controller to let go of the last attempt's pods"}
+		return api.PhasePending, Why{reasonStopping, "Waiting for Kubernetes' Job controller to let go of the last attempt's pods"}
 	case set != nil && set.Suspended:
-		return api.PhasePending, Wait{"JobSetSuspended", "Someone else suspended the JobSet. If Kueue manages every job in this namespace, label this one kueue.x-k8s.io/queue-name"}
+		return api.PhasePending, Why{"JobSetSuspended", "Someone else suspended the JobSet. If Kueue manages every job in this namespace, label this one kueue.x-k8s.io/queue-name"}
 	}
 
-	phase, why := api.PhaseCreating, Wait{"Starting", "Waiting for the pods to start"}
+	phase, why := api.PhaseCreating, Why{"Starting", "Waiting for the pods to start"}
 	weight := 0
-	propose := func(importance int, proposal Wait) {
+	propose := func(importance int, proposal Why) {
 		if importance > weight {
 			weight, why = importance, proposal
 		}
 	}
 	for _, r := range d.roles {
 		if awaited, _ := d.awaited(r); awaited != nil {
-			propose(1, Wait{"Initializing", fmt.Sprintf("Waiting for role %s", awaited.Name)})
+			propose(1, Why{"Initializing", fmt.Sprintf("Waiting for role %s", awaited.Name)})
 			continue
 		}
 		done := r.succeeded.Len() + r.failed.Len()
@@ -215,25 +215,25 @@ func (d *decider) progress() (api.Phase, Wait) {
 			phase = api.PhasePending
 		}
 		if missing := r.status.Desired - done - r.count(func(pod *Pod) bool { return pod.State > PodGated }); missing > 0 {
-			propose(4, Wait{ReasonCreatingPods, fmt.Sprintf("Waiting for %s of role %s to be created", plural(int(missing), "pod"), r.Name)})
+			propose(4, Why{ReasonCreatingPods, fmt.Sprintf("Waiting for %s of role %s to be created", plural(int(missing), "pod"), r.Name)})
 		}
 		for _, pod := range r.pods {
 			switch held, isHeld := heldByContainer(r, pod); {
-			case !pod.Live || r.ended(r.index(pod)):
+			case !pod.MayRun || r.ended(r.index(pod)):
 			case d.inOutage(pod):
-				return api.PhasePending, Wait{reasonOutage, d.Observed.DownNodes[pod.Node].outageMessage(pod.Node)}
+				return api.PhasePending, Why{reasonOutage, d.Observed.DownNodes[pod.Node].outageMessage(pod.Node)}
 			case isHeld:
 				propose(4+int(PodRunning), held)
 			case pod.Waiting.Reason != "":
-				propose(4+int(pod.State), Wait{pod.Waiting.Reason, fmt.Sprintf("%s %d %s", r.Name, r.index(pod), pod.Waiting.Message)})
+				propose(4+int(pod.State), Why{pod.Waiting.Reason, fmt.Sprintf("%s %d %s", r.Name, r.index(pod), pod.Waiting.Message)})
 			case pod.State == PodUnscheduled:
-				propose(3, Wait{ReasonScheduling, fmt.Sprintf("Waiting for the scheduler to place role %s", r.Name)})
+				propose(3, Why{ReasonScheduling, fmt.Sprintf("Waiting for the scheduler to place role %s", r.Name)})
 			case pod.State == PodStarting:
-				propose(2, Wait{"Starting", fmt.Sprintf("Waiting for role %s to pull its images and start", r.Name)})
+				propose(2, Why{"Starting", fmt.Sprintf("Waiting for role %s to pull its images and start", r.Name)})
 			}
 		}
 	}
-	if hindrance := d.Observed.Hindrance; hindrance.Reason != "" {
+	if hindrance := d.Observed.StartProblem; hindrance.Reason != "" {
 		if why.Reason == ReasonUnschedulable {
 			hindrance.Message += ". " + why.Message
 		}

@@ -53,25 +53,25 @@ type Pod struct {
 
 	State PodState
 	// Live means that it runs containers, or still could.
-	Live  bool
-	Ready bool
-	// Settling means that its containers have ended and its phase doesn't say so yet. Until it does, the
+	MayRun bool
+	Ready  bool
+	// AwaitsFinalPhase means that its containers have ended and its phase doesn't say so yet. Until it does, the
 	// kubelet doesn't say either whether it stopped them itself.
-	Settling bool
-	// FailedUnprompted means that a container was seen to have failed while the pod's sandbox was still up. A
+	AwaitsFinalPhase bool
+	// FailedWithSandboxUp means that a container was seen to have failed while the pod's sandbox was still up. A
 	// kubelet that stops a pod reports nothing until it has stopped the sandbox too.
-	FailedUnprompted bool
+	FailedWithSandboxUp bool
 	// HasStorageLimit means that the kubelet may evict it and leave no trace in its status.
 	HasStorageLimit bool
-	// Replaces means that its Job made it because an earlier pod failed.
-	Replaces bool
-	// Tracked means that the Job controller's finalizer holds it.
-	Tracked  bool
-	Deleting bool
+	// IsReplacement means that its Job made it because an earlier pod failed.
+	IsReplacement bool
+	// HasJobFinalizer means that the Job controller's finalizer holds it.
+	HasJobFinalizer bool
+	Deleting        bool
 	// GracePeriodEnd is when a pod that is being deleted should have stopped.
 	GracePeriodEnd time.Time
-	// Held is the deletion time of a pod that has stopped and is still Tracked, or zero.
-	Held time.Time
+	// BlockedByFinalizerSince is the deletion time of a pod that has stopped and is still HasJobFinalizer, or zero.
+	BlockedByFinalizerSince time.Time
 	// Gone means that it no longer exists, and this is the last that was seen of it.
 	Gone bool
 
@@ -86,7 +86,7 @@ type Pod struct {
 	// Stop is set if it was told to stop before it ended by itself.
 	Stop *Stop
 	// Waiting is why it has not started.
-	Waiting Wait
+	Waiting Why
 }
 
 // Stop is a request for a pod to stop.
@@ -110,19 +110,19 @@ const kubeletLag = 5 * time.Second
 // PodOf sums up a pod. previous is its last summary, or nil.
 func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	p := &Pod{
-		Name:           pod.Name,
-		UID:            pod.UID,
-		Attempt:        AttemptOf(pod),
-		JobSetRestarts: number(pod.Labels[JobSetRestartsKey]),
-		Role:           pod.Labels[jobset.ReplicatedJobNameKey],
-		JobIndex:       parseIndex(pod.Labels[jobset.JobIndexKey]),
-		PodIndex:       parseIndex(pod.Annotations[batchv1.JobCompletionIndexAnnotation]),
-		Node:           pod.Spec.NodeName,
-		ExcludedNodes:  pod.Annotations[plan.ExcludedNodesAnnotation],
-		Replaces:       number(pod.Annotations[batchv1.JobIndexFailureCountAnnotation]) > 0,
-		Tracked:        slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
-		Deleting:       pod.DeletionTimestamp != nil,
-		Ready:          condition(pod, corev1.PodReady).Status == corev1.ConditionTrue,
+		Name:            pod.Name,
+		UID:             pod.UID,
+		Attempt:         AttemptOf(pod),
+		JobSetRestarts:  number(pod.Labels[JobSetRestartsKey]),
+		Role:            pod.Labels[jobset.ReplicatedJobNameKey],
+		JobIndex:        parseIndex(pod.Labels[jobset.JobIndexKey]),
+		PodIndex:        parseIndex(pod.Annotations[batchv1.JobCompletionIndexAnnotation]),
+		Node:            pod.Spec.NodeName,
+		ExcludedNodes:   pod.Annotations[plan.ExcludedNodesAnnotation],
+		IsReplacement:   number(pod.Annotations[batchv1.JobIndexFailureCountAnnotation]) > 0,
+		HasJobFinalizer: slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
+		Deleting:        pod.DeletionTimestamp != nil,
+		Ready:           condition(pod, corev1.PodReady).Status == corev1.ConditionTrue,
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.JobUID = owner.UID
@@ -135,13 +135,13 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	if p.Started.IsZero() && previous != nil {
 		p.Started = previous.Started
 	}
-	p.FailedUnprompted = previous != nil && previous.FailedUnprompted ||
+	p.FailedWithSandboxUp = previous != nil && previous.FailedWithSandboxUp ||
 		p.State == PodFailed && condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
 	if p.Deleting {
 		p.GracePeriodEnd = pod.DeletionTimestamp.Time
 	}
-	if p.Tracked && p.Deleting && !p.Live {
-		p.Held = pod.DeletionTimestamp.Time
+	if p.HasJobFinalizer && p.Deleting && !p.MayRun {
+		p.BlockedByFinalizerSince = pod.DeletionTimestamp.Time
 	}
 	return p
 }
@@ -247,10 +247,10 @@ func (p *Pod) readState(pod *corev1.Pod) {
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	doomed := p.ExitCode != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever
 	running := func(status corev1.ContainerStatus) bool { return status.State.Running != nil }
-	p.Settling = doomed && !ended && !slices.ContainsFunc(pod.Status.ContainerStatuses, running) &&
+	p.AwaitsFinalPhase = doomed && !ended && !slices.ContainsFunc(pod.Status.ContainerStatuses, running) &&
 		!slices.ContainsFunc(pod.Status.InitContainerStatuses, running)
 	forced := p.Deleting && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0
-	p.Live = !ended && !p.Settling && !forced
+	p.MayRun = !ended && !p.AwaitsFinalPhase && !forced
 
 	switch {
 	case doomed || pod.Status.Phase == corev1.PodFailed:
@@ -292,18 +292,18 @@ func (p *Pod) readExitedContainers(pod *corev1.Pod) {
 	}
 }
 
-func whyNotScheduled(pod *corev1.Pod) Wait {
+func whyNotScheduled(pod *corev1.Pod) Why {
 	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
-		return Wait{"SchedulingGated", "is held by the scheduling gate " + gates[0].Name}
+		return Why{"SchedulingGated", "is held by the scheduling gate " + gates[0].Name}
 	}
 	// The condition goes on naming a lifted gate until the scheduler has seen the pod.
 	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Message != "" && c.Reason != corev1.PodReasonSchedulingGated {
-		return Wait{ReasonUnschedulable, "can't be scheduled: " + c.Message}
+		return Why{ReasonUnschedulable, "can't be scheduled: " + c.Message}
 	}
-	return Wait{}
+	return Why{}
 }
 
-func whyNotStarted(pod *corev1.Pod) Wait {
+func whyNotStarted(pod *corev1.Pod) Why {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting := status.State.Waiting
 		if waiting == nil || waiting.Reason == "" || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
@@ -311,11 +311,11 @@ func whyNotStarted(pod *corev1.Pod) Wait {
 		}
 		detail := cmp.Or(waiting.Message, waiting.Reason)
 		if strings.Contains(waiting.Reason, "Image") || waiting.Reason == "RegistryUnavailable" {
-			return Wait{ReasonImagePull, fmt.Sprintf("can't pull the image %q for container %q: %s", status.Image, status.Name, detail)}
+			return Why{ReasonImagePull, fmt.Sprintf("can't pull the image %q for container %q: %s", status.Image, status.Name, detail)}
 		}
-		return Wait{ReasonContainerConfig, fmt.Sprintf("can't start container %q: %s", status.Name, detail)}
+		return Why{ReasonContainerConfig, fmt.Sprintf("can't start container %q: %s", status.Name, detail)}
 	}
-	return Wait{}
+	return Why{}
 }
 
 func latest(a, b time.Time) time.Time {

@@ -66,7 +66,7 @@ func withLimitOf(limited, restart *api.Restart) *api.Restart {
 // RestoreAttemptPolicies puts the policies of a job's live attempt back into its spec, and reports whether they
 // had been edited. Call it on a copy of the job, before that is planned.
 func RestoreAttemptPolicies(job *api.TrainJob) (edited bool) {
-	if !job.Status.Attempt.Live() || job.Status.Attempt.Policies == nil {
+	if !job.Status.Attempt.MayHavePods() || job.Status.Attempt.Policies == nil {
 		return false
 	}
 	started, spec := job.Status.Attempt.Policies.DeepCopy(), &job.Spec

@@ -107,23 +107,23 @@ func (d *decider) podsReady() bool {
 
 func (d *decider) setConditions() {
 	status := &d.Status
-	why := Wait{status.Reason, status.Message}
+	why := Why{status.Reason, status.Message}
 	switch {
 	case status.Phase == api.PhaseSuspended:
 		d.setCondition(api.ConditionSuspended, true, why)
 	case meta.IsStatusConditionTrue(status.Conditions, api.ConditionSuspended):
-		d.setCondition(api.ConditionSuspended, false, Wait{"Resumed", "The job is no longer suspended"})
+		d.setCondition(api.ConditionSuspended, false, Why{"Resumed", "The job is no longer suspended"})
 	}
 	d.setAdmitted()
 	if d.running() {
-		d.setCondition(api.ConditionRunning, true, Wait{ReasonRunning, "The training pods have started"})
+		d.setCondition(api.ConditionRunning, true, Why{ReasonRunning, "The training pods have started"})
 	} else if meta.FindStatusCondition(status.Conditions, api.ConditionRunning) != nil {
-		d.setCondition(api.ConditionRunning, false, Wait{Reason: string(status.Phase)})
+		d.setCondition(api.ConditionRunning, false, Why{Reason: string(status.Phase)})
 	}
 	if limit := d.scalingLimit(); limit.Reason != "" {
 		d.setCondition(api.ConditionScalingLimited, true, limit)
 	} else if meta.FindStatusCondition(status.Conditions, api.ConditionScalingLimited) != nil {
-		d.setCondition(api.ConditionScalingLimited, false, Wait{Reason: "NotLimited"})
+		d.setCondition(api.ConditionScalingLimited, false, Why{Reason: "NotLimited"})
 	}
 	if status.Phase == api.PhaseSucceeded {
 		d.setCondition(api.ConditionComplete, true, why)
@@ -142,25 +142,25 @@ func (d *decider) setAdmitted() {
 	switch {
 	case d.Status.Phase.Final() && meta.FindStatusCondition(d.Status.Conditions, api.ConditionAdmitted) == nil:
 	case d.Status.Phase.Final():
-		d.setCondition(api.ConditionAdmitted, false, Wait{"Finished", "The job has ended and holds no capacity"})
+		d.setCondition(api.ConditionAdmitted, false, Why{"Finished", "The job has ended and holds no capacity"})
 	case d.Status.Outcome != nil:
 	case ptr.Deref(d.Plan.Job.Spec.Suspend, false):
-		d.setCondition(api.ConditionAdmitted, false, Wait{"Suspended", "The job asks for no capacity while it is suspended"})
+		d.setCondition(api.ConditionAdmitted, false, Why{"Suspended", "The job asks for no capacity while it is suspended"})
 	case d.Queue != nil && !d.Queue.Admitted:
 		d.setCondition(api.ConditionAdmitted, false, d.Queue.Why)
 	case d.Plan.Gang != "" && (!d.live() || unscheduled):
-		d.setCondition(api.ConditionAdmitted, false, Wait{"WaitingForGang",
+		d.setCondition(api.ConditionAdmitted, false, Why{"WaitingForGang",
 			fmt.Sprintf("%s has not placed the whole gang. %s", d.Plan.Gang, d.Status.Message)})
 	case d.Queue != nil:
 		d.setCondition(api.ConditionAdmitted, true, d.Queue.Why)
 	case d.Plan.Gang != "":
-		d.setCondition(api.ConditionAdmitted, true, Wait{"GangScheduled", d.Plan.Gang + " has placed the whole gang"})
+		d.setCondition(api.ConditionAdmitted, true, Why{"GangScheduled", d.Plan.Gang + " has placed the whole gang"})
 	case d.live():
-		d.setCondition(api.ConditionAdmitted, true, Wait{"NoQueue", "The job is in no queue and no gang"})
+		d.setCondition(api.ConditionAdmitted, true, Why{"NoQueue", "The job is in no queue and no gang"})
 	}
 }
 
-func (d *decider) setCondition(kind string, holds bool, why Wait) {
+func (d *decider) setCondition(kind string, holds bool, why Why) {
 	status := metav1.ConditionFalse
 	if holds {
 		status = metav1.ConditionTrue

@@ -46,12 +46,12 @@ func (d *decider) wantedNodes() int32 {
 	nodes := d.Plan.Nodes()
 	if elastic.Policy == api.ElasticAuto && !d.held() {
 		nodes = elastic.Clamp(d.Status.DesiredNodes)
-		if d.Allotment != nil {
-			nodes = elastic.Clamp(d.Allotment.Nodes)
+		if d.Grant != nil {
+			nodes = elastic.Clamp(d.Grant.Nodes)
 		}
 	}
-	if d.Queue != nil && d.Queue.Admitted && d.Allotment != nil {
-		nodes = min(nodes, d.Allotment.Nodes)
+	if d.Queue != nil && d.Queue.Admitted && d.Grant != nil {
+		nodes = min(nodes, d.Grant.Nodes)
 	}
 	return nodes
 }
@@ -135,8 +135,8 @@ func (d *decider) resize() {
 		d.stopAttempt()
 	}
 	why := "the spec asks for it"
-	if d.Allotment != nil && (d.Plan.Elastic.Policy == api.ElasticAuto || to != d.Plan.Nodes()) && d.Allotment.Why != "" {
-		why = d.Allotment.Why
+	if d.Grant != nil && (d.Plan.Elastic.Policy == api.ElasticAuto || to != d.Plan.Nodes()) && d.Grant.Why != "" {
+		why = d.Grant.Why
 	}
 	d.emit(false, ReasonResized, message+": "+why)
 }
@@ -145,12 +145,12 @@ func (d *decider) shrinking(r *role) bool {
 	set := d.jobSet()
 	return set != nil && set.Pods[r.Name] > r.status.Desired ||
 		slices.ContainsFunc(r.pods, func(pod *Pod) bool {
-			return r.index(pod) >= r.status.Desired && !pod.Gone && (pod.Live || pod.Deleting)
+			return r.index(pod) >= r.status.Desired && !pod.Gone && (pod.MayRun || pod.Deleting)
 		})
 }
 
 // scalingLimit says why the job's size can't follow its spec, if it can't.
-func (d *decider) scalingLimit() Wait {
+func (d *decider) scalingLimit() Why {
 	elastic, nodes := d.Plan.Elastic, d.Status.DesiredNodes
 	var reach Reach
 	// Reach goes by the stored attempt, which says nothing of one that has just begun.
@@ -160,23 +160,23 @@ func (d *decider) scalingLimit() Wait {
 	switch {
 	case d.Plan.Sized == nil || len(d.Plan.Faults) > 0 || d.Status.Outcome != nil:
 	case elastic.Policy == api.ElasticManual && elastic.Requested != d.Plan.Nodes():
-		return Wait{"OutOfBounds", fmt.Sprintf("numNodes is %d, but runPolicy.elastic allows %d to %d in steps of %d, so the job is held at %d",
+		return Why{"OutOfBounds", fmt.Sprintf("numNodes is %d, but runPolicy.elastic allows %d to %d in steps of %d, so the job is held at %d",
 			elastic.Requested, elastic.Min, elastic.Max, elastic.Step, d.Plan.Nodes())}
 	case !d.live():
 	case !elastic.Enabled() && d.Plan.Nodes() != nodes:
-		return Wait{"NotElastic", fmt.Sprintf("The job stays at %d nodes until it is next resumed; to resize it while it runs, set runPolicy.elastic", nodes)}
+		return Why{"NotElastic", fmt.Sprintf("The job stays at %d nodes until it is next resumed; to resize it while it runs, set runPolicy.elastic", nodes)}
 	case reach.Max > 0 && (reach.Min > elastic.Min || reach.Max < elastic.Max):
-		return Wait{"NeedsRestart", fmt.Sprintf("The launcher was started for %d to %d nodes, and the job stays within that until it next restarts; "+
+		return Why{"NeedsRestart", fmt.Sprintf("The launcher was started for %d to %d nodes, and the job stays within that until it next restarts; "+
 			"to restart it for a resize, set runPolicy.elastic.allowRestart", d.Status.Attempt.MinNodes, d.Status.Attempt.MaxNodes)}
 	case elastic.Policy == api.ElasticAuto && !d.mayResize(nodes):
-		return Wait{"NeedsRestart", "A resize would restart the job, because its framework can't regroup or JobSet's ElasticJobSet gate is off; " +
+		return Why{"NeedsRestart", "A resize would restart the job, because its framework can't regroup or JobSet's ElasticJobSet gate is off; " +
 			"set runPolicy.elastic.allowRestart to permit that"}
-	case d.Queue != nil && d.Allotment != nil && elastic.Enabled():
+	case d.Queue != nil && d.Grant != nil && elastic.Enabled():
 		if elastic.Policy == api.ElasticManual && nodes < d.Plan.Nodes() || elastic.Policy == api.ElasticAuto && nodes < elastic.Clamp(elastic.Max) {
-			return Wait{"Quota", fmt.Sprintf("The job is held at %d nodes: %s", nodes, d.Allotment.Why)}
+			return Why{"Quota", fmt.Sprintf("The job is held at %d nodes: %s", nodes, d.Grant.Why)}
 		}
 	case elastic.Policy == api.ElasticAuto && d.Plan.TrainerSpec().NumNodes != nil:
-		return Wait{"SizedByTrainyard", "numNodes is ignored, because the elastic policy is Auto; to size the job yourself, make it Manual"}
+		return Why{"SizedByTrainyard", "numNodes is ignored, because the elastic policy is Auto; to size the job yourself, make it Manual"}
 	}
-	return Wait{}
+	return Why{}
 }

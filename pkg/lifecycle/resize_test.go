@@ -62,7 +62,7 @@ func TestRigidJobTakesANewSizeOnlyAtAResume(t *testing.T) {
 
 func TestAutoRestartsToResizeOnlyIfAllowed(t *testing.T) {
 	w := running(t, twoRoles, "runPolicy: {elastic: {policy: Auto, minNodes: 2, maxNodes: 4}}")
-	w.input.Allotment = &lifecycle.Allotment{Nodes: 9}
+	w.input.Grant = &lifecycle.Grant{Nodes: 9}
 	w.crash()
 	w.expectSize(2, "NeedsRestart")
 	w.edit("runPolicy: {elastic: {allowRestart: true}}")

@@ -92,7 +92,7 @@ func (d *decider) loadRoles() {
 		}
 	}
 	// A live attempt's ledgers are kept even if its runtime can't be found just now.
-	if !status.Attempt.Live() && d.Blocked.Reason == "" {
+	if !status.Attempt.MayHavePods() && d.Blocked.Reason == "" {
 		status.Roles = slices.DeleteFunc(status.Roles, func(s api.RoleStatus) bool { return d.Plan.Role(s.Name) == nil })
 	}
 	for i := range status.Roles {
@@ -241,7 +241,7 @@ func (d *decider) awaited(r *role) (*role, jobset.DependsOnStatus) {
 func (r *role) count(match func(*Pod) bool) int32 {
 	var indexes Indexes
 	for _, pod := range r.pods {
-		if index := r.index(pod); pod.Live && pod.Stop == nil && !r.leaving(pod) && !r.ended(index) && match(pod) {
+		if index := r.index(pod); pod.MayRun && pod.Stop == nil && !r.leaving(pod) && !r.ended(index) && match(pod) {
 			indexes.Add(index)
 		}
 	}

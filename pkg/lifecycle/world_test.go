@@ -46,7 +46,7 @@ type world struct {
 	// lagging is set while the controller's caches may be behind.
 	lagging bool
 
-	releases []lifecycle.Release
+	releases []lifecycle.GateRemoval
 	phases   []api.Phase
 	starts   map[string]int
 	deleted  bool

@@ -15,13 +15,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/trainyard-dev/trainyard/pkg/controller"
+	"github.com/trainyard-dev/trainyard/internal/controller"
+	"github.com/trainyard-dev/trainyard/internal/metrics"
+	"github.com/trainyard-dev/trainyard/internal/version"
+	"github.com/trainyard-dev/trainyard/internal/webhook"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/metrics"
 	"github.com/trainyard-dev/trainyard/pkg/plugins"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/initializer"
-	"github.com/trainyard-dev/trainyard/pkg/version"
-	"github.com/trainyard-dev/trainyard/pkg/webhook"
 )
 
 type config struct {

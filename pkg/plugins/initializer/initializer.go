@@ -14,10 +14,10 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/storage/uri"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/storage/uri"
 )
 
 // DefaultImage is the name that Trainyard's image has when it is built from source.

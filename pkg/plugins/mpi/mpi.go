@@ -13,7 +13,7 @@ import (
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/plugins/dnswait"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/dnswait"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/plugins/dnswait"
-	"github.com/trainyard-dev/trainyard/pkg/plugins/sitecustomize"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/dnswait"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/sitecustomize"
 )
 
 // unbuffered is for the launcher, which relays its worker's output and never flushes it. The pod's log

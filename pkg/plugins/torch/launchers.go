@@ -10,7 +10,7 @@ import (
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/plugins/sitecustomize"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/sitecustomize"
 )
 
 // Only torchrun reads PET_*, and a command such as `bash run.sh` doesn't show its launcher. So a job of several pods

@@ -16,9 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/manifest"
 	"github.com/trainyard-dev/trainyard/pkg/plugins"
 	"github.com/trainyard-dev/trainyard/test/inputs"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -53,7 +53,7 @@ var _ = Describe("Whatever the chain accepts is valid", func() {
 	It("for the converters' golden output", func() {
 		ns.Kubectl("create", "serviceaccount", "tuner")
 		ns.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 10}")
-		paths, err := filepath.Glob(filepath.Join(scenario.Cluster.Root, "pkg/convert/testdata/*.golden"))
+		paths, err := filepath.Glob(filepath.Join(scenario.Cluster.Root, "internal/convert/testdata/*.golden"))
 		Expect(err).NotTo(HaveOccurred())
 		texts := map[string][]byte{}
 		for _, path := range slices.DeleteFunc(paths, func(path string) bool { return filepath.Base(path) == "refused.golden" }) {

@@ -142,7 +142,7 @@ var _ = It("is a kubectl plugin that completes names", func() {
 var _ = It("converts manifests into ones that the cluster accepts", func() {
 	var files []string
 	for _, name := range []string{"aitrainingjob", "paddle", "paddle-trainingjob", "pytorch-elastic", "pytorch-unlike", "tensorflow", "trainer"} {
-		files = append(files, filepath.Join(scenario.Cluster.Root, "pkg/convert/testdata", name+".yaml"))
+		files = append(files, filepath.Join(scenario.Cluster.Root, "internal/convert/testdata", name+".yaml"))
 	}
 	ns.Apply(succeeds("convert -f", files...))
 	for _, name := range []string{"clicks", "collective", "servers", "words", "sweep", "bert", "mirrored"} {

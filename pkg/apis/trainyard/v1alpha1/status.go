@@ -211,8 +211,10 @@ type AttemptStatus struct {
 	Suspect *Failure `json:"suspect,omitempty"`
 }
 
-// Live reports whether the attempt may have pods.
-func (a AttemptStatus) Live() bool { return a.State == AttemptLive || a.State == AttemptStopping }
+// MayHavePods reports whether the attempt is Live or Stopping.
+func (a AttemptStatus) MayHavePods() bool {
+	return a.State == AttemptLive || a.State == AttemptStopping
+}
 
 // Clock is the time that counts against a job's limits. It stands still while the job is suspended or queued.
 type Clock struct {

@@ -1,0 +1,71 @@
+// Package pin finds a job's runtime, and stores each version of a runtime that jobs use as a
+// ControllerRevision in their namespace. Jobs that pin the same version share one revision.
+package pin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// Label marks the revisions that hold runtimes.
+const Label = "trainyard.dev/runtime-revision"
+
+// Current returns the runtime object that a job names as it is now, or nil if there is none.
+func Current(ctx context.Context, reader client.Reader, job *api.TrainJob, options ...client.GetOption) (client.Object, error) {
+	var object client.Object = &api.ClusterTrainingRuntime{}
+	key := client.ObjectKey{Name: job.Spec.RuntimeRef.Name}
+	if plan.RuntimeKind(job) == api.TrainingRuntimeKind {
+		object, key.Namespace = &api.TrainingRuntime{}, job.Namespace
+	}
+	if err := reader.Get(ctx, key, object, options...); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return object, nil
+}
+
+// Missing says that a job's runtime doesn't exist.
+func Missing(job *api.TrainJob) string {
+	return fmt.Sprintf("%s %q doesn't exist; the job starts when it is created. To see those that do: kubectl get %ss",
+		plan.RuntimeKind(job), job.Spec.RuntimeRef.Name, strings.ToLower(plan.RuntimeKind(job)))
+}
+
+// Requested reports whether the job asks to move to the current runtime, and has no live attempt.
+func Requested(job *api.TrainJob) bool {
+	value := job.Annotations[api.RepinAnnotation]
+	return value != "" && value != job.Status.ObservedRepin && !job.Status.Attempt.MayHavePods() && job.Status.Outcome == nil
+}
+
+// Name is the name of the revision that holds a runtime. It follows from the content.
+func Name(pinned *plan.Runtime) string {
+	const maxPrefix = 200
+	return strings.TrimRight(pinned.Name[:min(len(pinned.Name), maxPrefix)], ".-") + "-" + plan.Digest(pinned)
+}
+
+// Encode returns the revision that holds a runtime.
+func Encode(key client.ObjectKey, pinned *plan.Runtime) (*appsv1.ControllerRevision, error) {
+	data, err := json.Marshal(pinned)
+	return &appsv1.ControllerRevision{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{Label: "true"}},
+		Data:       runtime.RawExtension{Raw: data},
+		Revision:   1,
+	}, err
+}
+
+// Decode returns the runtime that a revision holds.
+func Decode(revision *appsv1.ControllerRevision) (*plan.Runtime, error) {
+	pinned := &plan.Runtime{}
+	if err := plan.Unmarshal(revision.Data.Raw, pinned); err != nil {
+		return nil, fmt.Errorf("reading the runtime in ControllerRevision %s: %w", revision.Name, err)
+	}
+	return pinned, nil
+}

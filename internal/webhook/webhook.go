@@ -1,0 +1,154 @@
+// Package webhook refuses, at `kubectl apply`, whatever the controller could not build. It fails
+// open, so it is a courtesy to users and never something that the controller relies on.
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/trainyard-dev/trainyard/internal/pin"
+	"github.com/trainyard-dev/trainyard/internal/queue"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// validator validates all three kinds.
+type validator struct {
+	chain        framework.Chain
+	cached, live client.Reader
+}
+
+type verdict struct {
+	faults   plan.Faults
+	warnings []string
+}
+
+// Handle implements admission.Handler.
+func (v *validator) Handle(ctx context.Context, request admission.Request) admission.Response {
+	result, err := v.validate(ctx, request)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Can't check all of an object")
+		result.warnings = append(result.warnings, "Trainyard could not check this object; a job's status will report any fault")
+	}
+	if len(result.faults) == 0 {
+		return admission.Allowed("").WithWarnings(result.warnings...)
+	}
+	details := &metav1.StatusDetails{Group: request.Kind.Group, Kind: request.Kind.Kind, Name: request.Name}
+	for _, fault := range result.faults {
+		details.Causes = append(details.Causes, metav1.StatusCause{Type: metav1.CauseTypeFieldValueInvalid, Field: fault.Field, Message: fault.Message})
+	}
+	return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{
+		Warnings: result.warnings,
+		Result: &metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
+			Message: result.faults.Err().Error(), Details: details,
+		},
+	}}
+}
+
+func (v *validator) validate(ctx context.Context, request admission.Request) (verdict, error) {
+	if request.Kind.Kind != api.TrainJobKind {
+		// The two kinds of runtime have the same fields.
+		runtime, old, err := decode[api.TrainingRuntime](request)
+		if err != nil || old != nil && old.Generation == runtime.Generation {
+			return verdict{}, err
+		}
+		p := v.chain.PlanRuntime(plan.RuntimeOf(runtime))
+		return verdict{p.Faults, p.Warnings}, nil
+	}
+
+	job, old, err := decode[api.TrainJob](request)
+	if err != nil || !plan.Managed(job) || job.DeletionTimestamp != nil {
+		return verdict{}, err
+	}
+	if old != nil {
+		return v.validateUpdate(ctx, job, old)
+	}
+	job.Status = api.TrainJobStatus{}
+	result, err := v.validateJob(ctx, v.cached, job)
+	// The runtime may have been applied or mended a moment ago.
+	if err != nil || len(result.faults)+len(result.warnings) > 0 {
+		result, err = v.validateJob(ctx, v.live, job)
+	}
+	if job.Labels[plan.QueueLabel] != "" && ptr.Deref(job.Spec.Suspend, false) {
+		result.warnings = append(result.warnings, queue.SuspendWarning)
+	}
+	return result, err
+}
+
+func decode[T any](request admission.Request) (object, old *T, err error) {
+	if err = plan.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
+		err = plan.Unmarshal(request.OldObject.Raw, &old)
+	}
+	return object, old, err
+}
+
+func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) (verdict, error) {
+	if job.Generation == old.Generation && maps.Equal(job.Labels, old.Labels) && maps.Equal(job.Annotations, old.Annotations) {
+		return verdict{}, nil
+	}
+	result, err := v.validateJob(ctx, v.live, job)
+	if err != nil {
+		return verdict{faults: checkEdit(job, old)}, err
+	}
+	// A job that got in with a fault can still be suspended, stopped, or mended a step at a time.
+	before, err := v.validateJob(ctx, v.live, old)
+	if err != nil {
+		return verdict{faults: checkEdit(job, old)}, err
+	}
+	result.faults = slices.DeleteFunc(result.faults, func(fault plan.Fault) bool { return slices.Contains(before.faults, fault) })
+	result.warnings = slices.DeleteFunc(result.warnings, func(warning string) bool { return slices.Contains(before.warnings, warning) })
+	result.faults = append(checkEdit(job, old), result.faults...)
+
+	if value := job.Annotations[api.RepinAnnotation]; value != old.Annotations[api.RepinAnnotation] && value != "" && old.Status.Attempt.MayHavePods() {
+		result.warnings = append(result.warnings, fmt.Sprintf("%s: takes effect when the job is next suspended or queued",
+			field.NewPath("metadata", "annotations").Key(api.RepinAnnotation)))
+	}
+	return result, nil
+}
+
+func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *api.TrainJob) (verdict, error) {
+	if faults := plan.CheckRuntimeRef(job); len(faults) > 0 {
+		return verdict{faults: faults}, nil
+	}
+	runtime, err := runtimeOf(ctx, reader, job)
+	if err != nil {
+		return verdict{}, err
+	}
+	if runtime == nil {
+		return verdict{warnings: []string{"spec.runtimeRef: " + pin.Missing(job)}}, nil
+	}
+	p := v.chain.Plan(job, runtime)
+	faults := v.chain.Check(p)
+	if job.Labels[plan.QueueLabel] != "" || job.Status.Queue != "" {
+		faults = append(faults, queue.Check(p)...)
+	}
+	return verdict{faults, p.Warnings}, nil
+}
+
+// runtimeOf returns the runtime that the controller will use, or nil.
+func runtimeOf(ctx context.Context, reader client.Reader, job *api.TrainJob) (*plan.Runtime, error) {
+	if name := job.Status.RuntimeRevision; name != "" && !pin.Requested(job) {
+		revision := &appsv1.ControllerRevision{}
+		if err := reader.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: name}, revision); err == nil {
+			return pin.Decode(revision)
+		} else if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+	}
+	current, err := pin.Current(ctx, reader, job)
+	return plan.RuntimeOf(current), err
+}
