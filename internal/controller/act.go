@@ -19,7 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -112,10 +113,10 @@ const (
 func (r *reconciler) actOnPods(ctx context.Context, p *pass) error {
 	actions, done := p.decision.Actions, sets.New[podAction]()
 	var errs []error
-	each := func(verb string, pods []*lifecycle.Pod, do func(i int) error) {
+	each := func(verb string, pods []decision.PodAction, do func(i int) error) {
 		var batch []int
 		for i, pod := range pods {
-			if action := (podAction{verb, pod.UID}); p.memo.done.Has(action) {
+			if action := (podAction{verb, pod.Pod.UID}); p.memo.done.Has(action) {
 				done.Insert(action)
 			} else if len(batch) < podBatch {
 				batch = append(batch, i)
@@ -125,18 +126,18 @@ func (r *reconciler) actOnPods(ctx context.Context, p *pass) error {
 		workqueue.ParallelizeUntil(context.WithoutCancel(ctx), podWorkers, len(batch), func(i int) { results[i] = client.IgnoreNotFound(do(batch[i])) })
 		for i, err := range results {
 			if pod := pods[batch[i]]; err == nil {
-				done.Insert(podAction{verb, pod.UID})
+				done.Insert(podAction{verb, pod.Pod.UID})
 			} else {
-				errs = append(errs, fmt.Errorf("failed to %s pod %s: %w", verb, pod.Name, err))
+				errs = append(errs, fmt.Errorf("failed to %s pod %s: %w", verb, pod.Pod.Name, err))
 			}
 		}
 	}
-	each("forget", actions.RemovePodFinalizers, func(i int) error { return r.forgetPod(ctx, p, actions.RemovePodFinalizers[i]) })
-	each("delete", actions.DeletePods, func(i int) error { return r.deletePod(ctx, p, actions.DeletePods[i], false) })
-	each("force-delete", actions.ForceDeletePods, func(i int) error { return r.deletePod(ctx, p, actions.ForceDeletePods[i], true) })
-	gated := make([]*lifecycle.Pod, len(actions.RemoveSchedulingGates))
+	each("forget", actions.RemovePodFinalizers, func(i int) error { return r.forgetPod(ctx, p, actions.RemovePodFinalizers[i].Pod) })
+	each("delete", actions.DeletePods, func(i int) error { return r.deletePod(ctx, p, actions.DeletePods[i].Pod, false) })
+	each("force-delete", actions.ForceDeletePods, func(i int) error { return r.deletePod(ctx, p, actions.ForceDeletePods[i].Pod, true) })
+	gated := make([]decision.PodAction, len(actions.RemoveSchedulingGates))
 	for i, release := range actions.RemoveSchedulingGates {
-		gated[i] = release.Pod
+		gated[i].Pod = release.Pod
 	}
 	each("release", gated, func(i int) error { return r.release(ctx, p, actions.RemoveSchedulingGates[i]) })
 
@@ -146,7 +147,7 @@ func (r *reconciler) actOnPods(ctx context.Context, p *pass) error {
 	return errors.Join(errs...)
 }
 
-func (r *reconciler) deletePod(ctx context.Context, p *pass, pod *lifecycle.Pod, force bool) error {
+func (r *reconciler) deletePod(ctx context.Context, p *pass, pod *observed.Pod, force bool) error {
 	var options []client.DeleteOption
 	if force {
 		options = append(options, client.GracePeriodSeconds(0))
@@ -154,11 +155,11 @@ func (r *reconciler) deletePod(ctx context.Context, p *pass, pod *lifecycle.Pod,
 	return r.delete(ctx, &corev1.Pod{}, client.ObjectKey{Namespace: p.key.Namespace, Name: pod.Name}, pod.UID, options...)
 }
 
-func (r *reconciler) forgetPod(ctx context.Context, p *pass, pod *lifecycle.Pod) error {
+func (r *reconciler) forgetPod(ctx context.Context, p *pass, pod *observed.Pod) error {
 	return r.patchPod(ctx, p, pod, map[string]any{"$deleteFromPrimitiveList/finalizers": []string{batchv1.JobTrackingFinalizer}}, nil)
 }
 
-func (r *reconciler) release(ctx context.Context, p *pass, release lifecycle.GateRemoval) error {
+func (r *reconciler) release(ctx context.Context, p *pass, release decision.GateRemoval) error {
 	spec := map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}}
 	annotations := map[string]string{
 		plan.RestartCountAnnotation: strconv.Itoa(int(release.RestartCount)),
@@ -181,7 +182,7 @@ func (r *reconciler) release(ctx context.Context, p *pass, release lifecycle.Gat
 }
 
 // patchPod applies a strategic merge patch, which fails if the name has passed to another pod.
-func (r *reconciler) patchPod(ctx context.Context, p *pass, pod *lifecycle.Pod, metadata, spec map[string]any) error {
+func (r *reconciler) patchPod(ctx context.Context, p *pass, pod *observed.Pod, metadata, spec map[string]any) error {
 	metadata["uid"] = pod.UID
 	fields := map[string]any{"metadata": metadata}
 	if spec != nil {

@@ -18,9 +18,9 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // NewScheme returns the types that the controller works with.
@@ -71,7 +71,7 @@ func trim(object any) (any, error) {
 		for _, container := range o.Spec.InitContainers {
 			spec.InitContainers = append(spec.InitContainers, corev1.Container{Name: container.Name, RestartPolicy: container.RestartPolicy})
 		}
-		if limit := lifecycle.StorageLimit(&o.Spec); limit != nil {
+		if limit := observed.StorageLimit(&o.Spec); limit != nil {
 			spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceEphemeralStorage: *limit}}}}
 		}
 		o.Spec = spec

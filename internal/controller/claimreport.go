@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -126,7 +126,7 @@ func (p *pass) warnWhile(condition string, findings []string) {
 		return
 	}
 	if meta.FindStatusCondition(status.Conditions, condition) == nil {
-		p.decision.Events = append(p.decision.Events, lifecycle.Event{Warning: true, Reason: condition, Message: message})
+		p.decision.Events = append(p.decision.Events, explain.Event{Warning: true, Reason: condition, Message: message})
 	}
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 		Type: condition, Status: metav1.ConditionTrue, Reason: condition, Message: message,

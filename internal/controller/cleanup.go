@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // cleanUp sees a deleted job out.
@@ -54,7 +54,7 @@ func (r *reconciler) sweep(ctx context.Context, p *pass, current types.UID) erro
 	return errors.Join(errs...)
 }
 
-func countLive(pods []*lifecycle.Pod) (count int) {
+func countLive(pods []*observed.Pod) (count int) {
 	for _, pod := range pods {
 		if pod.MayRun {
 			count++

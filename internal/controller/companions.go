@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // applyCompanions checks the names of all companions, and then creates those that are missing. It reads
@@ -82,7 +82,7 @@ func (r *reconciler) applyCompanion(ctx context.Context, p *pass, companion fram
 		return r.applySecret(ctx, p, secret, companion, existing)
 	}
 	if existing != nil {
-		if companion.Lifetime != framework.OfAttempt || lifecycle.AttemptOf(existing) == lifecycle.AttemptOf(object) {
+		if companion.Lifetime != framework.OfAttempt || observed.AttemptOf(existing) == observed.AttemptOf(object) {
 			return nil
 		}
 		if err := r.delete(ctx, existing, client.ObjectKeyFromObject(existing), existing.UID); err != nil {
@@ -111,7 +111,7 @@ func (r *reconciler) tendCompanions(ctx context.Context, p *pass) error {
 					return err
 				}
 			}
-		case p.jobSet != nil && lifecycle.AttemptOf(p.jobSet) == p.decision.Status.Attempt.Number && p.input.Blocked.Reason == "":
+		case p.jobSet != nil && observed.AttemptOf(p.jobSet) == p.decision.Status.Attempt.Number && p.input.Blocked.Reason == "":
 			if wanted, known := p.memo.companions[kind]; !known || len(owned) < wanted {
 				return r.restoreCompanions(ctx, p)
 			}
@@ -151,7 +151,7 @@ func (r *reconciler) companions(ctx context.Context, p *pass, kind schema.GroupV
 	list := metadataListOf(kind)
 	err = r.children.List(ctx, list, client.InNamespace(p.key.Namespace), client.MatchingLabels{api.JobUIDLabel: string(p.job.UID)})
 	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
-		return !metav1.IsControlledBy(&object, p.job) || lifecycle.AttemptOf(&object) == 0
+		return !metav1.IsControlledBy(&object, p.job) || observed.AttemptOf(&object) == 0
 	}), err
 }
 

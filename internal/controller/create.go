@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -23,9 +23,9 @@ func (r *reconciler) create(ctx context.Context, p *pass) error {
 	err := r.createAttempt(ctx, p)
 	switch {
 	case err == nil:
-		p.memo.created, p.memo.refusal, p.memo.companions = p.decision.Status.Attempt.Number, lifecycle.Why{}, nil
+		p.memo.created, p.memo.refusal, p.memo.companions = p.decision.Status.Attempt.Number, explain.Why{}, nil
 	case !errors.Is(err, errStale):
-		p.memo.refusal = lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: err.Error()}
+		p.memo.refusal = explain.Why{Reason: explain.ReasonRefused, Message: err.Error()}
 	}
 	return err
 }

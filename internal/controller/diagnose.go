@@ -13,8 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // diagnosis is the latest look at why a start is stuck.
@@ -22,7 +23,7 @@ type diagnosis struct {
 	// topic is what was looked into, since when, and when to look again.
 	topic       string
 	since, next time.Time
-	finding     lifecycle.Why
+	finding     explain.Why
 }
 
 const (
@@ -38,7 +39,7 @@ func (r *reconciler) diagnose(ctx context.Context, p *pass) error {
 	topic := p.stuckOn()
 	if topic == "" {
 		*last = diagnosis{}
-		if p.jobSet == nil && p.memo.refusal.Reason == lifecycle.ReasonRefused {
+		if p.jobSet == nil && p.memo.refusal.Reason == explain.ReasonRefused {
 			p.input.Observed.StartProblem = p.memo.refusal
 		}
 		return nil
@@ -51,16 +52,16 @@ func (r *reconciler) diagnose(ctx context.Context, p *pass) error {
 	}
 	if !now.Before(last.next) {
 		look := r.whyNoPods
-		if topic == lifecycle.ReasonVolume {
+		if topic == explain.ReasonVolume {
 			look = r.whyNoVolume
 		}
 		// A missing explanation must not keep the job from being run.
 		if message, err := look(ctx, p); err != nil {
 			log.FromContext(ctx).Error(err, "Can't tell why the job is stuck")
 		} else if message == "" {
-			last.finding = lifecycle.Why{}
+			last.finding = explain.Why{}
 		} else {
-			last.finding = lifecycle.Why{Reason: topic, Message: message}
+			last.finding = explain.Why{Reason: topic, Message: message}
 		}
 		last.next = now.Add(min(max(now.Sub(last.since)/2, firstLook), maxLookSpacing))
 	}
@@ -76,17 +77,17 @@ func (p *pass) stuckOn() string {
 		return ""
 	}
 	// Roles that wait for another are short of pods too, but then the status gives another reason.
-	if (status.Reason == lifecycle.ReasonCreatingPods || status.Reason == lifecycle.ReasonPodsRefused) && len(p.shortRoles()) > 0 {
-		return lifecycle.ReasonPodsRefused
+	if (status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonPodsRefused) && len(p.shortRoles()) > 0 {
+		return explain.ReasonPodsRefused
 	}
 	if len(p.awaitedClaims()) > 0 {
-		return lifecycle.ReasonVolume
+		return explain.ReasonVolume
 	}
 	return ""
 }
 
-func (p *pass) currentPods(role string) []*lifecycle.Pod {
-	return slices.DeleteFunc(slices.Clone(p.input.Observed.Pods), func(pod *lifecycle.Pod) bool {
+func (p *pass) currentPods(role string) []*observed.Pod {
+	return slices.DeleteFunc(slices.Clone(p.input.Observed.Pods), func(pod *observed.Pod) bool {
 		return pod.Role != role || pod.Attempt != p.job.Status.Attempt.Number || pod.Gone
 	})
 }
@@ -113,14 +114,14 @@ func (r *reconciler) whyNoPods(ctx context.Context, p *pass) (string, error) {
 }
 
 // awaitedClaims returns the claims that a pod which has not started mounts, each with all of its users.
-func (p *pass) awaitedClaims() map[string][]*lifecycle.Pod {
-	unstarted := func(pod *lifecycle.Pod) bool {
-		return pod.MayRun && (pod.State == lifecycle.PodUnscheduled || pod.State == lifecycle.PodStarting)
+func (p *pass) awaitedClaims() map[string][]*observed.Pod {
+	unstarted := func(pod *observed.Pod) bool {
+		return pod.MayRun && (pod.State == observed.PodUnscheduled || pod.State == observed.PodStarting)
 	}
 	if !slices.ContainsFunc(p.input.Observed.Pods, unstarted) {
 		return nil
 	}
-	users := map[string][]*lifecycle.Pod{}
+	users := map[string][]*observed.Pod{}
 	for i := range p.jobSet.Spec.ReplicatedJobs {
 		role := &p.jobSet.Spec.ReplicatedJobs[i]
 		for _, volume := range role.Template.Spec.Template.Spec.Volumes {

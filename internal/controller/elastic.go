@@ -13,8 +13,7 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/planner"
-	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/internal/policy"
 )
 
 // size asks the queue, or else the planner, what size an elastic job may have.
@@ -25,31 +24,26 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 		r.planner.Forget(p.key)
 		return nil
 	}
-	p.input.ResizesInPlace = plan.Sized.Regroups && r.jobSetResizes(ctx, p)
-	reach := lifecycle.ReachOf(plan, p.input.ResizesInPlace)
-	excluded, expires := lifecycle.ExcludedNodes(plan, status, p.input.Observed.Pods, p.input.Now)
-	p.recheck(expires)
-
+	p.input.JobSetResizes = plan.Sized.Regroups && r.jobSetResizes(ctx, p)
+	demand := policy.ScalerOf(r.options.Chain).Demand(policy.Sizing{
+		Plan: plan, Status: status, Pods: p.input.Observed.Pods, Queued: p.queue != nil, JobSetResizes: p.input.JobSetResizes, Now: p.input.Now,
+	})
+	p.recheck(demand.RecheckAfter)
 	if p.queue != nil {
-		p.queue.MaxNodes = reach.Max
-		if elastic.Policy == api.ElasticAuto && reach.Restarts && !plan.Sized.Regroups && len(excluded) > 0 {
-			limit := lifecycle.LimitWithout(excluded, plan, status, p.input.Observed.Pods)
-			p.queue.MaxNodes, p.queue.WhyMaxNodes = limit.Nodes, limit.Why
-		}
+		p.queue.MaxNodes, p.queue.WhyMaxNodes = demand.Max, demand.WhyMax
 		p.input.Grant = p.queue.Grant()
 	}
-	active := status.Clock.ActiveSince != nil && status.StartRunningTime != nil && status.Attempt.MayHavePods()
-	if p.queue != nil || elastic.Policy != api.ElasticAuto || reach.Max == 0 || !active || lifecycle.Finishing(plan) || len(plan.Faults) > 0 {
+	if !demand.ForPlanner {
 		r.planner.Forget(p.key)
 		return nil
 	}
 	nodes, why, ok := r.planner.Track(planner.Job{
 		Key: p.key, UID: p.job.UID, Attempt: status.Attempt.Number, Role: plan.Sized.Name, Pod: &plan.Sized.Pod().Spec,
-		Min: reach.Min, Max: reach.Max, Step: elastic.Step, Size: status.DesiredNodes,
-		OtherNodes: plan.OtherNodes(), Restarts: reach.Restarts, ExcludedNodes: excluded,
+		Min: demand.Min, Max: demand.Max, Step: elastic.Step, Size: status.DesiredNodes,
+		OtherNodes: plan.OtherNodes(), Restarts: demand.Restarts, ExcludedNodes: demand.ExcludedNodes,
 	})
 	if ok {
-		p.input.Grant = &lifecycle.Grant{Nodes: nodes, Why: why}
+		p.input.Grant = &policy.Grant{Nodes: nodes, Why: why}
 	}
 	return nil
 }

@@ -9,17 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
 // observeEvictions looks behind the success of each pod that has a storage limit. If the kubelet evicts a pod for
 // passing it, and the program exits 0 on SIGTERM, the pod's status says Succeeded and no more. Only an event tells.
 func (r *reconciler) observeEvictions(ctx context.Context, p *pass) error {
 	attempt, pods := p.job.Status.Attempt, p.input.Observed.Pods
-	inDoubt := func(pod *lifecycle.Pod) bool {
-		return pod.HasStorageLimit && pod.State == lifecycle.PodSucceeded && pod.Stop == nil && pod.Attempt == attempt.Number
+	inDoubt := func(pod *observed.Pod) bool {
+		return pod.HasStorageLimit && pod.State == observed.PodSucceeded && pod.Stop == nil && pod.Attempt == attempt.Number
 	}
-	unchecked := func(pod *lifecycle.Pod) bool {
+	unchecked := func(pod *observed.Pod) bool {
 		_, checked := p.memo.evictions[pod.UID]
 		return inDoubt(pod) && !checked
 	}

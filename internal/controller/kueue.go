@@ -11,9 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/policy"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -38,7 +39,7 @@ func (r *reconciler) readQueue(ctx context.Context, p *pass) error {
 		p.block(queue.Check(p.input.Plan))
 	}
 	if !installed {
-		state.Obstacle = lifecycle.Why{Reason: lifecycle.ReasonNoKueue, Message: fmt.Sprintf("The job is in queue %s, and waits for Kueue to be installed", name)}
+		state.Obstacle = explain.Why{Reason: explain.ReasonNoKueue, Message: fmt.Sprintf("The job is in queue %s, and waits for Kueue to be installed", name)}
 		return nil
 	}
 
@@ -56,7 +57,7 @@ func (r *reconciler) readQueue(ctx context.Context, p *pass) error {
 		}
 	}
 	if state.Base != nil && p.memo.refusal.Reason == reasonWorkloadRefused {
-		p.memo.refusal = lifecycle.Why{}
+		p.memo.refusal = explain.Why{}
 	}
 	p.yieldIfRefused()
 	if state.Obstacle = p.input.Blocked; state.Obstacle.Reason == "" && p.mayBuild() {
@@ -94,25 +95,25 @@ func (p *pass) queueName() string {
 }
 
 // wantedWorkload returns the base Workload for the job's next attempt, or what stands in its way.
-func (r *reconciler) wantedWorkload(ctx context.Context, p *pass, status *api.TrainJobStatus) (*kueue.Workload, lifecycle.Why, error) {
+func (r *reconciler) wantedWorkload(ctx context.Context, p *pass, status *api.TrainJobStatus) (*kueue.Workload, explain.Why, error) {
 	priority, obstacle, err := r.priority(ctx, p)
 	if err != nil || obstacle.Reason != "" && !queue.Admitted(p.queue.Base) {
 		p.recheck(maxRetryDelay)
 		return nil, obstacle, err
 	}
 	// What differs between attempts is left out, so that a restart keeps its admission.
-	attempt := plan.Attempt{Number: 1, Nodes: lifecycle.BaseNodes(p.input.Plan), Finished: p.input.Plan.AttemptOf(status).Finished}
+	attempt := plan.Attempt{Number: 1, Nodes: policy.BaseNodes(p.input.Plan), Finished: p.input.Plan.AttemptOf(status).Finished}
 	objects, faults := r.options.Chain.Build(p.input.Plan, attempt)
 	if p.block(faults); len(faults) > 0 {
 		return nil, p.input.Blocked, nil
 	}
-	return queue.Base(p.input.Plan, objects.JobSet, p.queue.Name, priority), lifecycle.Why{}, nil
+	return queue.Base(p.input.Plan, objects.JobSet, p.queue.Name, priority), explain.Why{}, nil
 }
 
 // priority follows Kueue: the job's WorkloadPriorityClass, else its pods' PriorityClass, else the default one.
-func (r *reconciler) priority(ctx context.Context, p *pass) (queue.Priority, lifecycle.Why, error) {
-	missing := func(kind, name string) lifecycle.Why {
-		return lifecycle.Why{Reason: "PriorityClassNotFound", Message: fmt.Sprintf("%s %q doesn't exist; create it, or name another", kind, name)}
+func (r *reconciler) priority(ctx context.Context, p *pass) (queue.Priority, explain.Why, error) {
+	missing := func(kind, name string) explain.Why {
+		return explain.Why{Reason: "PriorityClassNotFound", Message: fmt.Sprintf("%s %q doesn't exist; create it, or name another", kind, name)}
 	}
 	if name := p.job.Labels[queue.PriorityLabel]; name != "" {
 		class := &kueue.WorkloadPriorityClass{}
@@ -120,21 +121,21 @@ func (r *reconciler) priority(ctx context.Context, p *pass) (queue.Priority, lif
 		if apierrors.IsNotFound(err) {
 			return queue.Priority{}, missing("WorkloadPriorityClass", name), nil
 		}
-		return queue.Priority{Class: kueue.NewWorkloadPriorityClassRef(name), Value: class.Value}, lifecycle.Why{}, err
+		return queue.Priority{Class: kueue.NewWorkloadPriorityClassRef(name), Value: class.Value}, explain.Why{}, err
 	}
 	var classes schedulingv1.PriorityClassList
 	if err := r.cache.List(ctx, &classes, client.UnsafeDisableDeepCopy); err != nil {
-		return queue.Priority{}, lifecycle.Why{}, err
+		return queue.Priority{}, explain.Why{}, err
 	}
 	name := queue.PodPriorityClass(p.input.Plan)
 	i := slices.IndexFunc(classes.Items, func(c schedulingv1.PriorityClass) bool { return c.Name == name || name == "" && c.GlobalDefault })
 	switch {
 	case i >= 0:
-		return queue.Priority{Class: kueue.NewPodPriorityClassRef(classes.Items[i].Name), Value: classes.Items[i].Value}, lifecycle.Why{}, nil
+		return queue.Priority{Class: kueue.NewPodPriorityClassRef(classes.Items[i].Name), Value: classes.Items[i].Value}, explain.Why{}, nil
 	case name != "":
 		return queue.Priority{}, missing("PriorityClass", name), nil
 	}
-	return queue.Priority{}, lifecycle.Why{}, nil
+	return queue.Priority{}, explain.Why{}, nil
 }
 
 func (r *reconciler) flavors(ctx context.Context) (queue.Flavors, error) {

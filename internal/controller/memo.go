@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // memo is what one pass tells the next about a job. It bridges the lag of the caches and saves
@@ -26,7 +26,7 @@ type memo struct {
 	// servicesKeptFrom is the first attempt whose Service may still exist.
 	servicesKeptFrom int32
 	// refusal is why the JobSet or the Workload could not be created.
-	refusal   lifecycle.Why
+	refusal   explain.Why
 	penalty   penalty
 	diagnosis diagnosis
 	// companions is how many objects of each watched kind the attempt should have.
@@ -54,8 +54,8 @@ func (m *memos) of(job *api.TrainJob) *memo {
 	}
 	fresh := &memo{uid: job.UID}
 	// What the last controller found stands until this one knows better, so that a restart writes nothing.
-	if job.Status.Reason == lifecycle.ReasonRefused || job.Status.Reason == reasonWorkloadRefused {
-		fresh.refusal = lifecycle.Why{Reason: job.Status.Reason, Message: job.Status.Message}
+	if job.Status.Reason == explain.ReasonRefused || job.Status.Reason == reasonWorkloadRefused {
+		fresh.refusal = explain.Why{Reason: job.Status.Reason, Message: job.Status.Message}
 	}
 	m.byJob[key] = fresh
 	return fresh

@@ -14,14 +14,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
 // nodeStore knows which nodes are Ready, and since when the others are not.
 type nodeStore struct {
 	mutex sync.RWMutex
 	ready sets.Set[string]
-	down  map[string]lifecycle.DownNode
+	down  map[string]observed.DownNode
 }
 
 // nodeHandler wakes the jobs on a node when it goes down, comes back or is deleted.
@@ -63,7 +63,7 @@ func (s *nodeStore) record(node *corev1.Node, deleted bool, now time.Time) (chan
 		delete(s.down, node.Name)
 		s.ready.Insert(node.Name)
 	case changed:
-		down := lifecycle.DownNode{Since: now, Responding: responding}
+		down := observed.DownNode{Since: now, Responding: responding}
 		if since := node.Status.Conditions[i].LastTransitionTime; !since.IsZero() && since.Time.Before(now) {
 			down.Since = since.Time
 		}
@@ -73,12 +73,12 @@ func (s *nodeStore) record(node *corev1.Node, deleted bool, now time.Time) (chan
 }
 
 // downNodes returns the nodes of these pods that are not Ready.
-func (r *reconciler) downNodes(ctx context.Context, pods []*lifecycle.Pod) (map[string]lifecycle.DownNode, error) {
+func (r *reconciler) downNodes(ctx context.Context, pods []*observed.Pod) (map[string]observed.DownNode, error) {
 	down, unknown := r.nodes.lookUp(pods)
 	for name := range unknown {
 		// It has been deleted, or is newer than the cache.
 		if err := r.live.Get(ctx, client.ObjectKey{Name: name}, &corev1.Node{}); apierrors.IsNotFound(err) {
-			down[name] = lifecycle.DownNode{Deleted: true}
+			down[name] = observed.DownNode{Deleted: true}
 		} else if err != nil {
 			return nil, err
 		}
@@ -86,10 +86,10 @@ func (r *reconciler) downNodes(ctx context.Context, pods []*lifecycle.Pod) (map[
 	return down, nil
 }
 
-func (s *nodeStore) lookUp(pods []*lifecycle.Pod) (down map[string]lifecycle.DownNode, unknown sets.Set[string]) {
+func (s *nodeStore) lookUp(pods []*observed.Pod) (down map[string]observed.DownNode, unknown sets.Set[string]) {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
-	down, unknown = map[string]lifecycle.DownNode{}, sets.New[string]()
+	down, unknown = map[string]observed.DownNode{}, sets.New[string]()
 	silentSince := sync.OnceValue(s.silentSince)
 	for _, pod := range pods {
 		// What becomes of a node after its pod has ended by itself doesn't matter.
@@ -102,7 +102,7 @@ func (s *nodeStore) lookUp(pods []*lifecycle.Pod) (down map[string]lifecycle.Dow
 			unknown.Insert(pod.Node)
 			continue
 		}
-		node.InOutage = !node.Responding && lifecycle.InOutage(node.Since, silentSince(), s.ready.Len())
+		node.InOutage = !node.Responding && observed.InOutage(node.Since, silentSince(), s.ready.Len())
 		down[pod.Node] = node
 	}
 	return down, unknown

@@ -13,19 +13,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // observe gathers what the cluster shows of the job. Whatever belongs to another UID is left out.
 func (r *reconciler) observe(ctx context.Context, p *pass) error {
-	observed := &p.input.Observed
-	var leftovers []*lifecycle.Pod
-	observed.Pods, leftovers = r.pods.list(p.key, p.job.UID)
-	observed.PodsOfDeletedJob = countLive(leftovers)
+	snapshot := &p.input.Observed
+	var leftovers []*observed.Pod
+	snapshot.Pods, leftovers = r.pods.list(p.key, p.job.UID)
+	snapshot.PodsOfDeletedJob = countLive(leftovers)
 
 	var err error
-	if observed.DownNodes, err = r.downNodes(ctx, observed.Pods); err != nil {
+	if snapshot.DownNodes, err = r.downNodes(ctx, snapshot.Pods); err != nil {
 		return err
 	}
 	jobs, err := r.jobsOf(ctx, p.key)
@@ -34,10 +34,10 @@ func (r *reconciler) observe(ctx context.Context, p *pass) error {
 	}
 	for i := range jobs {
 		if job := &jobs[i]; job.Labels[api.JobUIDLabel] == string(p.job.UID) && madeFor(job, "JobSet") {
-			observed.Jobs = append(observed.Jobs, lifecycle.JobOf(job))
+			snapshot.Jobs = append(snapshot.Jobs, observed.JobOf(job))
 		}
 	}
-	if observed.ReplacedJobs, err = r.replacedJobs(ctx, p); err != nil {
+	if snapshot.ReplacedJobs, err = r.replacedJobs(ctx, p); err != nil {
 		return err
 	}
 	return r.observeJobSet(ctx, p)
@@ -51,10 +51,10 @@ func (r *reconciler) jobsOf(ctx context.Context, key client.ObjectKey) ([]batchv
 }
 
 func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
-	attempt, observed := p.job.Status.Attempt, &p.input.Observed
+	attempt, snapshot := p.job.Status.Attempt, &p.input.Observed
 	set := &jobset.JobSet{}
 	err := r.children.Get(ctx, p.key, set, client.UnsafeDisableDeepCopy)
-	if err == nil && metav1.IsControlledBy(set, p.job) && lifecycle.AttemptOf(set) == attempt.Number {
+	if err == nil && metav1.IsControlledBy(set, p.job) && observed.AttemptOf(set) == attempt.Number {
 		p.memo.created = 0
 	} else if p.expectsJobSet() {
 		// Its absence is a fault, or a reason to delete its Jobs and pods, which it would make again. Either needs better
@@ -65,9 +65,9 @@ func (r *reconciler) observeJobSet(ctx context.Context, p *pass) error {
 		}
 	}
 	if err == nil && metav1.IsControlledBy(set, p.job) {
-		p.jobSet, observed.JobSet = set, lifecycle.JobSetOf(set)
+		p.jobSet, snapshot.JobSet = set, observed.JobSetOf(set)
 		// An edit of the restart limit can change whose policy applies, but not for a JobSet that exists.
-		p.input.Plan.Ending.TemplateRestarts = set.Spec.FailurePolicy != nil
+		p.input.Plan.ManagesRestarts = set.Spec.FailurePolicy == nil
 	}
 	return client.IgnoreNotFound(err)
 }
@@ -83,15 +83,15 @@ func (p *pass) expectsJobSet() bool {
 // hasPods reports whether the current attempt has, or has had, any pods.
 func (p *pass) hasPods() bool {
 	status := &p.job.Status
-	return slices.ContainsFunc(p.input.Observed.Pods, func(pod *lifecycle.Pod) bool { return pod.Attempt == status.Attempt.Number }) ||
+	return slices.ContainsFunc(p.input.Observed.Pods, func(pod *observed.Pod) bool { return pod.Attempt == status.Attempt.Number }) ||
 		slices.ContainsFunc(status.Roles, func(role api.RoleStatus) bool { return role.Ledger.Seen != "" })
 }
 
 // hasUndeletedChildren reports whether the current attempt has a Job or a pod that nobody has deleted.
 func (p *pass) hasUndeletedChildren() bool {
-	attempt, observed := p.job.Status.Attempt.Number, &p.input.Observed
-	return slices.ContainsFunc(observed.Jobs, func(job *lifecycle.Job) bool { return job.Attempt == attempt && !job.Deleting }) ||
-		slices.ContainsFunc(observed.Pods, func(pod *lifecycle.Pod) bool { return pod.Attempt == attempt && !pod.Deleting && !pod.Gone })
+	attempt, snapshot := p.job.Status.Attempt.Number, &p.input.Observed
+	return slices.ContainsFunc(snapshot.Jobs, func(job *observed.Job) bool { return job.Attempt == attempt && !job.Deleting }) ||
+		slices.ContainsFunc(snapshot.Pods, func(pod *observed.Pod) bool { return pod.Attempt == attempt && !pod.Deleting && !pod.Gone })
 }
 
 // madeFor reports whether a labelled Job or pod descends from the TrainJob that its label names. Labels
@@ -149,19 +149,19 @@ func (p *pass) takesAttemptForStopped() bool {
 
 // answersMissingPods reports whether the decision acts on pods that are missing from the cache.
 func (p *pass) answersMissingPods() bool {
-	return p.decision.MissesPods && (p.answersFault() || p.decision.Status.Attempt.State != p.job.Status.Attempt.State)
+	return p.decision.Assumptions.MissingPodsAreGone && (p.answersFault() || p.decision.Status.Attempt.State != p.job.Status.Attempt.State)
 }
 
 // cacheLagsBehind reports whether the cache lacks one of the current attempt's pods, or still shows it behind its
 // scheduling gate. An earlier leader may have seen it run.
-func (p *pass) cacheLagsBehind(pods []*lifecycle.Pod) bool {
-	cached := map[types.UID]*lifecycle.Pod{}
+func (p *pass) cacheLagsBehind(pods []*observed.Pod) bool {
+	cached := map[types.UID]*observed.Pod{}
 	for _, pod := range p.input.Observed.Pods {
 		cached[pod.UID] = pod
 	}
-	return slices.ContainsFunc(pods, func(pod *lifecycle.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *observed.Pod) bool {
 		known := cached[pod.UID]
-		lags := known == nil || known.State == lifecycle.PodGated && pod.State != lifecycle.PodGated
+		lags := known == nil || known.State == observed.PodGated && pod.State != observed.PodGated
 		return lags && pod.Attempt == p.job.Status.Attempt.Number
 	})
 }
@@ -172,15 +172,15 @@ func (r *reconciler) hasLivePods(ctx context.Context, namespace string, job type
 }
 
 // readPods lists a job's pods from the API server.
-func (r *reconciler) readPods(ctx context.Context, namespace string, job types.UID) ([]*lifecycle.Pod, error) {
+func (r *reconciler) readPods(ctx context.Context, namespace string, job types.UID) ([]*observed.Pod, error) {
 	var list corev1.PodList
 	if err := r.live.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{api.JobUIDLabel: string(job)}); err != nil {
 		return nil, err
 	}
-	var pods []*lifecycle.Pod
+	var pods []*observed.Pod
 	for i := range list.Items {
 		if pod := &list.Items[i]; madeFor(pod, "Job") {
-			pods = append(pods, lifecycle.PodOf(pod, nil))
+			pods = append(pods, observed.PodOf(pod, nil))
 		}
 	}
 	return pods, nil

@@ -12,9 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // A deletion with --cascade=orphan, and a restore from a backup, leave a job's objects with no owner references.
@@ -57,7 +58,7 @@ func (r *reconciler) checkOrphans(ctx context.Context, p *pass) error {
 	if orphan == nil {
 		return err
 	}
-	p.input.Blocked = lifecycle.Why{Reason: lifecycle.ReasonOrphans, Message: fmt.Sprintf(
+	p.input.Blocked = explain.Why{Reason: explain.ReasonOrphans, Message: fmt.Sprintf(
 		"%s %q is left from an earlier job of this name. It has no owner, so nothing will remove it. "+
 			"To stop that job's pods and keep its workspace, run: kubectl delete jobsets,jobs,pods --namespace %s --selector %s=%s",
 		kind, orphan.GetName(), p.key.Namespace, api.JobUIDLabel, orphan.GetLabels()[api.JobUIDLabel])}
@@ -91,7 +92,7 @@ func (r *reconciler) findOrphan(ctx context.Context, p *pass, set *jobset.JobSet
 			// `kubectl debug` made has another name.
 			pod := &pods.Items[i]
 			generated := strings.HasPrefix(pod.Name, p.key.Name+"-"+pod.Labels[jobset.ReplicatedJobNameKey]+"-")
-			if isOrphan(pod, p.job) && generated && lifecycle.PodOf(pod, nil).MayRun {
+			if isOrphan(pod, p.job) && generated && observed.PodOf(pod, nil).MayRun {
 				kind, found = "Pod", append(found, pod)
 			}
 		}

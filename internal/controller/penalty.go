@@ -3,8 +3,8 @@ package controller
 import (
 	"time"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // penalty keeps a job whose JobSet is refused from sitting on quota that it can't use.
@@ -27,7 +27,7 @@ const (
 // stops the attempt and deletes the Workload.
 func (p *pass) yieldIfRefused() {
 	current, refusal, now := &p.memo.penalty, p.memo.refusal, p.input.Now
-	if refusal.Reason != lifecycle.ReasonRefused || p.jobSet != nil || current.generation != p.job.Generation {
+	if refusal.Reason != explain.ReasonRefused || p.jobSet != nil || current.generation != p.job.Generation {
 		*current = penalty{generation: p.job.Generation}
 		return
 	}
@@ -41,7 +41,7 @@ func (p *pass) yieldIfRefused() {
 		current.until = now.Add(current.pause)
 	}
 	if now.Before(current.until) && p.input.Blocked.Reason == "" {
-		p.input.Blocked = lifecycle.Why{Reason: refusal.Reason, Message: refusal.Message + ". Its quota has been given back, and it will queue again"}
+		p.input.Blocked = explain.Why{Reason: refusal.Reason, Message: refusal.Message + ". Its quota has been given back, and it will queue again"}
 		p.recheck(current.until.Sub(now))
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // podStore keeps a summary of every job's pods, made once for each change instead of once for each pass.
@@ -34,7 +34,7 @@ type podEntry struct {
 	// owner tells apart jobs that had the same name.
 	owner types.UID
 	// summary is replaced, never changed, so a pass can hold it without the lock.
-	summary *lifecycle.Pod
+	summary *observed.Pod
 }
 
 func (s *podStore) handler() handler.TypedEventHandler[*corev1.Pod, reconcile.Request] {
@@ -75,7 +75,7 @@ func (s *podStore) record(pod *corev1.Pod, gone bool) (key types.NamespacedName,
 		entry = &podEntry{owner: types.UID(pod.Labels[api.JobUIDLabel])}
 		pods.entries, pods.byUID[pod.UID], s.byJob[key] = append(pods.entries, entry), entry, pods
 	}
-	summary := lifecycle.PodOf(pod, entry.summary)
+	summary := observed.PodOf(pod, entry.summary)
 	if gone {
 		summary.Gone, summary.MayRun = true, false
 	}
@@ -85,7 +85,7 @@ func (s *podStore) record(pod *corev1.Pod, gone bool) (key types.NamespacedName,
 }
 
 // list returns a job's pods, and those of other jobs that had its name.
-func (s *podStore) list(key types.NamespacedName, owner types.UID) (own, others []*lifecycle.Pod) {
+func (s *podStore) list(key types.NamespacedName, owner types.UID) (own, others []*observed.Pod) {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	if pods := s.byJob[key]; pods != nil {
@@ -101,8 +101,8 @@ func (s *podStore) list(key types.NamespacedName, owner types.UID) (own, others 
 }
 
 // forgetGone drops those of the pods that were gone when they were listed.
-func (s *podStore) forgetGone(key types.NamespacedName, seen []*lifecycle.Pod) {
-	if !slices.ContainsFunc(seen, func(pod *lifecycle.Pod) bool { return pod.Gone }) {
+func (s *podStore) forgetGone(key types.NamespacedName, seen []*observed.Pod) {
+	if !slices.ContainsFunc(seen, func(pod *observed.Pod) bool { return pod.Gone }) {
 		return
 	}
 	s.mutex.Lock()

@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
@@ -26,8 +28,8 @@ type pass struct {
 	stored api.TrainJobStatus
 	memo   *memo
 
-	input    lifecycle.Input
-	decision lifecycle.Decision
+	input    decision.Input
+	decision decision.Result
 	// jobSet is the job's own, or nil. It belongs to the cache.
 	jobSet *jobset.JobSet
 	// queue is nil for a job that is in no queue.
@@ -104,18 +106,18 @@ func (p *pass) mayBuild() bool {
 
 func (p *pass) block(faults plan.Faults) {
 	if err := faults.Err(); err != nil {
-		p.input.Blocked = lifecycle.Why{Reason: lifecycle.ReasonInvalidSpec, Message: err.Error()}
+		p.input.Blocked = explain.Why{Reason: explain.ReasonInvalidSpec, Message: err.Error()}
 	}
 }
 
 func (r *reconciler) decide(ctx context.Context, p *pass) error {
-	p.input.Judge = r.options.Chain.Judge(p.input.Plan)
+	p.input.Chain = r.options.Chain
 	if p.queue != nil {
 		p.input.Queue = p.queue.Read()
 	}
-	p.decision = lifecycle.Decide(p.input)
+	p.decision = decision.Decide(p.input)
 	p.decision.CreateJobSet = p.decision.CreateJobSet && !p.queueUnknown
-	p.recheck(p.decision.RecheckAfter)
+	p.recheck(p.decision.RequeueAfter)
 
 	if p.job.Status.Attempt.State == api.AttemptLive && p.jobSet != nil && p.answersFault() {
 		if err := r.confirmJobSet(ctx, p); err != nil {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
 func (r *reconciler) renewJobs(ctx context.Context, p *pass) error {
@@ -24,7 +24,7 @@ func (r *reconciler) renewJobs(ctx context.Context, p *pass) error {
 
 // renewJob deletes a Job that gets no pods, for JobSet to make again. It asks the API server first, because
 // the Job's count of its pods comes from a cache too.
-func (r *reconciler) renewJob(ctx context.Context, p *pass, job *lifecycle.Job) error {
+func (r *reconciler) renewJob(ctx context.Context, p *pass, job *observed.Job) error {
 	if refusal, err := r.warnings.latest(ctx, p.key.Namespace, job.UID); err != nil || refusal != "" {
 		return err
 	}

@@ -11,9 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -25,18 +26,17 @@ func (r *reconciler) resolve(ctx context.Context, p *pass) error {
 		found, err := r.runtimeOf(ctx, p)
 		switch {
 		case apierrors.IsForbidden(err) && !p.job.Status.Attempt.MayHavePods():
-			p.input.Blocked = lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: "The runtime can't be pinned: " + err.Error()}
+			p.input.Blocked = explain.Why{Reason: explain.ReasonRefused, Message: "The runtime can't be pinned: " + err.Error()}
 			p.recheck(maxRetryDelay)
 		case err != nil:
 			return err
 		case found == nil:
-			p.input.Blocked = lifecycle.Why{Reason: lifecycle.ReasonRuntimeNotFound, Message: pin.Missing(p.job)}
+			p.input.Blocked = explain.Why{Reason: explain.ReasonRuntimeNotFound, Message: pin.Missing(p.job)}
 		default:
 			runtime = found
 		}
 	}
-	p.input.PoliciesEdited = lifecycle.RestoreAttemptPolicies(p.job)
-	p.input.Plan = r.options.Chain.Plan(p.job, runtime)
+	p.input.Plan, p.input.PoliciesEdited = decision.PlanAttempt(r.options.Chain, p.job, runtime, nil)
 	if p.input.Blocked.Reason == "" {
 		p.block(p.input.Plan.Faults)
 	}

@@ -32,10 +32,12 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/planner"
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -43,7 +45,7 @@ import (
 type Options struct {
 	Chain   framework.Chain
 	Workers int
-	Nodes   lifecycle.NodePolicy
+	Nodes   decision.NodePolicy
 	// MaxLoad is the share of the cluster that the planner may fill.
 	MaxLoad float64
 }
@@ -117,7 +119,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		folderLocks:    keymutex.NewHashed(16 * options.Workers),
 		queueAnswers:   expiring.NewExpiring(),
 		pods:           podStore{byJob: map[types.NamespacedName]*jobPods{}},
-		nodes:          nodeStore{ready: sets.New[string](), down: map[string]lifecycle.DownNode{}},
+		nodes:          nodeStore{ready: sets.New[string](), down: map[string]observed.DownNode{}},
 		memos:          memos{byJob: map[types.NamespacedName]*memo{}},
 		warnings:       warnings{live: mgr.GetAPIReader(), recent: expiring.NewExpiring()},
 		progressBudget: rate.NewLimiter(progressRate, progressBurst),
@@ -190,7 +192,7 @@ func (r *reconciler) addIndexes(ctx context.Context) error {
 		}),
 		r.cache.IndexField(ctx, &api.TrainJob{}, unpinnedIndex, func(object client.Object) []string {
 			job := object.(*api.TrainJob)
-			unpinned := job.Status.RuntimeRevision == "" || job.Status.Reason == lifecycle.ReasonRuntimeNotFound || pin.Requested(job)
+			unpinned := job.Status.RuntimeRevision == "" || job.Status.Reason == explain.ReasonRuntimeNotFound || pin.Requested(job)
 			if !unpinned || job.Status.Phase.Final() || !plan.Managed(job) {
 				return nil
 			}

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // writeStatus writes the decision, under the lock of the job's resourceVersion, and then tells of it.
@@ -47,7 +47,7 @@ func (r *reconciler) writeStatus(ctx context.Context, p *pass) error {
 func (r *reconciler) announce(job *api.TrainJob, p *pass) {
 	events := p.decision.Events
 	if before := p.stored.RuntimeRevision; before != "" && before != job.Status.RuntimeRevision {
-		events = slices.Insert(events, 0, lifecycle.Event{Reason: "Repinned", Message: "The job now uses the runtime as it is in " + job.Status.RuntimeRevision})
+		events = slices.Insert(events, 0, explain.Event{Reason: "Repinned", Message: "The job now uses the runtime as it is in " + job.Status.RuntimeRevision})
 	}
 	for _, event := range events {
 		kind := corev1.EventTypeNormal

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // When the controller manager lists a kind afresh, and a name has passed to another object meanwhile, it sees
@@ -64,8 +64,8 @@ func (r *reconciler) replacedJobs(ctx context.Context, p *pass) (sets.Set[types.
 }
 
 // freeStrandedPods removes the Job controller's finalizer from deleted pods whose Job is long gone.
-func (r *reconciler) freeStrandedPods(ctx context.Context, p *pass, pods []*lifecycle.Pod) error {
-	var overdue []*lifecycle.Pod
+func (r *reconciler) freeStrandedPods(ctx context.Context, p *pass, pods []*observed.Pod) error {
+	var overdue []*observed.Pod
 	for _, pod := range pods {
 		if pod.BlockedByFinalizerSince.IsZero() || pod.Gone {
 			continue
@@ -82,7 +82,7 @@ func (r *reconciler) freeStrandedPods(ctx context.Context, p *pass, pods []*life
 	if err != nil {
 		return err
 	}
-	stranded := slices.DeleteFunc(overdue, func(pod *lifecycle.Pod) bool {
+	stranded := slices.DeleteFunc(overdue, func(pod *observed.Pod) bool {
 		return slices.ContainsFunc(jobs, func(job batchv1.Job) bool { return job.UID == pod.JobUID })
 	})
 	for _, pod := range stranded[:min(len(stranded), strandedBatch)] {
@@ -97,7 +97,7 @@ func (r *reconciler) freeStrandedPods(ctx context.Context, p *pass, pods []*life
 // for this attempt's Jobs, because JobSet would make a Service again until it has seen the new JobSet.
 func (r *reconciler) removeStrandedServices(ctx context.Context, p *pass) error {
 	attempt := p.decision.Status.Attempt.Number
-	hasJobs := slices.ContainsFunc(p.input.Observed.Jobs, func(job *lifecycle.Job) bool { return job.Attempt == attempt })
+	hasJobs := slices.ContainsFunc(p.input.Observed.Jobs, func(job *observed.Job) bool { return job.Attempt == attempt })
 	if !hasJobs || !p.decision.Status.Attempt.MayHavePods() {
 		return nil
 	}

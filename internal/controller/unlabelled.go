@@ -12,9 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/policy"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -59,7 +61,7 @@ func (r *reconciler) queueForUnlabelled(ctx context.Context, p *pass) (string, e
 		case err != nil:
 			// Kueue's webhook may be down, and be back by the time that the JobSet is created.
 			p.queueUnknown = true
-			refusal := lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: err.Error()}
+			refusal := explain.Why{Reason: explain.ReasonRefused, Message: err.Error()}
 			if p.job.Status.Attempt.State == api.AttemptLive {
 				// Blocking the job would stop the attempt.
 				p.input.Observed.StartProblem = refusal
@@ -74,7 +76,7 @@ func (r *reconciler) queueForUnlabelled(ctx context.Context, p *pass) (string, e
 		}
 		r.queueAnswers.Set(queueRequiredIn(p.key.Namespace), true, maxRetryDelay)
 	}
-	p.input.Queue = &lifecycle.Queue{Why: lifecycle.Why{Reason: lifecycle.ReasonQueueRequired, Message: fmt.Sprintf(
+	p.input.Queue = &decision.Queue{Why: explain.Why{Reason: explain.ReasonQueueRequired, Message: fmt.Sprintf(
 		"Kueue lets no job of this namespace run outside a queue. Choose one from `kubectl get localqueues --namespace %s`, and run: "+
 			"kubectl label trainjob %s --namespace %[1]s --overwrite %[3]s=QUEUE", p.key.Namespace, p.key.Name, plan.QueueLabel)}}
 	p.recheck(maxRetryDelay)
@@ -89,7 +91,7 @@ const refusedProbeDelay = maxRetryDelay / 3
 // suspend an object with no owner, even in a dry run. The job's own objects are used, since the cluster's
 // admission policies might refuse any others.
 func (r *reconciler) kueueHoldsUnlabelled(ctx context.Context, p *pass) (bool, error) {
-	objects, faults := r.options.Chain.Build(p.input.Plan, plan.Attempt{Number: 1, Nodes: lifecycle.BaseNodes(p.input.Plan)})
+	objects, faults := r.options.Chain.Build(p.input.Plan, plan.Attempt{Number: 1, Nodes: policy.BaseNodes(p.input.Plan)})
 	if err := faults.Err(); err != nil {
 		return false, err
 	}

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // watchOnce starts to watch a kind that may not have been installed when the controller started.
@@ -81,11 +81,11 @@ func (r *reconciler) toJobs(match func(*api.TrainJob) bool, options ...client.Li
 
 var (
 	jobSetChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return !reflect.DeepEqual(lifecycle.JobSetOf(e.ObjectOld.(*jobset.JobSet)), lifecycle.JobSetOf(e.ObjectNew.(*jobset.JobSet))) ||
+		return !reflect.DeepEqual(observed.JobSetOf(e.ObjectOld.(*jobset.JobSet)), observed.JobSetOf(e.ObjectNew.(*jobset.JobSet))) ||
 			!reflect.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 	}}
 	jobChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return *lifecycle.JobOf(e.ObjectOld.(*batchv1.Job)) != *lifecycle.JobOf(e.ObjectNew.(*batchv1.Job))
+		return *observed.JobOf(e.ObjectOld.(*batchv1.Job)) != *observed.JobOf(e.ObjectNew.(*batchv1.Job))
 	}}
 	onlyDeletes = predicate.Funcs{
 		CreateFunc: func(event.CreateEvent) bool { return false },

@@ -21,9 +21,10 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // workloadCRD is watched to learn when Kueue is installed.
@@ -105,7 +106,7 @@ func (r *reconciler) writeQueue(ctx context.Context, p *pass) error {
 	if p.queue == nil {
 		return nil
 	}
-	if p.queue.Obstacle.Reason == lifecycle.ReasonNoKueue {
+	if p.queue.Obstacle.Reason == explain.ReasonNoKueue {
 		p.recheck(maxRetryDelay)
 	}
 	changes := p.queue.Reconcile(queue.Usage{Status: &p.decision.Status, PodsReady: p.decision.PodsReady, Nodes: p.nodesInUse()})
@@ -125,7 +126,7 @@ func (r *reconciler) writeQueue(ctx context.Context, p *pass) error {
 	}
 	for _, workload := range changes.Create {
 		if err := client.IgnoreAlreadyExists(r.writer.Create(ctx, workload)); err != nil {
-			p.memo.refusal = lifecycle.Why{Reason: reasonWorkloadRefused, Message: err.Error()}
+			p.memo.refusal = explain.Why{Reason: reasonWorkloadRefused, Message: err.Error()}
 			errs = append(errs, fmt.Errorf("creating Workload %s: %w", workload.Name, err))
 		}
 	}
@@ -134,12 +135,12 @@ func (r *reconciler) writeQueue(ctx context.Context, p *pass) error {
 
 // nodesInUse is how many nodes have pods, or could get them with no further word from Trainyard.
 func (p *pass) nodesInUse() int32 {
-	plan, status, observed := p.input.Plan, &p.decision.Status, p.input.Observed
+	plan, status, snapshot := p.input.Plan, &p.decision.Status, p.input.Observed
 	if plan.Sized == nil || !status.Attempt.MayHavePods() {
 		return 0
 	}
-	pods := int32(countLive(slices.DeleteFunc(slices.Clone(observed.Pods), func(pod *lifecycle.Pod) bool { return pod.Role != plan.Sized.Name })))
-	if set := observed.JobSet; set != nil {
+	pods := int32(countLive(slices.DeleteFunc(slices.Clone(snapshot.Pods), func(pod *observed.Pod) bool { return pod.Role != plan.Sized.Name })))
+	if set := snapshot.JobSet; set != nil {
 		pods = max(pods, set.Pods[plan.Sized.Name])
 	}
 	return max(pods+plan.OtherNodes(), status.DesiredNodes)
@@ -179,7 +180,7 @@ func (r *reconciler) freeOrphan(ctx context.Context, p *pass, owner types.UID, w
 	if err := r.children.Get(ctx, p.key, set, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	if summary := lifecycle.JobSetOf(set); set.Labels[api.JobUIDLabel] == string(owner) && set.UID != "" &&
+	if summary := observed.JobSetOf(set); set.Labels[api.JobUIDLabel] == string(owner) && set.UID != "" &&
 		!summary.Deleting && !summary.Suspended && !summary.Completed && !summary.Failed {
 		return nil
 	}
@@ -188,7 +189,7 @@ func (r *reconciler) freeOrphan(ctx context.Context, p *pass, owner types.UID, w
 		return err
 	}
 	if slices.ContainsFunc(jobs, func(job batchv1.Job) bool {
-		return job.Labels[api.JobUIDLabel] == string(owner) && !lifecycle.JobOf(&job).CreatesNoPods
+		return job.Labels[api.JobUIDLabel] == string(owner) && !observed.JobOf(&job).CreatesNoPods
 	}) {
 		return nil
 	}

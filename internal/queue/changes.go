@@ -122,7 +122,7 @@ func (s *State) withPodsReady(workload *kueue.Workload, ready bool) *kueue.Workl
 // Kueue never returns it, so a restart that is forced all the same has to queue anew.
 func (s *State) reclaim(workload *kueue.Workload, status *api.TrainJobStatus) {
 	p := s.Plan
-	if status.Attempt.State != api.AttemptLive || p.Ending.TemplateRestarts {
+	if status.Attempt.State != api.AttemptLive || !p.ManagesRestarts {
 		return
 	}
 	done := func(role *plan.Role) bool {

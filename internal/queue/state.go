@@ -11,8 +11,9 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -23,7 +24,7 @@ type State struct {
 	// Want is the base Workload that a new attempt needs. It is nil while an attempt runs, and where
 	// there should be none, in which case Obstacle may say why.
 	Want     *kueue.Workload
-	Obstacle lifecycle.Why
+	Obstacle explain.Why
 
 	// Base and Surplus are the Workloads that exist.
 	Base    *kueue.Workload
@@ -59,15 +60,15 @@ func Admitted(workload *kueue.Workload) bool {
 }
 
 // Read tells the lifecycle what Kueue says.
-func (s *State) Read() *lifecycle.Queue {
+func (s *State) Read() *decision.Queue {
 	base := s.Base
-	queue := &lifecycle.Queue{Name: s.Name, Admitted: Admitted(base), Outdated: s.outdated(), Why: s.why()}
+	queue := &decision.Queue{Name: s.Name, Admitted: Admitted(base), Outdated: s.outdated(), Why: s.why()}
 	queue.Deactivated = base != nil && !active(base) && base.DeletionTimestamp == nil
 	queue.Overdrawn = len(s.Surplus) > 0 && s.baseNodes()+nodesOf(s.usableSurplus()) < s.Plan.Job.Status.DesiredNodes
 	// Starting small only to grow a moment later would cost a launcher that can't regroup a restart.
 	starting := s.Plan.Job.Status.Clock.ActiveSince == nil
 	if queue.Admitted && starting && s.Plan.Elastic.Policy == api.ElasticManual && !s.settled() {
-		queue.Admitted, queue.Why = false, lifecycle.Why{Reason: "Pending", Message: "Asking Kueue for the nodes above minNodes"}
+		queue.Admitted, queue.Why = false, explain.Why{Reason: "Pending", Message: "Asking Kueue for the nodes above minNodes"}
 	}
 	return queue
 }
@@ -84,10 +85,10 @@ func (s *State) outdated() bool {
 	return !Covers(have, want) && !evicting || edited && !reserved(have)
 }
 
-func (s *State) why() lifecycle.Why {
+func (s *State) why() explain.Why {
 	base := s.Base
-	waiting := func(reason, detail string) lifecycle.Why {
-		return lifecycle.Why{Reason: cmp.Or(reason, "Pending"), Message: strings.TrimSuffix(fmt.Sprintf("Waiting in queue %s: %s", s.Name, detail), ": ")}
+	waiting := func(reason, detail string) explain.Why {
+		return explain.Why{Reason: cmp.Or(reason, "Pending"), Message: strings.TrimSuffix(fmt.Sprintf("Waiting in queue %s: %s", s.Name, detail), ": ")}
 	}
 	switch {
 	case base == nil && s.Obstacle.Reason != "":
@@ -98,15 +99,15 @@ func (s *State) why() lifecycle.Why {
 		return waiting("WorkloadRemoved", "its Workload was taken away, and it queues again")
 	case !active(base):
 		evicted := condition(base, kueue.WorkloadEvicted)
-		return lifecycle.Why{Reason: cmp.Or(evicted.Reason, kueue.WorkloadDeactivated), Message: fmt.Sprintf(
+		return explain.Why{Reason: cmp.Or(evicted.Reason, kueue.WorkloadDeactivated), Message: fmt.Sprintf(
 			"%s; to resume, set spec.active on the Workload %s", cmp.Or(evicted.Message, "The workload is deactivated"), base.Name)}
 	case s.outdated():
 		return waiting("", "its Workload is being replaced")
 	case Admitted(base):
-		return lifecycle.Why{Reason: "Admitted", Message: fmt.Sprintf("Admitted by ClusterQueue %s", base.Status.Admission.ClusterQueue)}
+		return explain.Why{Reason: "Admitted", Message: fmt.Sprintf("Admitted by ClusterQueue %s", base.Status.Admission.ClusterQueue)}
 	case reserved(base) && has(base, kueue.WorkloadEvicted):
 		evicted := condition(base, kueue.WorkloadEvicted)
-		return lifecycle.Why{Reason: evicted.Reason, Message: "Evicted: " + evicted.Message}
+		return explain.Why{Reason: evicted.Reason, Message: "Evicted: " + evicted.Message}
 	case reserved(base):
 		detail := "quota is reserved"
 		for _, check := range base.Status.AdmissionChecks {

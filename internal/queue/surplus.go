@@ -14,8 +14,8 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/policy"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -91,7 +91,7 @@ func (s *State) wantedSteps() int32 {
 	if elastic.Policy == api.ElasticAuto {
 		nodes = s.MaxNodes
 	}
-	if lifecycle.Finishing(s.Plan) {
+	if policy.Finishing(s.Plan) {
 		nodes = min(nodes, s.Plan.Job.Status.DesiredNodes)
 	}
 	return (max(nodes-s.baseNodes(), 0) + elastic.Step - 1) / elastic.Step
@@ -161,7 +161,7 @@ func (s *State) settled() bool {
 const patience = 3 * time.Second
 
 // Grant is the size that an elastic job's quota covers, or nil if it holds none.
-func (s *State) Grant() *lifecycle.Grant {
+func (s *State) Grant() *policy.Grant {
 	if !s.Plan.Elastic.Enabled() || !Admitted(s.Base) || s.baseNodes() == 0 {
 		return nil
 	}
@@ -186,7 +186,7 @@ func (s *State) Grant() *lifecycle.Grant {
 	default:
 		why = fmt.Sprintf("queue %s has no more quota to lend", s.Name)
 	}
-	return &lifecycle.Grant{Nodes: nodes, Why: why}
+	return &policy.Grant{Nodes: nodes, Why: why}
 }
 
 func (s *State) reconcileSurplus(usage Usage, changes *Changes) {

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
 	"github.com/trainyard-dev/trainyard/internal/workspace/volume"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 	"github.com/trainyard-dev/trainyard/pkg/plugins"
 	"github.com/trainyard-dev/trainyard/test/inputs"
@@ -255,10 +255,10 @@ func (s *story) reconcile() {
 		delete(s.claims, name)
 		delete(s.writer, name)
 		return
-	case start.Wait.Reason == lifecycle.ReasonWorkspaceExists && s.choice() != api.ExistingResume && own.uid != "" && last.uid != s.job.UID:
+	case start.Wait.Reason == explain.ReasonWorkspaceExists && s.choice() != api.ExistingResume && own.uid != "" && last.uid != s.job.UID:
 		s.tally["waited to go on"]++
 		return
-	case start.Wait.Reason == lifecycle.ReasonWorkspaceExists && s.choice() == "":
+	case start.Wait.Reason == explain.ReasonWorkspaceExists && s.choice() == "":
 		s.tally["waited"]++
 		return
 	case start.Wait.Reason != "":

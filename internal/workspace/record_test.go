@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/test/inputs"
 )
 
@@ -32,7 +32,7 @@ runtime: {template: {spec: {replicatedJobs: [{name: node, template: {metadata: {
 func TestStoredRecordIsRead(t *testing.T) {
 	for record, reason := range map[string]string{
 		`{"job":"demo","uid":"earlier","serial":1,"program":"cc41118b52ec0e34","sources":"caf3988854805a2d"}`: "",
-		`{"job":`: lifecycle.ReasonWorkspaceExists,
+		`{"job":`: explain.ReasonWorkspaceExists,
 	} {
 		have := &corev1.PersistentVolumeClaim{}
 		have.Annotations = map[string]string{"workspace.trainyard.dev/07c6f064befcd680": record}

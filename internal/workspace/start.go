@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -19,7 +19,7 @@ const reasonTerminating = "ClaimTerminating"
 // Start is what has to happen to a claim before an attempt is built.
 type Start struct {
 	// Wait is why the job can't start on the claim. With Replace, the claim is to be deleted meanwhile.
-	Wait    lifecycle.Why
+	Wait    explain.Why
 	Replace bool
 
 	// Claim is the claim to create, or else the existing one with the job's record.
@@ -28,13 +28,13 @@ type Start struct {
 	Grow  bool
 	State plan.WorkspaceState
 	// Event, if it has a reason, tells what becomes of an earlier job's output.
-	Event lifecycle.Event
+	Event explain.Event
 	// Reused warns that the job sees the output of another, for as long as it runs. It is empty if not.
 	Reused string
 }
 
 func wait(reason, format string, args ...any) Start {
-	return Start{Wait: lifecycle.Why{Reason: reason, Message: fmt.Sprintf(format, args...)}}
+	return Start{Wait: explain.Why{Reason: reason, Message: fmt.Sprintf(format, args...)}}
 }
 
 // Start decides whether, and how, the job's next attempt can use the claim.
@@ -47,15 +47,15 @@ func (c Claim) Start() Start {
 		if c.Want.IsWorkspace {
 			remedy += ", name another claim in spec.workspace.claimName"
 		}
-		return wait(lifecycle.ReasonWorkspaceLost, "Claim %q held the job's data, and has been deleted. %s, or delete the job and submit it again to start from nothing", name, remedy)
+		return wait(explain.ReasonWorkspaceLost, "Claim %q held the job's data, and has been deleted. %s, or delete the job and submit it again to start from nothing", name, remedy)
 	case c.Have == nil && c.Want.Named:
-		return wait(lifecycle.ReasonVolume, "Claim %q doesn't exist; create it", name)
+		return wait(explain.ReasonVolume, "Claim %q doesn't exist; create it", name)
 	case c.Have == nil:
 		return c.create()
 	case gone || !c.Want.Named && slices.ContainsFunc(c.Have.OwnerReferences, c.isEarlierJob):
 		return wait(reasonTerminating, "Waiting for the old claim %q to be deleted", name)
 	case !c.Want.Named && c.Listed() == nil && (!c.made() || slices.ContainsFunc(c.Have.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID != job.UID })):
-		return wait(lifecycle.ReasonVolume, "the name of PersistentVolumeClaim %q is taken by one that is not this job's; "+
+		return wait(explain.ReasonVolume, "the name of PersistentVolumeClaim %q is taken by one that is not this job's; "+
 			"delete that, use it through spec.workspace.claimName, or give the job another name", name)
 	case c.blank() && c.Listed() == nil && (!c.taken() || c.record() == nil || c.record().Request != plan.Digest(c.Want.Spec)):
 		// Nothing in the spec of an unbound claim can change.
@@ -64,7 +64,7 @@ func (c Claim) Start() Start {
 		return start
 	}
 	if other := c.rivalDownload(); other != "" {
-		return wait(lifecycle.ReasonVolume, "Job %q uses other downloads in %s, which this job's would remove. "+
+		return wait(explain.ReasonVolume, "Job %q uses other downloads in %s, which this job's would remove. "+
 			"Wait for it to end, or give this job a spec.workspace.subPath of its own", other, c)
 	}
 	if c.taken() {
@@ -99,7 +99,7 @@ func (c Claim) create() Start {
 	c.Have = c.Want.DeepCopy()
 	c.Have.Namespace = c.Plan.Job.Namespace
 	metav1.SetMetaDataLabel(&c.Have.ObjectMeta, api.JobNameLabel, c.Plan.Job.Name)
-	return c.take(nil, "", lifecycle.Event{})
+	return c.take(nil, "", explain.Event{})
 }
 
 // takeAgain decides for a job that has started in the folder before. Other jobs may have used it since.
@@ -107,22 +107,22 @@ func (c Claim) takeAgain() Start {
 	now := newRecord(c.Plan, c.Want)
 	own := cmp.Or(c.record(), now)
 	if c.existing() == api.ExistingResume {
-		return c.take(own, "", lifecycle.Event{})
+		return c.take(own, "", explain.Event{})
 	}
 	const remedy = "Set spec.workspace.existing to Resume to go on from what output/ holds now, or give the job a spec.workspace.subPath of its own"
 	reused := own.Reused
 	for _, later := range successors(c.Have, c.Want.SubPath, own) {
 		switch {
 		case later.Archives > own.Archives:
-			return wait(lifecycle.ReasonWorkspaceExists, "Since this job last ran, its output/ in %s has been set aside, and job %q has started there. %s", c, later.Job, remedy)
+			return wait(explain.ReasonWorkspaceExists, "Since this job last ran, its output/ in %s has been set aside, and job %q has started there. %s", c, later.Job, remedy)
 		case later.computesAs(own) || later.computesAs(now) || slices.Contains(c.Writers, later.Job):
 		case c.handsOn():
 			reused = later.Job
 		default:
-			return wait(lifecycle.ReasonWorkspaceExists, "Since this job last ran, job %q has used %s, and %s. %s", later.Job, c, c.objection(later), remedy)
+			return wait(explain.ReasonWorkspaceExists, "Since this job last ran, job %q has used %s, and %s. %s", later.Job, c, c.objection(later), remedy)
 		}
 	}
-	return c.take(own, reused, lifecycle.Event{})
+	return c.take(own, reused, explain.Event{})
 }
 
 // takeOver decides for a job that is new to a folder which may hold an earlier job's output.
@@ -135,23 +135,23 @@ func (c Claim) takeOver() Start {
 	archives := c.Plan.AsksForArchive() || existing == api.ExistingArchive && objection != ""
 	switch {
 	case archives && !c.Want.IsWorkspace && (objection != "" || c.Plan.Workspace == nil):
-		return wait(lifecycle.ReasonWorkspaceExists, "An earlier job has used %s, and Archive applies only to a workspace. "+
+		return wait(explain.ReasonWorkspaceExists, "An earlier job has used %s, and Archive applies only to a workspace. "+
 			"Delete the claim to start afresh, or set spec.workspace.existing to Resume", c)
 	case archives && c.Want.IsWorkspace:
-		return c.take(&record{Archive: c.Plan.ArchiveName()}, "", lifecycle.Event{})
+		return c.take(&record{Archive: c.Plan.ArchiveName()}, "", explain.Event{})
 	case objection != "" && existing != api.ExistingResume:
 		afresh := "to Archive to set its output/ aside and start afresh"
 		if !c.Want.IsWorkspace {
 			afresh = "delete the claim to start afresh"
 		}
-		return wait(lifecycle.ReasonWorkspaceExists, "An earlier job %q has used %s, and %s. Set spec.workspace.existing to Resume to go on from it, or %s",
+		return wait(explain.ReasonWorkspaceExists, "An earlier job %q has used %s, and %s. Set spec.workspace.existing to Resume to go on from it, or %s",
 			earlier.Job, c, objection, afresh)
 	case len(later) > 0 && existing != api.ExistingResume:
-		return c.take(earlier, later[len(later)-1].Job, lifecycle.Event{})
+		return c.take(earlier, later[len(later)-1].Job, explain.Event{})
 	case earlier == nil && c.Want.Named:
-		return c.take(nil, "", lifecycle.Event{})
+		return c.take(nil, "", explain.Event{})
 	}
-	return c.take(earlier, "", lifecycle.Event{Reason: "WorkspaceResumed", Message: fmt.Sprintf("The job resumes from what an earlier job left in %s", c)})
+	return c.take(earlier, "", explain.Event{Reason: "WorkspaceResumed", Message: fmt.Sprintf("The job resumes from what an earlier job left in %s", c)})
 }
 
 // objection says why the job must not resume from an earlier one unasked, or is empty.
@@ -172,7 +172,7 @@ func (c Claim) objection(earlier *record) string {
 // take records the job on the claim. It inherits the archive of the record before it, because that job's pods may
 // never have started, and then the output from before it is still in place. If another job has started in the
 // folder since, the output is that job's, and nobody asked to set it aside.
-func (c Claim) take(before *record, reused string, event lifecycle.Event) Start {
+func (c Claim) take(before *record, reused string, event explain.Event) Start {
 	own := newRecord(c.Plan, c.Want)
 	own.Request, own.Reused = plan.Digest(c.Want.Spec), reused
 	if before != nil && c.existing() != api.ExistingResume &&
@@ -188,11 +188,11 @@ func (c Claim) take(before *record, reused string, event lifecycle.Event) Start 
 	stored := c.record()
 	if own.Archive == c.Plan.ArchiveName() && c.Have.UID != "" && (stored == nil || stored.Archive != own.Archive) {
 		if len(c.Writers) > 0 {
-			return wait(lifecycle.ReasonWorkspaceExists, "The old output/ can't be set aside while other jobs write to %s: %s. "+
+			return wait(explain.ReasonWorkspaceExists, "The old output/ can't be set aside while other jobs write to %s: %s. "+
 				"Wait for them, or give the job a spec.workspace.subPath of its own", c, c.WriterNames())
 		}
 		own.Archives, own.Reused = own.Archives+1, ""
-		event = lifecycle.Event{Reason: "WorkspaceArchived", Message: fmt.Sprintf("Whatever output/ holds in %s is set aside as %s/", c, own.Archive)}
+		event = explain.Event{Reason: "WorkspaceArchived", Message: fmt.Sprintf("Whatever output/ holds in %s is set aside as %s/", c, own.Archive)}
 	}
 
 	own.Serial = 1

@@ -9,8 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -33,28 +34,28 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 		return []string{"If this lasts, " + noController}
 	case status.Phase == api.PhaseSuspended && ptr.Deref(job.Spec.Suspend, false):
 		return []string{"To start it again: " + own("resume")}
-	case status.Reason == lifecycle.ReasonNoKueue:
+	case status.Reason == explain.ReasonNoKueue:
 		return []string{"Have Kueue installed, or submit the job anew without a queue."}
-	case status.Reason == lifecycle.ReasonQueueRequired:
+	case status.Reason == explain.ReasonQueueRequired:
 		return []string{"For the queues: " + kubectl("get", "localqueues"), "To join one: " + kubectl("label", "trainjob", job.Name, plan.QueueLabel+"=QUEUE")}
-	case status.Reason == lifecycle.ReasonOrphans:
+	case status.Reason == explain.ReasonOrphans:
 		return []string{"Run the command in the message, or give this job another name."}
 	case status.Phase == api.PhaseSuspended || status.Phase == api.PhaseQueued:
 		return []string{"For Kueue's view of the job: " + workloads, "For the queues and their load: " + kubectl("get", "localqueues")}
 	}
 
 	switch status.Reason {
-	case lifecycle.ReasonRuntimeNotFound:
+	case explain.ReasonRuntimeNotFound:
 		return []string{"Create the runtime, or submit the job anew with one of these: " + s.typed(s.name, "runtimes")}
-	case lifecycle.ReasonInvalidSpec:
+	case explain.ReasonInvalidSpec:
 		return []string{"Correct the field: " + edit}
-	case lifecycle.ReasonRefused, lifecycle.ReasonPodsRefused:
+	case explain.ReasonRefused, explain.ReasonPodsRefused:
 		return append([]string{"For the namespace's limits: " + kubectl("describe", "resourcequota,limitrange")}, mend...)
-	case lifecycle.ReasonUnschedulable:
+	case explain.ReasonUnschedulable:
 		return append([]string{"The job starts when there is room. For what the nodes have: " + kubectl("describe", "nodes")}, mend...)
-	case lifecycle.ReasonVolume:
+	case explain.ReasonVolume:
 		return []string{"For the state of the claim: " + kubectl("describe", "pvc"), "For the classes on offer: " + kubectl("get", "storageclasses")}
-	case lifecycle.ReasonWorkspaceExists:
+	case explain.ReasonWorkspaceExists:
 		set := func(value string) string {
 			return kubectl("patch", "trainjob", job.Name, "--type=merge", "-p", `'{"spec":{"workspace":{"existing":"`+value+`"}}}'`)
 		}
@@ -64,22 +65,22 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 			advice = append(advice, "To set it aside and start afresh: "+set("Archive"))
 		}
 		return advice
-	case lifecycle.ReasonWorkspaceLost:
+	case explain.ReasonWorkspaceLost:
 		return []string{"To use another claim: " + edit, again}
-	case lifecycle.ReasonScheduling:
+	case explain.ReasonScheduling:
 		if len(pods) > 0 && pods[0].Spec.SchedulerName != corev1.DefaultSchedulerName {
 			return []string{fmt.Sprintf("If this lasts, check that the scheduler %q runs in the cluster.", pods[0].Spec.SchedulerName)}
 		}
-	case lifecycle.ReasonImagePull:
+	case explain.ReasonImagePull:
 		return append([]string{"Check the image's name, and the imagePullSecrets of the pods' service account."}, mend...)
-	case lifecycle.ReasonContainerConfig:
+	case explain.ReasonContainerConfig:
 		return append([]string{"Create what the container lacks, and it starts by itself."}, mend...)
 	}
 
 	var steps []string
 	switch failure := lastFailure(job); {
 	case status.Phase == api.PhaseSucceeded || status.Phase == api.PhaseRunning:
-	case failure.Reason == lifecycle.ReasonOOM:
+	case failure.Reason == observed.ReasonOOM:
 		steps = append(steps, fmt.Sprintf("Role %s ran out of memory: raise its memory limit, or use smaller batches.", failure.Role))
 	case failure.Cause == api.CauseNode:
 		steps = append(steps, "For the lost node: "+kubectl("describe", "node", failure.Node))
@@ -87,7 +88,7 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 		return []string{"For the whole log: " + own("logs", "--role", failure.Role, "--rank", strconv.Itoa(int(failure.Index))), again}
 	}
 	switch {
-	case status.Reason == lifecycle.ReasonCrashLoop:
+	case status.Reason == explain.ReasonCrashLoop:
 		return slices.Concat(steps, []string{"To try again now: " + own("restart")}, mend)
 	case !status.Phase.Final():
 		return append(steps, "To follow it: "+own("logs", "-f"))

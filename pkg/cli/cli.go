@@ -55,7 +55,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams,
 	if status, told := errors.AsType[exitStatus](err); told || err == nil {
 		return int(status)
 	}
-	for line := range strings.SplitSeq(explain(err).Error(), "\n") {
+	for line := range strings.SplitSeq(explainError(err).Error(), "\n") {
 		if strings.TrimSpace(line) != "" {
 			a.write(a.ErrOut, "error: "+line)
 		}

@@ -72,8 +72,8 @@ func (a *app) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text s
 // serverOf matches the scheme, host and port of a URL.
 var serverOf = regexp.MustCompile(`^\w+://[^/]*`)
 
-// explain restates the errors that a first contact with a cluster meets.
-func explain(err error) error {
+// explainError restates the errors that a first contact with a cluster meets.
+func explainError(err error) error {
 	if unreachable, ok := errors.AsType[*url.Error](err); ok {
 		server := serverOf.FindString(unreachable.URL)
 		return fmt.Errorf("can't reach the cluster at %s: %w; choose one with --context or --kubeconfig", server, unreachable.Err)

@@ -14,8 +14,8 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -62,7 +62,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 	show := func() {
 		// Every start passes through these two reasons.
 		status := job.Status
-		routine := status.Reason == lifecycle.ReasonCreatingPods || status.Reason == lifecycle.ReasonScheduling
+		routine := status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonScheduling
 		if status.Phase != shown.Phase || status.Reason != shown.Reason && !routine {
 			s.note("%s: %s", status.Phase, printers.EscapeTerminal(status.Message))
 			shown = status

@@ -18,8 +18,9 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/cause"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // These keep the status to one screen.
@@ -151,18 +152,18 @@ func podRows(pods []corev1.Pod, now time.Time) [][]any {
 }
 
 func podState(pod *corev1.Pod) (state string, well bool) {
-	switch p := lifecycle.PodOf(pod, nil); {
+	switch p := observed.PodOf(pod, nil); {
 	case p.Deleting && p.MayRun:
 		return "Stopping", false
-	case p.State == lifecycle.PodRunning:
+	case p.State == observed.PodRunning:
 		return "Running", true
-	case p.State == lifecycle.PodSucceeded:
+	case p.State == observed.PodSucceeded:
 		return "Succeeded", true
-	case p.State == lifecycle.PodFailed && p.ExitCode != nil:
+	case p.State == observed.PodFailed && p.ExitCode != nil:
 		return fmt.Sprintf("%s (%d)", cmp.Or(p.Reason, "Error"), *p.ExitCode), false
-	case p.State == lifecycle.PodFailed:
+	case p.State == observed.PodFailed:
 		return cmp.Or(p.Reason, "Failed"), false
-	case p.State == lifecycle.PodStarting:
+	case p.State == observed.PodStarting:
 		return cmp.Or(p.Waiting.Reason, "Starting"), false
 	default:
 		return cmp.Or(p.Waiting.Reason, "Waiting"), false
@@ -181,7 +182,7 @@ func failureRows(job *api.TrainJob, now time.Time) [][]any {
 	var rows [][]any
 	var evidence string
 	for _, failure := range job.Status.Failures {
-		rows = append(rows, []any{ago(failure.Time.Time, now), lifecycle.Describe(failure), actions[failure.Action]})
+		rows = append(rows, []any{ago(failure.Time.Time, now), cause.Describe(failure), actions[failure.Action]})
 		evidence = strings.TrimSpace(failure.Message)
 	}
 	if evidence != "" {

@@ -69,7 +69,7 @@ func (p *logPrinter) follow(ctx context.Context, pod *corev1.Pod, deleted bool) 
 func (p *logPrinter) finish(ctx context.Context, job *api.TrainJob) {
 	pods, err := p.pods(ctx, job)
 	if err != nil {
-		p.warn("logs may be missing: %v", explain(err))
+		p.warn("logs may be missing: %v", explainError(err))
 	}
 	for i := range pods {
 		p.follow(ctx, &pods[i], false)

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"io"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/recovery"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -65,7 +67,7 @@ func (b *Builder) Refuse(path *field.Path, format string, args ...any) {
 }
 
 // Roles returns the roles that have pods in this attempt.
-func (b *Builder) Roles() []*plan.Role { return b.roles }
+func (b *Builder) Roles() []*plan.Role { return slices.Clone(b.roles) }
 
 // Pods is the number of a role's pods in this attempt. A nil role has none.
 func (b *Builder) Pods(role *plan.Role) int32 {
@@ -75,24 +77,28 @@ func (b *Builder) Pods(role *plan.Role) int32 {
 	return b.Plan.PodsIn(b.Attempt, role)
 }
 
-// Job returns the replicated job of a role that has pods.
+// Job returns a role's replicated job. A role with no pods in this attempt, such as an initializer that has finished,
+// is not in the JobSet: for it, Job, Pod and Main return a copy whose changes are dropped.
 func (b *Builder) Job(role *plan.Role) *jobset.ReplicatedJob {
-	return &b.JobSet.Spec.ReplicatedJobs[slices.Index(b.roles, role)]
+	if i := slices.Index(b.roles, role); i >= 0 {
+		return &b.JobSet.Spec.ReplicatedJobs[i]
+	}
+	return role.Job.DeepCopy()
 }
 
-// Pod returns the pod template of a role that has pods.
+// Pod returns a role's pod template.
 func (b *Builder) Pod(role *plan.Role) *corev1.PodTemplateSpec {
 	return &b.Job(role).Template.Spec.Template
 }
 
-// Main returns the main container of a role that has pods.
+// Main returns a role's main container.
 func (b *Builder) Main(role *plan.Role) *corev1.Container {
 	return plan.MainContainer(&b.Pod(role).Spec)
 }
 
 // Host is the DNS name of one of a role's pods.
 func (b *Builder) Host(role *plan.Role, index int32) string {
-	perJob := b.Pods(role) / role.Job.Replicas
+	perJob := max(b.Pods(role)/role.Job.Replicas, 1)
 	return b.Plan.Hostname(role, strconv.Itoa(int(index/perJob)), strconv.Itoa(int(index%perJob))) + "." + b.subdomain()
 }
 
@@ -113,6 +119,12 @@ func (b *Builder) AddCompanion(companion Companion) {
 	plan.MergeMap(&labels, b.labels(companion.Lifetime))
 	companion.Object.SetLabels(labels)
 	companion.Object.SetNamespace(b.Plan.Job.Namespace)
+	if fill := companion.Fill; fill != nil {
+		companion.Fill = func(random io.Reader) (data map[string][]byte, err error) {
+			panicked := recovery.Call(func() { data, err = fill(random) })
+			return data, cmp.Or(panicked, err)
+		}
+	}
 	b.Companions = append(b.Companions, companion)
 }
 

@@ -1,10 +1,12 @@
 package framework
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/trainyard-dev/trainyard/internal/recovery"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -13,17 +15,24 @@ type Chain []Plugin
 
 // Plan is the first pass: it merges a job with its runtime and has each plugin shape the result.
 func (c Chain) Plan(job *api.TrainJob, runtime *plan.Runtime) *plan.Plan {
-	return c.shape(plan.New(job, runtime))
+	return c.shape(func() *plan.Plan { return plan.New(job, runtime) })
 }
 
 // PlanRuntime is the first pass for a runtime on its own, to find its faults.
 func (c Chain) PlanRuntime(runtime *plan.Runtime) *plan.Plan {
-	return c.shape(plan.ForRuntime(runtime))
+	return c.shape(func() *plan.Plan { return plan.ForRuntime(runtime) })
 }
 
-func (c Chain) shape(p *plan.Plan) *plan.Plan {
-	for _, plugin := range c {
-		plugin.Shape(p)
+func (c Chain) shape(merge func() *plan.Plan) *plan.Plan {
+	p := merge()
+	c.dropUnservedPolicies(p)
+	for i, plugin := range c {
+		if err := cmp.Or(recovery.Call(func() { plugin.Shape(p) }), checkPlan(p)); err != nil {
+			// The plugin may have left the plan half changed, and an attempt that runs still needs a whole one.
+			p = c.without(i).shape(merge)
+			blamePlugin(&p.Faults, plugin, err)
+			return p
+		}
 	}
 	for _, role := range p.TrainingRoles() {
 		p.ReserveEnv(role, "choose another name", identityNames...)
@@ -39,7 +48,16 @@ func (c Chain) Build(p *plan.Plan, attempt plan.Attempt) (*Objects, plan.Faults)
 	}
 	b := newBuilder(p, attempt)
 	for _, plugin := range c {
-		plugin.Build(b)
+		err := recovery.Call(func() {
+			plugin.Build(b)
+			if watcher, ok := plugin.(Watcher); ok {
+				watcher.Watches(p)
+			}
+		})
+		if err := cmp.Or(err, b.checkObjects()); err != nil {
+			blamePlugin(&b.faults, plugin, err)
+			return nil, b.faults
+		}
 	}
 	b.announcePorts()
 	b.orderEnv()
@@ -57,31 +75,13 @@ func (c Chain) Check(p *plan.Plan) plan.Faults {
 	return faults
 }
 
-// Judge returns the plan's terminal condition. The first plugin to end the job decides.
-func (c Chain) Judge(p *plan.Plan) lifecycle.Judge {
-	return func(progress lifecycle.Progress) lifecycle.Verdict {
-		var soonest lifecycle.Verdict
-		for _, plugin := range c {
-			terminator, ok := plugin.(Terminator)
-			if !ok {
-				continue
-			}
-			verdict := terminator.Terminal(p, progress)
-			if verdict.Ends() {
-				return verdict
-			}
-			soonest.RecheckAfter = lifecycle.Sooner(soonest.RecheckAfter, verdict.RecheckAfter)
-		}
-		return soonest
-	}
-}
-
 // Watches returns the kinds of the companions that belong to each of the plan's attempts.
 func (c Chain) Watches(p *plan.Plan) []schema.GroupVersionKind {
 	var kinds []schema.GroupVersionKind
 	for _, plugin := range c {
 		if watcher, ok := plugin.(Watcher); ok {
-			kinds = append(kinds, watcher.Watches(p)...)
+			// Build reports such a panic as a fault.
+			_ = recovery.Call(func() { kinds = append(kinds, watcher.Watches(p)...) })
 		}
 	}
 	return kinds

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -92,8 +91,8 @@ func (b *Builder) restartCount(role *plan.Role) corev1.EnvVar {
 	switch {
 	case b.Plan.Gated(role):
 		return AnnotationEnv(restartsEnv, plan.RestartCountAnnotation)
-	case b.Plan.Ending.TemplateRestarts:
-		return AnnotationEnv(restartsEnv, lifecycle.JobSetRestartsKey)
+	case !b.Plan.ManagesRestarts:
+		return AnnotationEnv(restartsEnv, plan.JobSetRestartsKey)
 	}
 	return Env(restartsEnv, strconv.Itoa(int(b.Attempt.Restarts[role.Name])))
 }

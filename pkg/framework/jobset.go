@@ -39,7 +39,25 @@ func newBuilder(p *plan.Plan, attempt plan.Attempt) *Builder {
 		spec.ReplicatedJobs = append(spec.ReplicatedJobs, *role.Job.DeepCopy())
 		b.layOut(role)
 	}
+	b.pruneFailureRules()
 	return b
+}
+
+// pruneFailureRules takes the roles that this attempt leaves out from the template's own failurePolicy.
+func (b *Builder) pruneFailureRules() {
+	policy := b.JobSet.Spec.FailurePolicy
+	if policy == nil {
+		return
+	}
+	var rules []jobset.FailurePolicyRule
+	for _, rule := range policy.Rules {
+		targeted := len(rule.TargetReplicatedJobs) > 0
+		rule.TargetReplicatedJobs = slices.DeleteFunc(rule.TargetReplicatedJobs, func(name string) bool { return b.Pods(b.Plan.Role(name)) == 0 })
+		if !targeted || len(rule.TargetReplicatedJobs) > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	policy.Rules = rules
 }
 
 func (b *Builder) layOut(role *plan.Role) {
@@ -61,6 +79,9 @@ func (b *Builder) layOut(role *plan.Role) {
 
 	for _, claim := range b.Plan.MountStorage(role, &pod.Spec) {
 		b.addClaim(claim)
+	}
+	if b.Plan.Gated(role) {
+		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate})
 	}
 	if role.Training() {
 		b.addIdentity(role)

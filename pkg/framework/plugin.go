@@ -5,20 +5,28 @@ package framework
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // Plugin is one link of the chain. It is a pure function of its arguments: no client, clock or randomness.
 // Every plugin is called for every job, and returns at once if the job is none of its business.
+//
+// The other interfaces in this file are optional capabilities of a Plugin.
 type Plugin interface {
-	// Shape settles the plugin's part of the plan, and calls p.Refuse for whatever it can't build. The
+	// Shape fills in the plugin's part of the plan, and calls p.Refuse for whatever it can't build. The
 	// plan may have faults already, and may lack a trainer role or any role at all.
 	Shape(p *plan.Plan)
 
 	// Build adds the plugin's part to one attempt. It is called only for a plan with no faults, and
 	// must not change the plan.
 	Build(b *Builder)
+}
+
+// Named is a Plugin that chooses its own name. Any other has the name of its Go package.
+type Named interface {
+	Name() string
 }
 
 // Watcher is a Plugin whose companions belong to one attempt. Trainyard watches their kinds, brings
@@ -28,8 +36,15 @@ type Watcher interface {
 	Watches(p *plan.Plan) []schema.GroupVersionKind
 }
 
-// Terminator is a Plugin that can end a job.
+// Terminator is a Plugin that can end a job. The first in the chain to end it decides.
 type Terminator interface {
 	// Terminal gives the terminal condition, from how far the job has come.
 	Terminal(p *plan.Plan, progress lifecycle.Progress) lifecycle.Verdict
+}
+
+// Classifier is a Plugin that knows more about some failures than Trainyard does.
+type Classifier interface {
+	// Classify is given a pod's failure as Trainyard and the earlier Classifiers see it, before the restart policy is.
+	// For a process failure, Message is the end of the log. It may be called many times for one failure.
+	Classify(p *plan.Plan, failure api.Failure) lifecycle.Classification
 }

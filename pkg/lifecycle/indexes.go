@@ -2,111 +2,85 @@ package lifecycle
 
 import (
 	"iter"
+	"math/big"
 	"math/bits"
-	"slices"
-	"strconv"
-	"strings"
+	"regexp"
+
+	"k8s.io/utils/cpuset"
 )
 
-// maxIndex is Kubernetes' own limit on the pods of an indexed Job. A tenant can write any number into the labels
-// and annotations of a pod, so a larger one is read as this, which is beyond the size of every role.
-const maxIndex = 100000
-
-func parseIndex(text string) int32 { return min(number(text), maxIndex) }
-
-// boundIndex brings a sum or product of indexes and sizes back into range.
-func boundIndex(index int64) int32 { return int32(min(max(index, 0), maxIndex)) }
-
 // Indexes is a set of pod indexes. The zero value is empty.
-type Indexes struct{ words []uint64 }
+type Indexes struct{ bits big.Int }
+
+// tooManyDigits finds a number far beyond Kubernetes' limit on the pods of an indexed Job, which is 100,000.
+var tooManyDigits = regexp.MustCompile(`\d{7}`)
 
 // ParseIndexes reads ranges such as "0-3,7", which is also how a Job lists its indexes.
-// It skips what it can't read.
-func ParseIndexes(text string) Indexes {
-	var set Indexes
-	for part := range strings.SplitSeq(text, ",") {
-		from, to, isRange := strings.Cut(part, "-")
-		if !isRange {
-			to = from
-		}
-		first, firstErr := strconv.ParseInt(from, 10, 32)
-		last, lastErr := strconv.ParseInt(to, 10, 32)
-		for i := first; firstErr == nil && lastErr == nil && i <= min(last, maxIndex); i++ {
-			set.Add(int32(i))
-		}
+// It returns an empty set for any other text.
+func ParseIndexes(text string) (set Indexes) {
+	if tooManyDigits.MatchString(text) {
+		return set
+	}
+	parsed, _ := cpuset.Parse(text)
+	for _, index := range parsed.UnsortedList() {
+		set.Add(int32(index))
 	}
 	return set
-}
-
-func firstIndexes(count int32) Indexes {
-	var set Indexes
-	for i := range count {
-		set.Add(i)
-	}
-	return set
-}
-
-func (s Indexes) clone() Indexes { return Indexes{slices.Clone(s.words)} }
-
-// Has reports whether the index is in the set.
-func (s Indexes) Has(i int32) bool {
-	return i >= 0 && int(i/64) < len(s.words) && s.words[i/64]&(1<<(i%64)) != 0
-}
-
-// Add puts an index in the set.
-func (s *Indexes) Add(i int32) {
-	i = boundIndex(int64(i))
-	for int(i/64) >= len(s.words) {
-		s.words = append(s.words, 0)
-	}
-	s.words[i/64] |= 1 << (i % 64)
-}
-
-func (s *Indexes) remove(i int32) {
-	if s.Has(i) {
-		s.words[i/64] &^= 1 << (i % 64)
-	}
-}
-
-// truncate removes every index from size up.
-func (s *Indexes) truncate(size int32) {
-	for i := size; int(i/64) < len(s.words); i++ {
-		s.remove(i)
-	}
-}
-
-// Len is the number of indexes in the set.
-func (s Indexes) Len() int32 {
-	count := 0
-	for _, word := range s.words {
-		count += bits.OnesCount64(word)
-	}
-	return int32(count)
-}
-
-func (s Indexes) all() iter.Seq[int32] {
-	return func(yield func(int32) bool) {
-		for i := range int32(len(s.words) * 64) {
-			if s.Has(i) && !yield(i) {
-				return
-			}
-		}
-	}
 }
 
 // String writes the set as ranges.
 func (s Indexes) String() string {
-	var text []byte
-	for i := range s.all() {
-		switch {
-		case !s.Has(i - 1):
-			if len(text) > 0 {
-				text = append(text, ',')
+	var indexes []int
+	for index := range s.All() {
+		indexes = append(indexes, int(index))
+	}
+	return cpuset.New(indexes...).String()
+}
+
+// IndexesBelow returns the indexes from 0 to size-1.
+func IndexesBelow(size int32) (set Indexes) {
+	for index := range size {
+		set.Add(index)
+	}
+	return set
+}
+
+// Clone returns a set that shares no memory with this one.
+func (s Indexes) Clone() (clone Indexes) {
+	clone.bits.Set(&s.bits)
+	return clone
+}
+
+// Has reports whether the index is in the set.
+func (s Indexes) Has(index int32) bool { return index >= 0 && s.bits.Bit(int(index)) == 1 }
+
+// Add puts an index in the set.
+func (s *Indexes) Add(index int32) { s.bits.SetBit(&s.bits, int(index), 1) }
+
+// Remove takes an index out of the set.
+func (s *Indexes) Remove(index int32) { s.bits.SetBit(&s.bits, int(index), 0) }
+
+// Truncate removes every index from size up.
+func (s *Indexes) Truncate(size int32) {
+	kept := IndexesBelow(size)
+	s.bits.And(&s.bits, &kept.bits)
+}
+
+// Len is the number of indexes in the set.
+func (s Indexes) Len() (count int32) {
+	for _, word := range s.bits.Bits() {
+		count += int32(bits.OnesCount(uint(word)))
+	}
+	return count
+}
+
+// All yields the indexes in ascending order.
+func (s Indexes) All() iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		for index := range int32(s.bits.BitLen()) {
+			if s.Has(index) && !yield(index) {
+				return
 			}
-			text = strconv.AppendInt(text, int64(i), 10)
-		case !s.Has(i + 1):
-			text = strconv.AppendInt(append(text, '-'), int64(i), 10)
 		}
 	}
-	return string(text)
 }

@@ -23,6 +23,8 @@ const (
 	RestartCountAnnotation = "trainyard.dev/restart-count"
 	IndexAnnotation        = "trainyard.dev/index"
 	FirstAnnotation        = "trainyard.dev/first"
+	// JobSetRestartsKey is the label and annotation in which JobSet counts its own restarts.
+	JobSetRestartsKey = "jobset.sigs.k8s.io/restart-attempt"
 	// StallMessage starts the termination message of a container that was killed for stalling.
 	StallMessage = "No heartbeat for"
 )

@@ -40,6 +40,9 @@ type Plan struct {
 	RunPolicy api.RunPolicy
 	Elastic   Elastic
 	Ending    Ending
+	// ManagesRestarts is set by the restart plugin when Trainyard answers failures itself. Otherwise the JobSet keeps
+	// the template's own failurePolicy and back-off limits, and Trainyard follows it.
+	ManagesRestarts bool
 	// Workspace is nil if the job has none.
 	Workspace *api.Workspace
 	// Gang names the gang scheduler, if there is one.
@@ -54,8 +57,6 @@ type Plan struct {
 // Ending is how a job ends. A zero limit is no limit.
 type Ending struct {
 	Complete, Fail api.EndingPolicy
-	// TemplateRestarts leaves faults to the template's own failurePolicy.
-	TemplateRestarts bool
 	// TemplateSucceeds means that the complete policies restate the template's own successPolicy.
 	TemplateSucceeds bool
 

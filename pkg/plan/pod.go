@@ -73,7 +73,7 @@ func (p *Plan) validatePodTemplate(role *Role) {
 		ServiceAccountName: &pod.ServiceAccountName, Volumes: pod.Volumes, SchedulingGates: pod.SchedulingGates,
 	})
 	p.validateReference(path.Child("priorityClassName"), &pod.PriorityClassName)
-	if pod.RestartPolicy == corev1.RestartPolicyAlways && p.Ending.TemplateRestarts {
+	if pod.RestartPolicy == corev1.RestartPolicyAlways && !p.ManagesRestarts {
 		p.Refuse(path.Child("restartPolicy"), "a Job's pods have to end; use OnFailure or Never")
 	}
 	named := map[string]bool{}

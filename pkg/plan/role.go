@@ -128,7 +128,7 @@ func (p *Plan) Gated(role *Role) bool {
 	if role.Job.Replicas > 1 {
 		return true
 	}
-	if p.Ending.TemplateRestarts || !role.Training() {
+	if !p.ManagesRestarts || !role.Training() {
 		return false
 	}
 	return role.Restart.Scope != api.ScopeAll || role.Regroups || !p.Decisive(role)

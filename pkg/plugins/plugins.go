@@ -1,5 +1,5 @@
 // Package plugins holds the default chain. A platform team that needs a private plugin inserts it
-// into this chain in a main package of its own.
+// into this chain, before or after a plugin of a given name, in a main package of its own.
 package plugins
 
 import (
@@ -24,7 +24,7 @@ type Options struct {
 	InitializerImage string
 }
 
-// Default returns the plugins in the order in which they run.
+// Default returns the plugins in the order in which they run. Each has the name of its package, and Folders is "folders".
 func Default(options Options) framework.Chain {
 	return framework.Chain{
 		initializer.Plugin{Image: options.InitializerImage},

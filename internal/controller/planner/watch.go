@@ -19,8 +19,8 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/autoscaler"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // view is every node, and every pod that has not ended. The manager's caches can't serve: they hold
@@ -131,7 +131,7 @@ func trimPod(whole *corev1.Pod) *pod {
 	if index, err := strconv.ParseUint(whole.Annotations[batchv1.JobCompletionIndexAnnotation], 10, 31); err == nil && whole.Labels[api.JobUIDLabel] != "" {
 		p.member = &member{
 			job: types.NamespacedName{Namespace: whole.Namespace, Name: whole.Labels[api.JobNameLabel]}, uid: types.UID(whole.Labels[api.JobUIDLabel]),
-			role: whole.Labels[jobset.ReplicatedJobNameKey], attempt: lifecycle.AttemptOf(whole), index: int(index),
+			role: whole.Labels[jobset.ReplicatedJobNameKey], attempt: observed.AttemptOf(whole), index: int(index),
 		}
 	}
 	if p.node == "" || p.member != nil {

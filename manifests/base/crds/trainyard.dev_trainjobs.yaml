@@ -3873,6 +3873,10 @@ spec:
                           the failed worker's, where the log shows it.
                         format: int32
                         type: integer
+                      fatal:
+                        description: fatal means that one of the platform team's plugins
+                          has found that no restart can help.
+                        type: boolean
                       index:
                         description: index of the pod in its role.
                         format: int32
@@ -4059,6 +4063,10 @@ spec:
                         failed worker's, where the log shows it.
                       format: int32
                       type: integer
+                    fatal:
+                      description: fatal means that one of the platform team's plugins
+                        has found that no restart can help.
+                      type: boolean
                     index:
                       description: index of the pod in its role.
                       format: int32
@@ -4311,6 +4319,10 @@ spec:
                                 it is the failed worker's, where the log shows it.
                               format: int32
                               type: integer
+                            fatal:
+                              description: fatal means that one of the platform team's
+                                plugins has found that no restart can help.
+                              type: boolean
                             index:
                               description: index of the pod in its role.
                               format: int32

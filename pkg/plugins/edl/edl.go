@@ -1,5 +1,5 @@
-// Package edl settles elastic deep learning: the size that a job starts at, and the bounds within which
-// it may change. The framework has already said whether its launcher can regroup.
+// Package edl owns elastic policy ("elastic deep learning"): the size that a job starts at, the sizes that it asks for
+// (demand.go), and the size that it should have now (size.go). The framework has already said whether its launcher can regroup.
 package edl
 
 import (
@@ -57,12 +57,12 @@ func (Plugin) Shape(p *plan.Plan) {
 		p.Warn(plan.JobPath("runPolicy", "elastic", "allowRestart"),
 			"role %q can change size only by a restart, so the job stays at minNodes unless this is true", p.Sized.Name)
 	}
-	size(p)
+	setStartSize(p)
 }
 
-// size settles the size that the job starts at. `kubectl scale` bypasses the webhook, so no value of
+// setStartSize sets the size that the job starts at. `kubectl scale` bypasses the webhook, so no value of
 // numNodes may make a job invalid.
-func size(p *plan.Plan) {
+func setStartSize(p *plan.Plan) {
 	elastic, numNodes := &p.Elastic, plan.JobPath("trainer", "numNodes")
 	elastic.Requested = p.Nodes()
 	if elastic.Policy == api.ElasticAuto {

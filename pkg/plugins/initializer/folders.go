@@ -30,6 +30,9 @@ type Folders struct {
 // Shape implements framework.Plugin.
 func (Folders) Shape(*plan.Plan) {}
 
+// Name implements framework.Named.
+func (Folders) Name() string { return "folders" }
+
 // Build implements framework.Plugin.
 func (f Folders) Build(b *framework.Builder) {
 	p := b.Plan

@@ -2,12 +2,10 @@ package restart
 
 import (
 	"math"
-	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -15,19 +13,14 @@ import (
 
 // Build implements framework.Plugin.
 func (Plugin) Build(b *framework.Builder) {
-	if b.Plan.Ending.TemplateRestarts {
-		pruneRules(b)
-	} else {
+	if b.Plan.ManagesRestarts {
 		b.JobSet.Spec.FailurePolicy = nil
+		for _, role := range b.Roles() {
+			takeOver(&b.Job(role).Template.Spec, b.Plan.Gated(role))
+		}
 	}
 	for _, role := range b.Roles() {
 		pod := &b.Pod(role).Spec
-		if !b.Plan.Ending.TemplateRestarts {
-			takeOver(&b.Job(role).Template.Spec, b.Plan.Gated(role))
-		}
-		if b.Plan.Gated(role) {
-			pod.SchedulingGates = append(pod.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate})
-		}
 		for _, container := range plan.Containers(pod) {
 			if container.TerminationMessagePolicy == "" {
 				container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
@@ -38,10 +31,10 @@ func (Plugin) Build(b *framework.Builder) {
 	}
 }
 
-// takeOver keeps the kubelet and the Job controller from restarting anything themselves.
+// takeOver keeps the kubelet and the Job controller from restarting or ending any pod themselves.
 func takeOver(job *batchv1.JobSpec, gated bool) {
 	job.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-	job.PodFailurePolicy, job.MaxFailedIndexes = nil, nil
+	job.PodFailurePolicy, job.MaxFailedIndexes, job.ActiveDeadlineSeconds, job.SuccessPolicy = nil, nil, nil, nil
 	// A pod counts as failed as soon as it is deleted, before it can exit 0 and pass for a success.
 	job.PodReplacementPolicy = ptr.To(batchv1.TerminatingOrFailed)
 	if gated {
@@ -50,18 +43,4 @@ func takeOver(job *batchv1.JobSpec, gated bool) {
 	} else {
 		job.BackoffLimit, job.BackoffLimitPerIndex = ptr.To[int32](0), nil
 	}
-}
-
-// pruneRules takes the roles that this attempt leaves out from the template's own failure rules.
-func pruneRules(b *framework.Builder) {
-	policy := b.JobSet.Spec.FailurePolicy
-	var rules []jobset.FailurePolicyRule
-	for _, rule := range policy.Rules {
-		targeted := len(rule.TargetReplicatedJobs) > 0
-		rule.TargetReplicatedJobs = slices.DeleteFunc(rule.TargetReplicatedJobs, func(name string) bool { return b.Pods(b.Plan.Role(name)) == 0 })
-		if !targeted || len(rule.TargetReplicatedJobs) > 0 {
-			rules = append(rules, rule)
-		}
-	}
-	policy.Rules = rules
 }

@@ -1,5 +1,5 @@
-// Package restart settles which faults each role recovers from, and sets up its Jobs so that the
-// decision stays with Trainyard.
+// Package restart owns restart policy: which failures each role recovers from, at what scope and how often (retry.go).
+// It sets the Jobs up to restart nothing themselves (jobs.go), and adds the probe that finds stalls (stall.go).
 package restart
 
 import (
@@ -32,19 +32,17 @@ type Plugin struct{}
 
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
-	if p.Template.FailurePolicy != nil {
-		p.Ending.TemplateRestarts = !setsOurs(p)
-		if !p.Ending.TemplateRestarts {
-			p.Warn(p.RuntimePath("template", "spec", "failurePolicy"), "is replaced by the restart, fail and elastic policies that are set")
-		}
+	p.ManagesRestarts = p.Template.FailurePolicy == nil || setsTrainyardPolicy(p)
+	if p.ManagesRestarts && p.Template.FailurePolicy != nil {
+		p.Warn(p.RuntimePath("template", "spec", "failurePolicy"), "is replaced by the restart, fail and elastic policies that are set")
 	}
 	for _, role := range p.Roles {
 		if role.Training() {
-			role.Restart = settle(role)
+			role.Restart = withDefaults(role)
 		} else {
-			role.Restart = settleInitializer(p, role)
+			role.Restart = initializerPolicy(p, role)
 		}
-		if role.Pods > 0 && !p.Ending.TemplateRestarts {
+		if role.Pods > 0 && p.ManagesRestarts {
 			warnOfOverridden(p, role)
 		}
 	}
@@ -52,7 +50,7 @@ func (Plugin) Shape(p *plan.Plan) {
 	checkStall(p)
 }
 
-func setsOurs(p *plan.Plan) bool {
+func setsTrainyardPolicy(p *plan.Plan) bool {
 	return p.RunPolicy.FailPolicy != nil || p.Elastic.Enabled() || slices.ContainsFunc(p.Roles, func(role *plan.Role) bool {
 		r := role.Policies.Restart
 		return role.Policies.Fail != nil || r.Policy != nil || r.Scope != nil || r.Limit != nil ||
@@ -60,7 +58,7 @@ func setsOurs(p *plan.Plan) bool {
 	})
 }
 
-func settle(role *plan.Role) plan.Restart {
+func withDefaults(role *plan.Role) plan.Restart {
 	written := role.Policies.Restart
 	scope := api.ScopeAll
 	if role.Regroups {
@@ -82,10 +80,10 @@ func settle(role *plan.Role) plan.Restart {
 	return restart
 }
 
-// settleInitializer leaves out the exit codes that the job's policy lists, since they are those of the
+// initializerPolicy leaves out the exit codes that the job's policy lists, since they are those of the
 // training program. It keeps the fatal ones that the initializer plugin has given the role.
-func settleInitializer(p *plan.Plan, role *plan.Role) plan.Restart {
-	restart := settle(role)
+func initializerPolicy(p *plan.Plan, role *plan.Role) plan.Restart {
+	restart := withDefaults(role)
 	restart.Scope = api.ScopeAll
 	if _, own := p.RestartSource(role, hasExitCodes, ""); !own && restart.ExitCodes != nil {
 		restart.OnAnyExit, restart.ExitCodes = true, nil

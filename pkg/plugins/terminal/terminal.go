@@ -1,4 +1,4 @@
-// Package terminal settles how a job ends, and gives its terminal condition.
+// Package terminal owns how a job ends: its policies and limits, and its terminal condition (condition.go).
 package terminal
 
 import (
@@ -62,7 +62,7 @@ func seconds[T int32 | int64](count *T) time.Duration {
 // deleting pods, which looks like a preemption and would be retried for ever.
 func adoptDeadline(p *plan.Plan, role *plan.Role) {
 	deadline := seconds(role.Job.Template.Spec.ActiveDeadlineSeconds)
-	if deadline <= 0 || p.Ending.TemplateRestarts {
+	if deadline <= 0 || !p.ManagesRestarts {
 		return
 	}
 	p.Warn(p.RolePath(role).Child("template", "spec", "activeDeadlineSeconds"), "applies to the whole job; use runPolicy.timeLimitSeconds")
@@ -93,12 +93,8 @@ func adoptSuccessPolicy(p *plan.Plan) {
 // Build implements framework.Plugin.
 func (Plugin) Build(b *framework.Builder) {
 	for _, role := range b.Roles() {
-		job := &b.Job(role).Template.Spec
 		// JobSet would run a Job again that its TTL had removed.
-		job.TTLSecondsAfterFinished = nil
-		if !b.Plan.Ending.TemplateRestarts {
-			job.ActiveDeadlineSeconds, job.SuccessPolicy = nil, nil
-		}
+		b.Job(role).Template.Spec.TTLSecondsAfterFinished = nil
 	}
 	policy := b.JobSet.Spec.SuccessPolicy
 	deciding := slices.DeleteFunc(counted(b.Plan, api.EndingAll, completeOf), func(role *plan.Role) bool { return b.Pods(role) == 0 })

@@ -85,6 +85,6 @@ func (r *recorder) save(name string) {
 	for _, update := range r.updates {
 		Expect(json.NewEncoder(&lines).Encode(update)).To(Succeed())
 	}
-	path := filepath.Join(scenario.Cluster.Root, "pkg", "lifecycle", "testdata", "kubelet", name+".jsonl")
+	path := filepath.Join(scenario.Cluster.Root, "internal", "decision", "testdata", "kubelet", name+".jsonl")
 	Expect(os.WriteFile(path, lines.Bytes(), 0o644)).To(Succeed())
 }

@@ -392,6 +392,10 @@ type Failure struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 
+	// fatal means that one of the platform team's plugins has found that no restart can help.
+	// +optional
+	Fatal bool `json:"fatal,omitempty"`
+
 	// action is what was done: RestartAll, RestartReplica, RestartPod, Continue (without the pod) or EndJob.
 	// +optional
 	Action Action `json:"action,omitempty"`

@@ -1,0 +1,77 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// Describe says in one clause what happened.
+func Describe(failure api.Failure) string {
+	if failure.Role == "" {
+		return failure.Message
+	}
+	text := fmt.Sprintf("%s %d", failure.Role, failure.Index)
+	if failure.Node != "" {
+		text += " on " + failure.Node
+	}
+	switch {
+	case failure.Cause == api.CauseNode:
+		return fmt.Sprintf("%s was lost with its node (%s)", text, failure.Reason)
+	case failure.Reason == observed.ReasonDeleted || failure.Reason == ReasonVanished:
+		return text + " was deleted"
+	case failure.Cause == api.CauseDisruption:
+		return fmt.Sprintf("%s was stopped (%s)", text, failure.Reason)
+	case failure.Reason == observed.ReasonStalled:
+		return text + " stalled"
+	case failure.ExitCode == nil:
+		return fmt.Sprintf("%s failed (%s)", text, cmp.Or(failure.Reason, "no reason given"))
+	case failure.Reason == "" || failure.Reason == "Error":
+		return fmt.Sprintf("%s exited with code %d", text, *failure.ExitCode)
+	}
+	return fmt.Sprintf("%s exited with code %d (%s)", text, *failure.ExitCode, failure.Reason)
+}
+
+// Outcome ends a job in the phase that follows from a failure's cause. whyNoRestart is a clause.
+func Outcome(failure api.Failure, whyNoRestart string) api.Outcome {
+	outcome := api.Outcome{Phase: api.PhaseFailed, Reason: EventReason(failure.Cause), Message: Describe(failure) + ", and " + whyNoRestart + LogEnding(failure)}
+	switch failure.Cause {
+	case api.CauseNode:
+		outcome.Phase = api.PhaseNodeFail
+	case api.CauseDisruption:
+		outcome.Phase = api.PhasePreempted
+	}
+	return outcome
+}
+
+// EventReason is the reason of the events and outcomes of a cause.
+func EventReason(cause api.Cause) string {
+	return map[api.Cause]string{api.CauseProcess: "ProcessFailed", api.CauseNode: "NodeLost", api.CauseDisruption: "Disrupted"}[cause]
+}
+
+// LogEnding is a sentence to append to the description of a process failure. It quotes the last line of the log
+// that has any words, or says why the kubelet evicted the pod. For other causes it is empty.
+func LogEnding(failure api.Failure) string {
+	if failure.Cause != api.CauseProcess {
+		return ""
+	}
+	if failure.Reason == observed.ReasonEvicted {
+		return ". " + failure.Message
+	}
+	for _, line := range slices.Backward(strings.Split(failure.Message, "\n")) {
+		if strings.Trim(line, "=-_*~ \t\r") != "" {
+			return fmt.Sprintf(". Its log ends: %.200s", strings.TrimSpace(line))
+		}
+	}
+	return ""
+}
+
+// Tail keeps as much of a text's end as the kubelet keeps of a log.
+func Tail(text string) string {
+	const size = 2048
+	return strings.ToValidUTF8(strings.TrimSpace(text[max(len(text)-size, 0):]), "")
+}

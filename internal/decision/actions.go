@@ -1,0 +1,138 @@
+package decision
+
+import (
+	"slices"
+	"time"
+
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
+)
+
+// Actions is what to do to the cluster, in the order of the fields. Each is safe to repeat.
+type Actions struct {
+	DeleteJobSet, SuspendJobSet bool
+	// DeleteJobsInBackground are those of attempts that are over. DeleteJobsInForeground are retired: JobSet creates
+	// them again, but only when their pods are gone.
+	DeleteJobsInBackground, DeleteJobsInForeground []*observed.Job
+	// DeleteStuckJobs get no pods. They are deleted only if they are still as they were seen, for JobSet to create them again.
+	DeleteStuckJobs []*observed.Job
+	// RemovePodFinalizers lose the Job controller's finalizer. It then replaces them at once, with no back-off.
+	RemovePodFinalizers         []PodAction
+	DeletePods, ForceDeletePods []PodAction
+	RemoveSchedulingGates       []GateRemoval
+	// DeleteCompanions removes the companions that belong to an attempt.
+	DeleteCompanions bool
+
+	CreateJobSet, ResizeJobSet, DeleteTrainJob bool
+}
+
+// PodAction is a pod to act on. Why is for the controller's log.
+type PodAction struct {
+	Pod *observed.Pod
+	Why string
+}
+
+// GateRemoval lets a gated pod start.
+type GateRemoval struct {
+	Pod                 *observed.Pod
+	Index, RestartCount int32
+	// The pod should prefer not to run on AvoidNodes, and must not run on ExcludedNodes.
+	AvoidNodes, ExcludedNodes []string
+}
+
+// actions returns what it takes to bring the cluster in line with the new status.
+func actions(v *view) Actions {
+	// An attempt that is over is deleted level by level. The garbage collector would take a second longer at each of the three.
+	lastToDelete := v.status.Attempt.Number
+	keepsJobSet := keepsFinishedPods(v) && !hasExpired(v, v.Plan.Ending.JobSetTTL)
+	if v.attemptIsLive() || keepsJobSet {
+		lastToDelete--
+	}
+	set := v.Observed.JobSet
+	a := Actions{
+		DeleteJobSet:     set != nil && set.Attempt <= lastToDelete && !set.Deleting,
+		SuspendJobSet:    keepsJobSet && mustSuspendJobSet(v),
+		DeleteCompanions: !v.attemptIsLive(),
+		CreateJobSet:     v.attemptIsUnbuilt() && lastAttemptIsGone(v),
+		DeleteTrainJob:   hasExpired(v, v.Plan.Ending.TTL),
+	}
+	for _, job := range v.Observed.Jobs {
+		if job.Attempt <= lastToDelete && !job.Deleting {
+			a.DeleteJobsInBackground = append(a.DeleteJobsInBackground, job)
+		}
+	}
+	for _, pod := range v.Observed.Pods {
+		a.addForPod(v, pod, pod.Attempt <= lastToDelete)
+	}
+	if v.attemptIsLive() && !v.attemptIsUnbuilt() {
+		for _, r := range v.roles {
+			a.addForRole(v, r)
+		}
+	}
+	return a
+}
+
+func hasExpired(v *view, ttl *time.Duration) bool {
+	return ttl != nil && v.status.EndTime != nil && v.hasPassed(v.status.EndTime.Add(*ttl))
+}
+
+func mustSuspendJobSet(v *view) bool {
+	hasPodsToStop := v.status.Attempt.MayHavePods() || v.anyPodMayRun()
+	// A suspension would delete a failed pod, and its log, if its phase still said Running.
+	return hasPodsToStop && !v.jobSet().Inactive() && !slices.ContainsFunc(v.Observed.Pods, v.awaitsFinalPhase)
+}
+
+func lastAttemptIsGone(v *view) bool {
+	return v.Observed.JobSet == nil && v.Observed.PodsOfDeletedJob == 0 && !v.anyPodMayRun() && safeToReuseJobNames(v.Observed.Pods)
+}
+
+// jobControllerBurst is how many finalizers the Job controller can remove at once, at its default rate limit.
+const jobControllerBurst = 30
+
+// safeToReuseJobNames reports whether the Job controller has seen the deletion of the earlier attempts' Jobs, which it
+// shows by removing its finalizer from their pods. It keys its expectations by a Job's name. If it met the new Job first,
+// it could wait for hours for pods that it had created for the old one. A large job waits only for the first burst.
+func safeToReuseJobNames(pods []*observed.Pod) bool {
+	// The job may have changed size since, so the pods' own indexes tell how many there were at least.
+	jobsOfRole, podsPerJob := map[string]int64{}, map[string]int64{}
+	var withFinalizer, total int64
+	for _, pod := range pods {
+		if pod.HasJobFinalizer && !pod.Gone {
+			withFinalizer++
+			jobsOfRole[pod.Role] = max(jobsOfRole[pod.Role], int64(pod.JobIndex)+1)
+			podsPerJob[pod.Role] = max(podsPerJob[pod.Role], int64(pod.PodIndex)+1)
+		}
+	}
+	for role, jobs := range jobsOfRole {
+		total += jobs * podsPerJob[role]
+	}
+	return withFinalizer == 0 || total-withFinalizer >= jobControllerBurst
+}
+
+// addForRole adds the actions on the Jobs and the gated pods of a role of the live attempt.
+func (a *Actions) addForRole(v *view, r *role) {
+	for _, job := range r.jobs {
+		if r.retired.Has(job.UID) && !job.Deleting {
+			a.DeleteJobsInForeground = append(a.DeleteJobsInForeground, job)
+		} else if isStuck(v, r, job) {
+			a.DeleteStuckJobs = append(a.DeleteStuckJobs, job)
+		}
+	}
+	if set := v.jobSet(); r.startedElastic && set != nil && set.Pods[r.Name] != r.status.Desired {
+		a.ResizeJobSet = true
+	}
+	a.RemoveSchedulingGates = append(a.RemoveSchedulingGates, podsToStart(v, r)...)
+}
+
+// stuckAfter leaves the controller time to find out that a Job's pods are being refused.
+const stuckAfter = 15 * time.Second
+
+// isStuck reports whether the Job controller creates no pods for a Job, and gives no reason. Then it still expects
+// the pods of an earlier Job of that name, and drops that expectation only when it finds the name free.
+func isStuck(v *view, r *role, job *observed.Job) bool {
+	if job.NoPodsSince.IsZero() || !v.hasPassed(job.NoPodsSince.Add(stuckAfter)) {
+		return false
+	}
+	hasReason := r.status.Desired == 0 || v.Observed.StartProblem.Reason == explain.ReasonPodsRefused || v.supervisor.mayBeBackingOff(r, job)
+	return !hasReason && !slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool { return pod.JobUID == job.UID })
+}

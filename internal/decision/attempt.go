@@ -1,0 +1,121 @@
+package decision
+
+import (
+	"slices"
+
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// An attempt goes from Live (startAttempt) through Stopping (draft.stopAttempt) to Stopped (finishStopping).
+
+// stopIfPaused stops the attempt of a job that is suspended, that Kueue has evicted, or that can't be built.
+func stopIfPaused(d *draft) {
+	if d.isPaused() || d.attemptIsUnbuilt() && d.Blocked.Reason != "" {
+		d.stopAttempt()
+	}
+}
+
+// restartOnRequest restarts the attempt, and ends any back-off, when the restart annotation has changed.
+func restartOnRequest(d *draft) {
+	value := d.Plan.Job.Annotations[api.RestartAnnotation]
+	if value == "" || value == d.status.ObservedRestart {
+		return
+	}
+	d.status.ObservedRestart = value
+	for _, r := range d.roles {
+		r.status.Budget.QuickFailures, r.status.Budget.NotBefore = 0, nil
+	}
+	if !d.attemptIsLive() {
+		return
+	}
+	d.restartAttempt()
+	// A suspect is counted when it is concluded.
+	if d.status.Attempt.Suspect == nil {
+		d.countRestartOfAllRoles()
+	}
+	d.emit("RestartRequested", "Restarting all pods, because the annotation "+api.RestartAnnotation+" changed")
+}
+
+// finishStopping moves the attempt to Stopped once it has no pod that may run, and can get none.
+func finishStopping(d *draft) {
+	attempt := &d.status.Attempt
+	if attempt.State == api.AttemptStopping && attempt.Suspect == nil && !d.anyPodMayRun() && !mayGetMorePods(d.view) {
+		attempt.State = api.AttemptStopped
+	}
+}
+
+func mayGetMorePods(v *view) bool {
+	if !keepsFinishedPods(v) {
+		return v.Observed.JobSet != nil || len(v.Observed.Jobs) > 0
+	}
+	jobIsActive := slices.ContainsFunc(v.Observed.Jobs, func(job *observed.Job) bool { return !job.CreatesNoPods })
+	return !v.allPodsSucceeded() && (jobIsActive || !v.jobSet().Inactive())
+}
+
+// keepsFinishedPods reports whether the attempt is stopped by suspending its JobSet, which leaves finished pods
+// and their logs, and not by deleting it.
+func keepsFinishedPods(v *view) bool {
+	suspect, set := v.status.Attempt.Suspect, v.jobSet()
+	ending := v.status.Outcome != nil || suspect != nil && !v.isRetried(*suspect)
+	if !ending || !v.Plan.Ending.KeepPods || set == nil || set.Deleting {
+		return false
+	}
+	isFinished := func(pod *observed.Pod) bool { return pod.State >= observed.PodSucceeded && !pod.Deleting && !pod.Gone }
+	return set.Inactive() || v.status.Phase.Final() || slices.ContainsFunc(v.Observed.Pods, isFinished)
+}
+
+// startAttempt begins the next attempt, with empty ledgers, when nothing stands in its way. Until an attempt is
+// built, it also keeps the sizes in the status up to date.
+func startAttempt(d *draft) {
+	status := d.status
+	if status.Outcome != nil || status.Attempt.MayHavePods() && !d.attemptIsUnbuilt() {
+		return
+	}
+	if len(d.Plan.Faults) == 0 {
+		setSizes(d)
+	}
+	if d.isPaused() {
+		for _, r := range d.roles {
+			r.clearLedger()
+		}
+	}
+	if !mayStartAttempt(d.view) {
+		return
+	}
+	status.Attempt = api.AttemptStatus{Number: status.Attempt.Number + 1, State: api.AttemptLive, StartTime: d.timestamp()}
+	setSizes(d)
+	for _, r := range d.roles {
+		restarting := r.replacing.Len() > 0
+		r.ledger = ledger{}
+		if restarting {
+			r.replacing = r.allIndexes()
+		}
+		r.claimPodsAndJobs(d.view)
+	}
+}
+
+func mayStartAttempt(v *view) bool {
+	lastOneIsOver := !v.attemptIsLive() && !v.anyPodMayRun()
+	// With PoliciesEdited, this plan is the last attempt's. The next decision's plan has the edit.
+	canBeBuilt := v.Blocked.Reason == "" && !v.PoliciesEdited
+	return lastOneIsOver && canBeBuilt && !v.isPaused() && v.hasPassed(backoffEnd(v.roles...))
+}
+
+// setSizes sets the desired sizes for an attempt that has not been built. A live one also gets its policies and its launcher's bounds.
+func setSizes(d *draft) {
+	d.status.DesiredNodes = desiredNodes(d.view)
+	next := d.Plan.AttemptOf(d.status)
+	for _, r := range d.roles {
+		r.status.Desired, r.startedElastic = d.Plan.PodsIn(next, r.Role), r.Regroups
+		r.replacing.Truncate(r.status.Desired)
+	}
+	if !d.attemptIsLive() {
+		return
+	}
+	attempt := &d.status.Attempt
+	attempt.Policies, attempt.MinNodes, attempt.MaxNodes = attemptPolicies(d.view), 0, 0
+	if sized := d.Plan.Sized; sized != nil && sized.Regroups {
+		attempt.MinNodes, attempt.MaxNodes = d.Plan.Elastic.Min, d.Plan.Elastic.Max
+	}
+}

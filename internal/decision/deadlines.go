@@ -1,0 +1,47 @@
+package decision
+
+import (
+	"time"
+
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// nextDeadline returns how soon time alone could change the decision, or zero. No event announces such a moment, so
+// every comparison with the time in this package needs its line here.
+func nextDeadline(v *view) (soonest time.Duration) {
+	after := func(delay time.Duration) { soonest = lifecycle.Sooner(soonest, delay) }
+	at := func(start time.Time, delay time.Duration) { after(start.Add(delay).Sub(v.Now)) }
+
+	if v.status.Outcome == nil {
+		after(terminalVerdict(v).RecheckAfter)
+	}
+	for _, ttl := range []*time.Duration{v.Plan.Ending.TTL, v.Plan.Ending.JobSetTTL} {
+		if ttl != nil && v.status.EndTime != nil {
+			at(v.status.EndTime.Time, *ttl)
+		}
+	}
+	if set := v.jobSet(); set != nil && set.Failed && v.attemptIsLive() {
+		at(set.Finished, podLag)
+	}
+	for _, job := range v.Observed.Jobs {
+		at(job.NoPodsSince, stuckAfter)
+	}
+	for _, pod := range v.Observed.Pods {
+		if node, down := v.Observed.DownNodes[pod.Node]; down {
+			_, wait := node.Lost(pod, v.Nodes.Grace, v.Now)
+			after(wait)
+		}
+		if pod.AwaitsFinalPhase {
+			at(pod.Finished, finalPhaseTimeout)
+		}
+	}
+	for _, r := range v.roles {
+		at(backoffEnd(r), 0)
+		_, expiry := exclusions(v, r)
+		after(expiry)
+		if first := r.firstFinished(); first != nil && r.isFinishing() {
+			at(first.Finished, joinTime)
+		}
+	}
+	return soonest
+}

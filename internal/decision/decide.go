@@ -1,0 +1,78 @@
+// Package decision works out a job's next status, and what to do to the cluster. Decide is a pure function of the
+// plan, the stored status, what was observed and the time.
+//
+// The controller writes the new status, with the job's resourceVersion as a precondition, and only then acts. The
+// actions follow from the status and the observation alone. So a controller that dies at any point repeats them, and
+// neither loses a restart nor counts one twice.
+//
+// A function that takes a *view only reads. One that takes a *draft says in its comment what it changes.
+package decision
+
+import (
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// Decide returns the job's next status and actions. It doesn't change its input.
+func Decide(in Input) Result {
+	d := newDraft(in)
+	if !d.status.Phase.Final() {
+		for _, step := range []func(*draft){
+			// Enter what has happened.
+			updateClock,
+			loadRoles,
+			d.supervisor.recordPods,
+
+			// Find out whether the job or its attempt has to stop. Success comes before failure.
+			restartIncompleteGroup,
+			endIfOver,
+			d.supervisor.handleFailures,
+			stopIfPaused,
+			restartOnRequest,
+			resize,
+			replaceOverconstrainedPods,
+
+			// Go from one attempt to the next.
+			concludeSuspects,
+			finishStopping,
+			startAttempt,
+
+			report,
+		} {
+			step(d)
+		}
+	}
+	return Result{
+		Status:       *d.status,
+		Events:       d.events,
+		Actions:      actions(d.view),
+		Assumptions:  assumptions(d.view, d.podsAreMissing),
+		PodsReady:    podsReady(d.view),
+		RequeueAfter: nextDeadline(d.view),
+		PluginError:  d.plugins.err,
+	}
+}
+
+// supervisor is whoever restarts a job's failed pods: Trainyard (restart.go), or JobSet (follow.go).
+type supervisor interface {
+	// recordPods enters in each role's ledger what its pods show.
+	recordPods(*draft)
+	// handleFailures answers the live attempt's failures. It may retire pods and Jobs, or stop the attempt.
+	handleFailures(*draft)
+
+	// awaitsCause reports whether a failure has been left unanswered until its pod's final phase is known.
+	awaitsCause(*view) bool
+	// wantsPod reports whether a new pod may start at an index where none runs.
+	wantsPod(r *role, index int32) bool
+	// mayBeBackingOff reports whether a Job with no pods may be in the Job controller's back-off.
+	mayBeBackingOff(*role, *observed.Job) bool
+	// whyRemoveFinalizer says why a pod should lose the Job controller's finalizer, if it should.
+	whyRemoveFinalizer(*view, *observed.Pod) string
+}
+
+func supervisorOf(p *plan.Plan) supervisor {
+	if p.ManagesRestarts {
+		return trainyardRestarts{}
+	}
+	return jobSetRestarts{}
+}

@@ -1,0 +1,156 @@
+package decision_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+func (w *world) markDown(pod *corev1.Pod, node observed.DownNode) {
+	w.down[pod.Spec.NodeName] = node
+	w.version++
+}
+
+func TestPodsAreLeftAloneInAnOutageForAWhile(t *testing.T) {
+	eachScope(t, "", func(w *world) {
+		pod := w.pod("worker", 1)
+		w.powerOff(pod)
+		w.markDown(pod, observed.DownNode{Since: w.now, InOutage: true})
+		w.wait(3*time.Minute - time.Second)
+		w.expect(api.PhasePending, 0)
+		w.expectMessage("control plane is suspected")
+		if pod.DeletionTimestamp != nil || w.status().NodesSummary != "1/2" {
+			w.fatalf("%s nodes are said to run, and the pod's deletion time is %v", w.status().NodesSummary, pod.DeletionTimestamp)
+		}
+		w.wait(time.Second)
+		w.expect(api.PhaseRunning, 1)
+		w.expectBlame(api.CauseNode)
+	})
+}
+
+func TestOutageThatEndsCostsNothing(t *testing.T) {
+	w := running(t, torch, "")
+	pod := w.pod("worker", 1)
+	w.markDown(pod, observed.DownNode{Since: w.now, InOutage: true})
+	w.wait(2 * time.Minute)
+	// The other nodes come back, which is no event of this job's.
+	delete(w.down, pod.Spec.NodeName)
+	w.wait(10 * time.Second)
+	w.expect(api.PhaseRunning, 0)
+}
+
+func TestTimeLimitOutlastsAnOutage(t *testing.T) {
+	w := running(t, torch, "runPolicy: {timeLimitSeconds: 90}")
+	pod := w.pod("worker", 1)
+	w.powerOff(pod)
+	w.markDown(pod, observed.DownNode{Since: w.now, InOutage: true})
+	w.wait(3 * time.Minute)
+	w.expect(api.PhaseTimeout, 0)
+}
+
+func TestOutageIsMostNodesTogether(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		down  []time.Time
+		ready int
+		want  bool
+	}{
+		{[]time.Time{now}, 0, false},
+		{[]time.Time{now, now}, 2, false},
+		{[]time.Time{now, now.Add(time.Minute)}, 1, true},
+		{[]time.Time{now, now.Add(-time.Hour)}, 0, false},
+	} {
+		if got := observed.InOutage(now, c.down, c.ready); got != c.want {
+			t.Errorf("InOutage(%v, %d ready) = %v", c.down, c.ready, got)
+		}
+	}
+}
+
+func TestWithoutForceDeletionTheRestartWaitsAndSaysSo(t *testing.T) {
+	eachScope(t, "", func(w *world) {
+		w.input.Nodes.ForceDelete = false
+		pod := w.pod("worker", 1)
+		w.loseNode(pod)
+		w.wait(time.Minute)
+		w.expect(api.PhaseRestarting, 1)
+		w.expectMessage("delete pod " + pod.Name + " by force")
+		w.expectStarts("worker", 2)
+		w.deletePod(pod, 0)
+		w.expect(api.PhaseRunning, 1)
+	})
+}
+
+func TestKubeletThatRespondsKeepsItsPodsAndTheirGracePeriod(t *testing.T) {
+	eachScope(t, "", func(w *world) {
+		pod := w.pod("worker", 1)
+		// Its container runtime is down, so the pod can't be stopped.
+		w.powerOff(pod)
+		w.markDown(pod, observed.DownNode{Since: w.now, Responding: true})
+		w.wait(5*time.Minute - time.Second)
+		w.expect(api.PhaseRunning, 0)
+		w.wait(30 * time.Second)
+		w.expect(api.PhaseRestarting, 1)
+		if *pod.DeletionGracePeriodSeconds == 0 {
+			w.fatalf("the pod was force-deleted within its grace period")
+		}
+		w.wait(grace + time.Second)
+		w.expect(api.PhaseRunning, 1)
+		w.expectBlame(api.CauseNode)
+	})
+}
+
+func TestElasticJobsNewPodsKeepOffANodeThatWasBlamedTwice(t *testing.T) {
+	w := running(t, torch, manual)
+	release := func() decision.GateRemoval {
+		w.t.Helper()
+		pod := w.pod("worker", 2)
+		pod.Spec.NodeName = "faulty"
+		w.exit("worker", 2, 1)
+		w.wait(time.Minute)
+		return w.releases[len(w.releases)-1]
+	}
+	if first := release(); first.AvoidNodes != nil || first.ExcludedNodes != nil {
+		t.Errorf("after one failure, the replacement is released with %+v", first)
+	}
+	if second := release(); !slices.Equal(second.ExcludedNodes, []string{"faulty"}) {
+		t.Errorf("after two failures, the replacement is released with %+v", second)
+	}
+	w.wait(time.Hour)
+	w.scale(4)
+	w.settle()
+	if later := w.releases[len(w.releases)-1]; later.ExcludedNodes != nil || !slices.Equal(later.AvoidNodes, []string{"faulty"}) {
+		t.Errorf("an hour later, a pod is released with %+v", later)
+	}
+}
+
+func TestPodThatWaitsForWantOfAnExcludedNodeGetsItBack(t *testing.T) {
+	w := running(t, torch, manual)
+	w.unplaceable = func(pod *corev1.Pod) bool { return pod.Annotations[plan.ExcludedNodesAnnotation] != "" }
+	for range 2 {
+		w.pod("worker", 2).Spec.NodeName = "faulty"
+		w.exit("worker", 2, 1)
+		w.wait(time.Minute)
+	}
+	w.expectStarts("worker", 3+1)
+	w.wait(time.Hour)
+	w.expect(api.PhaseRunning, 2)
+	w.expectStarts("worker", 3+2)
+}
+
+func TestNodeOnWhichAnotherPodKeepsRunningIsNotExcluded(t *testing.T) {
+	w := running(t, torch, manual)
+	w.unplaceable = func(pod *corev1.Pod) bool { return pod.Annotations[plan.ExcludedNodesAnnotation] != "" }
+	for range 2 {
+		w.pod("worker", 2).Spec.NodeName = w.pod("worker", 1).Spec.NodeName
+		w.exit("worker", 2, 1)
+		w.wait(time.Minute)
+	}
+	w.expectStarts("worker", 3+2)
+}

@@ -1,0 +1,160 @@
+package decision
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/trainyard-dev/trainyard/internal/cause"
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+const (
+	reasonRunning         = "Running"
+	reasonStopping        = "Stopping"
+	reasonConfirming      = "ConfirmingCause"
+	reasonOutage          = "NodeOutage"
+	reasonStillRunning    = "ContainerStillRunning"
+	reasonJobSetSuspended = "JobSetSuspended"
+)
+
+// needsAttention holds the reasons for waiting that someone may have to do something about.
+var needsAttention = sets.New(
+	explain.ReasonInvalidSpec, explain.ReasonRuntimeNotFound, explain.ReasonRefused, explain.ReasonPodsRefused, explain.ReasonVolume,
+	explain.ReasonUnschedulable, explain.ReasonImagePull, explain.ReasonContainerConfig, explain.ReasonCrashLoop,
+	explain.ReasonWorkspaceExists, explain.ReasonWorkspaceLost, explain.ReasonQueueRequired, explain.ReasonOrphans,
+	reasonJobSetSuspended, reasonOutage, reasonStillRunning,
+)
+
+// phaseOf returns the first phase that fits, and why.
+func phaseOf(v *view) (api.Phase, explain.Why) {
+	status, outcome, suspect := v.status, v.status.Outcome, firstSuspect(v)
+	mayEndJob := suspect != nil && !v.isRetried(*suspect)
+	switch {
+	case outcome != nil && status.Attempt.State != api.AttemptStopping:
+		return outcome.Phase, explain.Why{Reason: outcome.Reason, Message: outcome.Message}
+	case outcome != nil:
+		return api.PhaseTerminating, explain.Because(outcome.Reason, "%s. %s", outcome.Message, describeStopping(v))
+	case mayEndJob && suspect == status.Attempt.Suspect && !retriesAnyOtherCause(v):
+		return api.PhaseTerminating, explain.Because(reasonStopping, "%s. %s", cause.Describe(*suspect), describeStopping(v))
+	case v.isSuspended():
+		return api.PhaseSuspended, whyPaused(v)
+	case v.Blocked.Reason != "" && !status.Attempt.MayHavePods():
+		return api.PhasePending, v.Blocked
+	case v.isPaused():
+		return api.PhaseQueued, whyPaused(v)
+	case mayEndJob && v.anyPodMayRun():
+		return api.PhaseRestarting, explain.Because(reasonConfirming, "%s. The job fails unless a lost node or an eviction proves to be the cause. %s",
+			cause.Describe(*suspect), describeStopping(v))
+	case mayEndJob, suspect == nil && v.attemptIsLive() && v.supervisor.awaitsCause(v):
+		// For this second or so it is not known whether the job will restart.
+		return status.Phase, explain.Because(reasonConfirming, "A container has failed. Waiting for its kubelet to say why")
+	case suspect != nil:
+		return api.PhaseRestarting, explain.Because(reasonStopping, "%s. %s", cause.Describe(*suspect), describeStopping(v))
+	}
+
+	phase, why := startProgress(v)
+	switch {
+	case !isRunning(v) && v.anyRole(func(r *role) bool { return r.replacing.Len() > 0 }):
+		return api.PhaseRestarting, why
+	case status.Phase == api.PhaseScaling && v.Plan.Sized != nil && !resizeIsDone(v):
+		return api.PhaseScaling, explain.Because(why.Reason, "Resizing to %s. %s", plural(status.DesiredNodes, "node"), why.Message)
+	case isRunning(v):
+		return api.PhaseRunning, describeRunning(v, why)
+	}
+	return phase, why
+}
+
+func firstSuspect(v *view) *api.Failure {
+	for _, r := range v.roles {
+		if suspect := r.status.Ledger.Suspect; suspect != nil {
+			return suspect
+		}
+	}
+	return v.status.Attempt.Suspect
+}
+
+// retriesAnyOtherCause reports whether the job could still restart if a crash proved to follow from something else.
+func retriesAnyOtherCause(v *view) bool {
+	return v.anyRole(func(r *role) bool {
+		return r.Training() && r.status.Desired > 0 && (v.retriesCause(r, api.CauseNode) || v.retriesCause(r, api.CauseDisruption))
+	})
+}
+
+func resizeIsDone(v *view) bool {
+	r := v.role(v.Plan.Sized.Name)
+	return isRunning(v) && !isShrinking(v, r) && (r.status.Active+r.countEnded() >= r.status.Desired || r.isFinishing())
+}
+
+func whyPaused(v *view) explain.Why {
+	why := explain.Because("Suspended", "spec.suspend is set; unset it to resume")
+	if !ptr.Deref(v.Plan.Job.Spec.Suspend, false) {
+		why = v.Queue.Why
+	}
+	if v.status.Attempt.State == api.AttemptStopping {
+		return explain.Because(reasonStopping, "%s. %s", why.Message, describeStopping(v))
+	}
+	return why
+}
+
+// describeStopping says which pods are yet to stop.
+func describeStopping(v *view) string {
+	count, detail := int32(0), ""
+	for _, pod := range v.Observed.Pods {
+		r := v.role(pod.Role)
+		staying := v.attemptIsLive() && pod.Attempt == v.status.Attempt.Number && (r == nil || !r.isBeingRemoved(pod))
+		if !pod.MayRun || staying {
+			continue
+		}
+		count++
+		_, down := v.Observed.DownNodes[pod.Node]
+		switch {
+		case v.nodeIsInOutage(pod):
+			detail = ". " + describeOutage(v, pod.Node)
+		case down && !v.Nodes.ForceDelete:
+			detail = fmt.Sprintf("; node %s is down and force-deletion is off, so delete pod %s by force once the node is surely off", pod.Node, pod.Name)
+		case down:
+			detail = fmt.Sprintf("; node %s is NotReady", pod.Node)
+		}
+	}
+	if count == 0 {
+		return "Waiting for the JobSet to stop"
+	}
+	return fmt.Sprintf("Waiting for %s to stop%s", plural(count, "pod"), detail)
+}
+
+func describeOutage(v *view, node string) string {
+	return fmt.Sprintf("Node %s is unreachable, but so are most nodes. The control plane is suspected, so its pods are left alone until %s",
+		node, v.Observed.DownNodes[node].OutageDeadline().UTC().Format(time.RFC3339))
+}
+
+// describeRunning counts the pods that run. obstacle is what the others wait for.
+func describeRunning(v *view, obstacle explain.Why) explain.Why {
+	if obstacle.Reason == reasonOutage || obstacle.Reason == reasonStillRunning {
+		return obstacle
+	}
+	var active, desired int32
+	for _, r := range v.roles {
+		if r.Training() {
+			active, desired = active+r.status.Active, desired+r.status.Desired
+		}
+	}
+	why := explain.Because(reasonRunning, "%d of %s running", active, plural(desired, "training pod"))
+	if needsAttention.Has(obstacle.Reason) {
+		why.Message += ". " + obstacle.Message
+	}
+	if v.PoliciesEdited {
+		why.Message += ". The edit of its policies waits for the next attempt"
+	}
+	return why
+}
+
+func plural(count int32, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

@@ -1,0 +1,116 @@
+package decision
+
+import (
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+const (
+	whyNodeIsLost    = "its node is lost"
+	whyJobIsReplaced = "its Job was deleted and created again, which the garbage collector may have missed"
+	// With a back-off limit per index, the Job controller keeps its finalizer on a failed pod until it has created a replacement.
+	whyJobIsSuspended = "the attempt has stopped, so the Job controller will never replace it"
+)
+
+// addForPod adds the actions that remove a pod, if it is to go.
+func (a *Actions) addForPod(v *view, pod *observed.Pod, attemptIsOver bool) {
+	if pod.Gone {
+		return
+	}
+	// The Job controller itself removes the finalizers of a deleted attempt's pods.
+	whyDelete, whyRemoveFinalizer := "its attempt is over", ""
+	if !attemptIsOver {
+		whyDelete, whyRemoveFinalizer = whyDeletePod(v, pod), whyRemovePodFinalizer(v, pod)
+	}
+	if whyRemoveFinalizer != "" && pod.HasJobFinalizer {
+		a.RemovePodFinalizers = append(a.RemovePodFinalizers, PodAction{pod, whyRemoveFinalizer})
+	}
+	if whyDelete != "" && !pod.Deleting {
+		a.DeletePods = append(a.DeletePods, PodAction{pod, whyDelete})
+	}
+	if mustForceDelete(v, pod) {
+		a.ForceDeletePods = append(a.ForceDeletePods, PodAction{pod, whyNodeIsLost})
+	}
+}
+
+func whyDeletePod(v *view, pod *observed.Pod) string {
+	r := roleInLiveAttempt(v, pod)
+	switch {
+	case v.Observed.ReplacedJobs.Has(pod.JobUID):
+		return whyJobIsReplaced
+	case isLeftOnLostNode(v, pod) && !mustForceDelete(v, pod):
+		return whyNodeIsLost
+	case r == nil:
+	case r.isRetired(pod):
+		return "it is being replaced, or came too late to join the training"
+	case pod.MayRun && pod.State == observed.PodFailed && r.failed.Has(r.index(pod)):
+		return "it has failed for good, and another of its containers still runs"
+	}
+	return ""
+}
+
+func whyRemovePodFinalizer(v *view, pod *observed.Pod) string {
+	r := roleInLiveAttempt(v, pod)
+	switch {
+	case pod.State == observed.PodGated && v.Observed.ReplacedJobs.Has(pod.JobUID):
+		// If it lingered it would be marked as failed, though it never started.
+		return whyJobIsReplaced
+	case r != nil && r.retired.Has(pod.UID):
+		return "it is retired, and the Job controller should neither count it nor back off"
+	}
+	return v.supervisor.whyRemoveFinalizer(v, pod)
+}
+
+// roleInLiveAttempt returns the role of a current pod of a live attempt, and otherwise nil.
+func roleInLiveAttempt(v *view, pod *observed.Pod) *role {
+	if !v.attemptIsLive() || !v.isCurrent(pod) {
+		return nil
+	}
+	return v.role(pod.Role)
+}
+
+func hasStoppedUnsuccessfully(pod *observed.Pod) bool {
+	return !pod.MayRun && !pod.AwaitsFinalPhase && pod.State != observed.PodSucceeded
+}
+
+func isLeftOnLostNode(v *view, pod *observed.Pod) bool {
+	return v.Nodes.ForceDelete && (pod.MayRun || pod.AwaitsFinalPhase) && v.nodeIsLost(pod)
+}
+
+// mustForceDelete reports whether a pod would otherwise stay Terminating for ever. The status has whatever evidence the
+// pod gave before this is acted on. A kubelet that still responds gets the grace period of a plain deletion first.
+func mustForceDelete(v *view, pod *observed.Pod) bool {
+	return isLeftOnLostNode(v, pod) && (pod.Deleting || !v.Observed.DownNodes[pod.Node].Responding)
+}
+
+// podsToStart picks the gated pods of a role that may start now: at most one for each index, and none beside the pod that it replaces.
+func podsToStart(v *view, r *role) (removals []GateRemoval) {
+	var occupied lifecycle.Indexes
+	var waiting []*observed.Pod
+	for _, pod := range r.pods {
+		switch {
+		case !pod.MayRun:
+		case pod.State != observed.PodGated && r.retired.Has(pod.JobUID):
+			// In a restart of the whole role, all old pods stop first.
+			return nil
+		case pod.State != observed.PodGated:
+			occupied.Add(r.index(pod))
+		case !pod.Deleting && !r.isBeingRemoved(pod) && !v.Observed.ReplacedJobs.Has(pod.JobUID):
+			waiting = append(waiting, pod)
+		}
+	}
+	if len(waiting) == 0 || !v.hasPassed(backoffEnd(r)) || r.status.Ledger.Suspect != nil || r.isFinishing() {
+		return nil
+	}
+	avoided := v.Plan.AttemptOf(v.status).AvoidNodes
+	excluded, _ := exclusions(v, r)
+	for _, pod := range waiting {
+		if index := r.index(pod); !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
+			occupied.Add(index)
+			removals = append(removals, GateRemoval{
+				Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: excludedFor(v, r, pod, excluded),
+			})
+		}
+	}
+	return removals
+}

@@ -1,0 +1,152 @@
+package decision_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// The world itself checks, at every step, that a final status never changes, that no pod starts beside
+// one that it replaces or after the end, and that Decide leaves its input alone.
+
+const seeds = 300
+
+type chaos struct {
+	*world
+	*rand.Rand
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
+	t.Helper()
+	for seed := range uint64(seeds) {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { test(t, rand.New(rand.NewPCG(seed, 0))) })
+	}
+}
+
+// stir runs the cluster's parts in any order, with caches that lag and a controller that dies.
+func (c chaos) stir(steps int) {
+	c.lagging = true
+	reconcile := func() { c.reconcile(func() bool { return c.IntN(8) > 0 }) }
+	moves := append(c.controllers(), c.watchPods, c.watchParents, reconcile, c.crash, func() { c.now = c.now.Add(time.Second) })
+	// Uneven weights make one part much slower than the others for a while.
+	var weighted []func()
+	for _, move := range moves {
+		for range pick(c.Rand, 0, 1, 4, 4) {
+			weighted = append(weighted, move)
+		}
+	}
+	for range steps {
+		pick(c.Rand, append(weighted, reconcile)...)()
+	}
+	c.lagging, c.decided = false, 0
+}
+
+func (c chaos) strike(pod *corev1.Pod) {
+	fault := pick(c.Rand, "crash", "preempt", "evict", "delete", "power off")
+	c.logf("%s: %s", fault, pod.Name)
+	switch fault {
+	case "crash":
+		c.terminate(pod, pick[int32](c.Rand, 1, 137), "Error", "")
+	case "preempt":
+		c.preempt(pod)
+	case "evict":
+		c.evictByKubelet(pod, "Pod was terminated in response to imminent node shutdown.")
+	case "delete":
+		c.deletePod(pod, 30)
+	default:
+		c.powerOff(pod)
+		c.turnNotReady(pod)
+	}
+}
+
+// rest lets every timer run out, and checks that another decision then changes nothing.
+func (c chaos) rest() {
+	c.wait(6 * time.Minute)
+	c.crash()
+	if result := c.decide(); !reflect.DeepEqual(&result.Status, c.status()) || len(result.Events) > 0 || len(c.actions(result.Actions)) > 0 {
+		c.fatalf("at rest, Decide still has something to do: %+v", result)
+	}
+}
+
+func TestOneFaultIsOneRestart(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		spec := pick(random, manual, "", "runPolicy: {restart: {scope: Replica}}", "runPolicy: {restart: {scope: Pod}}", "runPolicy: {failPolicy: All}")
+		c := chaos{running(t, pick(random, torch, twoRoles), spec), random}
+		c.termCode = pick[int32](random, 0, 1, 143)
+		c.logf("programs exit %d when stopped", c.termCode)
+		size := len(c.runningPods())
+		for faults := range int32(3) {
+			c.strike(pick(random, c.runningPods()...))
+			c.stir(30)
+			c.stir(30)
+			c.rest()
+			c.expect(api.PhaseRunning, faults+1)
+			if count := len(c.runningPods()); count != size {
+				c.fatalf("%d pods run, want %d", count, size)
+			}
+		}
+	})
+}
+
+func TestAnyHistoryEnds(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		ending := func() string { return pick(random, "All", "All", "Any", "Any", "Rank0", "None") }
+		elastic := pick(random, "", "", "elastic: {policy: Manual, maxNodes: 4}")
+		c := chaos{newWorld(t, pick(random, torch, twoRoles), fmt.Sprintf(
+			"trainer: {numNodes: 2}, roles: [{name: worker, failPolicy: %s, completePolicy: %s}], "+
+				"runPolicy: {restart: {policy: %s, scope: %s}, failPolicy: %s, completePolicy: %s, cleanPodPolicy: %s, %s}, %s",
+			ending(), ending(), pick(random, "Always", "Always", "OnFailure", "OnNodeFail", "Never"), pick(random, scopes...),
+			ending(), ending(), pick(random, "None", "All"), elastic, pick(random, "", "", "", withDataset))), random}
+		c.termCode = pick[int32](random, 0, 1, 143)
+		c.logf("programs exit %d when stopped", c.termCode)
+		c.settle()
+		var causes, successes int32
+		for range 12 {
+			switch pods, event := c.runningPods(), c.IntN(12); {
+			case event == 0:
+				c.edit(fmt.Sprint("suspend: ", c.IntN(2) == 0))
+			case event == 1:
+				c.scale(1 + c.IntN(4))
+			case event == 2:
+				c.annotate(api.RestartAnnotation, string(c.uid()))
+				causes++
+			case event < 5 || len(pods) == 0:
+				c.settle()
+			case event < 7:
+				pod := pick(random, pods...)
+				c.logf("succeed: %s", pod.Name)
+				c.terminate(pod, 0, "Completed", "")
+				successes++
+			default:
+				c.strike(pick(random, pods...))
+				causes++
+			}
+			c.stir(c.IntN(30))
+		}
+		c.edit("suspend: false")
+		c.rest()
+		if c.status().Restarts > causes || c.status().Phase == api.PhaseSucceeded && successes == 0 {
+			c.fatalf("%s after %d restarts, from %d faults and %d successes", c.status().Phase, c.status().Restarts, causes, successes)
+		}
+		for pods := c.runningPods(); len(pods) > 0; pods = c.runningPods() {
+			if c.status().Phase.Final() {
+				c.fatalf("%s runs after the end", pods[0].Name)
+			}
+			c.logf("succeed: %s", pods[0].Name)
+			c.terminate(pods[0], 0, "Completed", "")
+			c.rest()
+		}
+		if !c.status().Phase.Final() {
+			c.fatalf("nothing is left to run, and the job is %s: %+v", c.status().Phase, c.status().Roles)
+		}
+	})
+}

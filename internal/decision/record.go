@@ -1,0 +1,105 @@
+package decision
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// recordPods enters in the live attempt's ledgers which pods exist and which have succeeded, and in the status which
+// downloads are done. keepsItsJobs tells whether a role's Jobs last as long as the attempt.
+func recordPods(d *draft, keepsItsJobs func(*role) bool) {
+	if !d.attemptIsLive() {
+		return
+	}
+	if d.status.Attempt.Policies == nil && d.Blocked.Reason == "" {
+		adoptAttemptOfV01(d)
+	}
+	set := d.jobSet()
+	for _, r := range d.roles {
+		r.recordObservedPods()
+		if !keepsItsJobs(r) {
+			r.jobUID = ""
+		}
+		if set != nil && set.Completed {
+			r.recordUnobservedSuccesses()
+		}
+		retireLatecomers(d, r)
+		recordDownload(d, r)
+		d.podsAreMissing = d.podsAreMissing || r.missingIndexes().Len() > 0
+	}
+}
+
+func (r *role) recordObservedPods() {
+	for _, pod := range r.pods {
+		if pod.State == observed.PodGated || !r.matters(pod) || r.isOldNews(pod) {
+			continue
+		}
+		index := r.index(pod)
+		r.seen.Add(index)
+		r.jobUID = cmp.Or(r.jobUID, pod.JobUID)
+		if pod.State >= observed.PodRunning {
+			r.replacing.Remove(index)
+		}
+		if pod.State == observed.PodSucceeded && pod.Stop == nil {
+			r.succeeded.Add(index)
+		}
+	}
+}
+
+// recordUnobservedSuccesses takes from the Jobs' statuses the pods that succeeded and were removed while no controller
+// ran. That is safe only once the JobSet has completed: a Job also counts a pod that exited 0 because it was told to stop.
+func (r *role) recordUnobservedSuccesses() {
+	var present lifecycle.Indexes
+	for _, pod := range r.pods {
+		present.Add(r.index(pod))
+	}
+	for _, job := range r.jobs {
+		for index := range r.completedIndexes(job) {
+			// After a shrink, a Job may still list a pod that exited 0 because it was removed.
+			belongs := index < r.status.Desired && (!r.startedElastic || r.seen.Has(index))
+			restarted := r.retired.Has(job.UID) || r.replacing.Has(index)
+			if belongs && !restarted && !present.Has(index) && !r.hasEnded(index) {
+				r.seen.Add(index)
+				r.succeeded.Add(index)
+			}
+		}
+	}
+}
+
+// recordDownload adds an initializer that has just succeeded to status.finishedInitializers, with the digest of what
+// it was started to download.
+func recordDownload(d *draft, r *role) {
+	justSucceeded := r.succeeded.Len() == r.status.Desired && r.status.Succeeded != r.status.Desired
+	if r.Training() || r.status.Desired == 0 || !justSucceeded {
+		return
+	}
+	for _, download := range ptr.Deref(d.status.Attempt.Policies, api.AttemptPolicies{}).Downloads {
+		if download.Name == r.Name && download.Digest != "" {
+			outdated := func(f api.FinishedInitializer) bool { return f.Name == r.Name || d.Plan.Role(f.Name) == nil }
+			d.status.FinishedInitializers = append(slices.DeleteFunc(d.status.FinishedInitializers, outdated), download)
+		}
+	}
+}
+
+// adoptAttemptOfV01 migrates the status of an attempt that release v0.1 started. That release stored no policies, and
+// deleted latecomers without taking them out of the ledger.
+func adoptAttemptOfV01(d *draft) {
+	d.status.Attempt.Policies = attemptPolicies(d.view)
+	for _, r := range d.roles {
+		if !r.isFinishing() {
+			continue
+		}
+		r.seen = r.succeeded.Clone()
+		for _, pod := range r.pods {
+			if pod.Deleting && !r.hasEnded(r.index(pod)) {
+				r.retired.Insert(pod.UID)
+			}
+		}
+	}
+}

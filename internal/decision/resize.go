@@ -1,0 +1,133 @@
+package decision
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/internal/policy"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// The EDL plugin says what size an elastic job should have. This file brings the attempt to it.
+
+const reasonResized = "Resized"
+
+func (v *view) isElastic() bool { return v.Plan.Sized != nil && v.Plan.Elastic.Enabled() }
+
+func (v *view) sizing() policy.Sizing {
+	return policy.Sizing{
+		Plan: v.Plan, Status: v.status, Grant: v.Grant, JobSetResizes: v.JobSetResizes, Now: v.Now,
+		Paused: v.isPaused(), Queued: v.Queue != nil, Admitted: v.Queue != nil && v.Queue.Admitted,
+	}
+}
+
+// desiredNodes is the size that the next attempt starts at.
+func desiredNodes(v *view) int32 {
+	switch {
+	case v.isElastic():
+		return v.plugins.Size(v.sizing()).Nodes
+	case v.isPaused():
+		return v.Plan.Nodes()
+	}
+	return policy.BaseNodes(v.Plan)
+}
+
+// resize changes the desired size of a live attempt, and stops the attempt if it can't take that size in place.
+func resize(d *draft) {
+	set := d.jobSet()
+	if !d.attemptIsLive() || set == nil || d.Plan.Sized == nil {
+		return
+	}
+	if !d.isElastic() || len(d.Plan.Faults) > 0 {
+		if d.Queue != nil && d.Queue.Overdrawn {
+			d.warn("LoanRecalled", "Stopping all pods: the queue needs the quota that it lent, and since its last edit the job can't shrink")
+			d.stopAttempt()
+		}
+		return
+	}
+	r, size := d.role(d.Plan.Sized.Name), d.plugins.Size(d.sizing())
+	from, to := d.status.DesiredNodes, size.Nodes
+	// With no group left to take over their work, pods that are still finishing can't simply be removed.
+	cutsOffWork := r.isFinishing() && r.countUnfinished(d.Plan.SizedPods(to)) > 0
+	inPlace := d.sizing().ResizesInPlace(to) && !cutsOffWork
+	message := fmt.Sprintf("Resizing from %d to %d nodes", from, to)
+	switch {
+	case r.succeeded.Len() > 0 && (to > from || d.Queue == nil):
+		// A job that is finishing is resized only to give quota back.
+		return
+	case from == to:
+		// JobSet may have stopped accepting a change after it was decided.
+		if set.Pods[r.Name] != r.status.Desired && !inPlace {
+			d.stopAttempt()
+		}
+		return
+	case !size.MayResize:
+		return
+	case inPlace && to > from && isShrinking(d.view, r):
+		// A pod that a shrink is still removing must not be taken for one that the growth adds.
+		return
+	case inPlace:
+		r.status.Desired = d.Plan.SizedPods(to)
+		r.seen.Truncate(r.status.Desired)
+		r.failed.Truncate(r.status.Desired)
+		r.replacing.Truncate(r.status.Desired)
+	default:
+		message += " by a new attempt"
+		d.stopAttempt()
+	}
+	d.status.DesiredNodes, d.status.Phase = to, api.PhaseScaling
+	d.emit(reasonResized, message+": "+size.Why)
+}
+
+// isShrinking reports whether the JobSet or the pods have yet to come down to the role's desired size.
+func isShrinking(v *view, r *role) bool {
+	set := v.jobSet()
+	return set != nil && set.Pods[r.Name] > r.status.Desired || slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool {
+		return r.index(pod) >= r.status.Desired && !pod.Gone && (pod.MayRun || pod.Deleting)
+	})
+}
+
+// exclusions returns the nodes that the pods of a role which regroups must keep off, and how soon that may change.
+func exclusions(v *view, r *role) (nodes []string, recheckAfter time.Duration) {
+	if !r.startedElastic || !v.isElastic() {
+		return nil, 0
+	}
+	sizing := v.sizing()
+	sizing.Pods = r.pods
+	demand := v.plugins.Demand(sizing)
+	return demand.ExcludedNodes, demand.RecheckAfter
+}
+
+// excludedFor returns the exclusions that hold for one pod. A pod that the job can't train without is better placed on a
+// doubtful node than on none.
+func excludedFor(v *view, r *role, pod *observed.Pod, excluded []string) []string {
+	if r.index(pod) < v.minPods(r) && r.status.Active < v.minPods(r) {
+		return nil
+	}
+	return excluded
+}
+
+// replaceOverconstrainedPods retires the unscheduled pods whose affinity rules out a node that they may use by now.
+// A pod's affinity can't change once its scheduling gate is removed.
+func replaceOverconstrainedPods(d *draft) {
+	if !d.attemptIsLive() {
+		return
+	}
+	for _, r := range d.roles {
+		excluded, _ := exclusions(d.view, r)
+		for _, pod := range r.pods {
+			if pod.State != observed.PodUnscheduled || pod.ExcludedNodes == "" || r.isBeingRemoved(pod) || r.retired.Len() >= maxRetired {
+				continue
+			}
+			if !sets.New(excludedFor(d.view, r, pod, excluded)...).HasAll(strings.Split(pod.ExcludedNodes, ",")...) {
+				r.seen.Remove(r.index(pod))
+				r.retired.Insert(pod.UID)
+			}
+		}
+	}
+}

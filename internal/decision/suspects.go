@@ -1,0 +1,90 @@
+package decision
+
+import (
+	"slices"
+
+	"github.com/trainyard-dev/trainyard/internal/cause"
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// A crash that stops a role or the attempt is only a suspect at first. When a node dies its peers crash at once, and the
+// node turns NotReady much later. When a kubelet evicts a pod, it says so only at the end. So the failure is counted
+// when the other pods have stopped without showing an earlier cause.
+
+// concludeSuspects revises each suspect. Where its cause is certain, it counts the restart or applies the fail policy.
+func concludeSuspects(d *draft) {
+	for _, r := range d.roles {
+		if r.status.Ledger.Suspect != nil {
+			concludeRoleSuspect(d, r)
+		}
+	}
+	if d.status.Attempt.State == api.AttemptStopping && d.status.Attempt.Suspect != nil {
+		concludeAttemptSuspect(d)
+	}
+}
+
+func concludeAttemptSuspect(d *draft) {
+	suspect := *d.status.Attempt.Suspect
+	for _, r := range d.roles {
+		suspect = likeliestCause(d.view, suspect, r, r.pods)
+	}
+	if mayBeRevised(d.view, suspect, d.Observed.Pods) {
+		d.status.Attempt.Suspect = &suspect
+		return
+	}
+	d.status.Attempt.Suspect = nil
+	if whyNot := d.retry(suspect).WhyNot; whyNot != "" {
+		d.role(suspect.Role).failed.Add(suspect.Index)
+		d.recordFailure(suspect, api.ActionEndJob)
+		d.endJob(cause.Outcome(suspect, whyNot))
+		return
+	}
+	d.countRestart(suspect, api.ActionRestartAll)
+	d.restartAttempt()
+}
+
+func concludeRoleSuspect(d *draft, r *role) {
+	retired := slices.DeleteFunc(slices.Clone(r.pods), func(pod *observed.Pod) bool { return !r.isRetired(pod) })
+	suspect := likeliestCause(d.view, *r.status.Ledger.Suspect, r, retired)
+	if mayBeRevised(d.view, suspect, retired) {
+		r.status.Ledger.Suspect = &suspect
+		return
+	}
+	r.status.Ledger.Suspect = nil
+	if d.isRetried(suspect) {
+		d.countRestart(suspect, api.ActionRestartReplica)
+		return
+	}
+	// The cause turned out to be one that isn't retried, and by now the whole role has been stopped.
+	r.failed, r.replacing = r.allIndexes(), lifecycle.Indexes{}
+	d.recordFailure(suspect, api.ActionContinue)
+	endIfOver(d)
+}
+
+// mayBeRevised reports whether one of these pods could still show that a crash was not the first cause.
+func mayBeRevised(v *view, suspect api.Failure, pods []*observed.Pod) bool {
+	return suspect.Cause == api.CauseProcess &&
+		slices.ContainsFunc(pods, func(pod *observed.Pod) bool { return pod.MayRun || v.mayProveEvicted(pod) })
+}
+
+// likeliestCause returns the suspect, or a failure that explains it among pods of a role that are being stopped.
+func likeliestCause(v *view, suspect api.Failure, r *role, pods []*observed.Pod) api.Failure {
+	for _, pod := range pods {
+		if suspect.Cause != api.CauseProcess {
+			break
+		}
+		failure, failed := v.plugins.classify(cause.Of(evidenceOf(v, r, pod).IgnoringDeletion()))
+		givenUpEarlier := failure.Cause == api.CauseDisruption && r.failed.Has(failure.Index)
+		if !failed || givenUpEarlier || r.succeeded.Has(failure.Index) {
+			continue
+		}
+		// The loss of a pod that the job could do without explains no other role's crash.
+		needed := r.Name == suspect.Role || v.Plan.Decisive(r.Role) || failure.Cause != api.CauseProcess && v.retriesCause(r, failure.Cause)
+		if needed && cause.Explains(failure, suspect) {
+			suspect = failure
+		}
+	}
+	return suspect
+}

@@ -1,0 +1,41 @@
+// Package explain holds the forms in which Trainyard tells users why a job is as it is.
+package explain
+
+import "fmt"
+
+// Why is the reason and the message of a status or a condition. The zero value means that there is nothing to say.
+type Why struct {
+	Reason, Message string
+}
+
+// Because returns a Why with a formatted message.
+func Because(reason, format string, args ...any) Why {
+	return Why{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Event is a Kubernetes event about the job.
+type Event struct {
+	Warning         bool
+	Reason, Message string
+}
+
+// The values of status.reason that more than one package sets or looks for.
+const (
+	ReasonInvalidSpec     = "InvalidSpec"
+	ReasonRuntimeNotFound = "RuntimeNotFound"
+	// ReasonRefused is for the JobSet or a companion, and ReasonPodsRefused for the JobSet's Jobs and pods.
+	ReasonRefused         = "JobSetRefused"
+	ReasonPodsRefused     = "PodsRefused"
+	ReasonCreatingPods    = "CreatingPods"
+	ReasonVolume          = "VolumeNotReady"
+	ReasonWorkspaceExists = "WorkspaceExists"
+	ReasonWorkspaceLost   = "WorkspaceLost"
+	ReasonUnschedulable   = "Unschedulable"
+	ReasonScheduling      = "Scheduling"
+	ReasonImagePull       = "ImagePullFailed"
+	ReasonContainerConfig = "ContainerConfigError"
+	ReasonCrashLoop       = "CrashLoopBackOff"
+	ReasonNoKueue         = "KueueNotInstalled"
+	ReasonQueueRequired   = "QueueRequired"
+	ReasonOrphans         = "OrphanedObjects"
+)

@@ -1,0 +1,65 @@
+package observed
+
+import "time"
+
+// DownNode is a node that is not Ready.
+type DownNode struct {
+	Since   time.Time
+	Deleted bool
+	// Responding means that the kubelet itself reports Ready=False, as it does while the node shuts down
+	// or its container runtime restarts. An unreachable node is Ready=Unknown.
+	Responding bool
+	// InOutage means that most nodes became unreachable together with this one.
+	InOutage bool
+}
+
+const (
+	// outageWindow is how close in time nodes must become unreachable for it to count as together.
+	outageWindow = 2 * time.Minute
+	// outageGrace is how long such nodes get to come back. A working kubelet tries every ten seconds.
+	outageGrace = 3 * time.Minute
+	// respondingGrace is how long pods may stay on a node that responds but is not Ready. It is Kubernetes' default too.
+	respondingGrace = 5 * time.Minute
+)
+
+// Lost reports whether a pod counts as lost with this node by now and, if not, how soon to ask again.
+// grace is --node-loss-grace.
+func (n DownNode) Lost(pod *Pod, grace time.Duration, now time.Time) (lost bool, wait time.Duration) {
+	lostAt := n.Since.Add(grace)
+	switch {
+	case n.Deleted:
+		return true, 0
+	case n.Responding && pod.Deleting:
+		lostAt = Later(n.Since, pod.GracePeriodEnd).Add(grace)
+	case n.Responding:
+		lostAt = Later(lostAt, n.Since.Add(respondingGrace))
+	case n.InOutage && now.Before(n.OutageDeadline()):
+		// The outage may end because other jobs' nodes come back, which doesn't enqueue this job. So it polls.
+		return false, min(n.OutageDeadline().Sub(now), 10*time.Second)
+	}
+	wait = max(lostAt.Sub(now), 0)
+	return wait == 0, wait
+}
+
+// OutageDeadline is when a node that is InOutage counts as lost all the same.
+func (n DownNode) OutageDeadline() time.Time { return n.Since.Add(outageGrace) }
+
+// InOutage reports whether most nodes became unreachable together with the one that did so at since. Then the
+// control plane or its network may be what failed, and the pods may still be training.
+func InOutage(since time.Time, unreachableSince []time.Time, readyNodes int) bool {
+	together := 0
+	for _, other := range unreachableSince {
+		if other.Sub(since).Abs() <= outageWindow {
+			together++
+		}
+	}
+	return together > 1 && together > readyNodes
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

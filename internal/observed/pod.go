@@ -1,0 +1,259 @@
+package observed
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// PodState is how far a pod has come.
+type PodState int8
+
+// The states of a pod, in the order in which it passes through them.
+const (
+	// PodGated waits for Trainyard to remove its scheduling gate.
+	PodGated PodState = iota
+	PodUnscheduled
+	PodStarting
+	PodRunning
+	PodSucceeded
+	// PodFailed is reached as soon as a container has failed, a second or so before the pod's phase says so.
+	PodFailed
+)
+
+// The values of Pod.Reason and Stop.Reason that have a meaning for Trainyard.
+const (
+	// ReasonOOM is the kubelet's, for a container that ran out of memory.
+	ReasonOOM = "OOMKilled"
+	// ReasonEvicted is the kubelet's, for a pod that passed a storage limit of its own, or that it evicted under node pressure.
+	ReasonEvicted = "Evicted"
+	// ReasonStalled is for a container that the stall probe killed.
+	ReasonStalled = "Stalled"
+	// ReasonDeleted is for a Stop for which Kubernetes gave no reason.
+	ReasonDeleted = "Deleted"
+)
+
+// Pod is the summary of a pod.
+type Pod struct {
+	Name string
+	UID  types.UID
+	// JobUID is the UID of its batch Job.
+	JobUID                  types.UID
+	Attempt, JobSetRestarts int32
+	Role                    string
+	// JobIndex is its Job's place in the role, and PodIndex its own place in that Job.
+	JobIndex, PodIndex int32
+	Node               string
+	// ExcludedNodes are those that its node affinity was made to rule out, separated by commas.
+	ExcludedNodes string
+	// IsReplacement means that its Job created it because an earlier pod failed.
+	IsReplacement bool
+	// HasStorageLimit means that the kubelet may evict it and leave no trace of that in its status.
+	HasStorageLimit bool
+
+	State PodState
+	// MayRun means that it has running containers, or could still get some.
+	MayRun bool
+	Ready  bool
+	// Waiting is why it has not started.
+	Waiting explain.Why
+	// ExitedContainers have exited 0 while the RunningContainers go on. Both are names, separated by commas.
+	ExitedContainers, RunningContainers string
+
+	Started, Finished time.Time
+	// ExitCode, Reason and Message tell how it ended.
+	ExitCode        *int32
+	Reason, Message string
+	// Rejected means that the kubelet refused to admit it, at first or after a restart of the kubelet.
+	Rejected bool
+	// Stop is set if it was told to stop before it ended by itself.
+	Stop *Stop
+	// AwaitsFinalPhase means that its containers have ended, and its phase doesn't say so yet. The kubelet reports
+	// an eviction only together with that phase.
+	AwaitsFinalPhase bool
+	// FailedWithSandboxUp means that a container was seen to have failed while the pod's sandbox was still up. That
+	// rules out an eviction: a kubelet that evicts a pod reports nothing until it has stopped the sandbox too.
+	FailedWithSandboxUp bool
+
+	Deleting bool
+	// GracePeriodEnd is when a pod that is being deleted should have stopped.
+	GracePeriodEnd time.Time
+	// HasJobFinalizer means that it has the Job controller's tracking finalizer.
+	HasJobFinalizer bool
+	// BlockedByFinalizerSince is the deletion time of a pod that has stopped and still has that finalizer; otherwise zero.
+	BlockedByFinalizerSince time.Time
+	// Gone means that it no longer exists, and this is its last known state.
+	Gone bool
+}
+
+// PodOf summarizes a pod. previous is its last summary, or nil.
+func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
+	previous = cmp.Or(previous, &Pod{})
+	p := &Pod{
+		Name:            pod.Name,
+		UID:             pod.UID,
+		Attempt:         AttemptOf(pod),
+		JobSetRestarts:  parseCount(pod.Labels[plan.JobSetRestartsKey]),
+		Role:            pod.Labels[jobset.ReplicatedJobNameKey],
+		JobIndex:        parseIndex(pod.Labels[jobset.JobIndexKey]),
+		PodIndex:        parseIndex(pod.Annotations[batchv1.JobCompletionIndexAnnotation]),
+		Node:            pod.Spec.NodeName,
+		ExcludedNodes:   pod.Annotations[plan.ExcludedNodesAnnotation],
+		IsReplacement:   parseCount(pod.Annotations[batchv1.JobIndexFailureCountAnnotation]) > 0,
+		HasStorageLimit: StorageLimit(&pod.Spec) != nil,
+		Ready:           condition(pod, corev1.PodReady).Status == corev1.ConditionTrue,
+		Deleting:        pod.DeletionTimestamp != nil,
+		HasJobFinalizer: slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		p.JobUID = owner.UID
+	}
+	p.readContainers(pod)
+	p.readState(pod)
+	p.Stop = p.stopBeforeEnd(pod, previous)
+	// A kubelet that has lost track of a container reports no start time for it.
+	if p.Started.IsZero() {
+		p.Started = previous.Started
+	}
+	sandboxIsUp := condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
+	p.FailedWithSandboxUp = previous.FailedWithSandboxUp || p.State == PodFailed && sandboxIsUp
+	if p.Deleting {
+		p.GracePeriodEnd = pod.DeletionTimestamp.Time
+	}
+	if p.HasJobFinalizer && p.Deleting && !p.MayRun {
+		p.BlockedByFinalizerSince = pod.DeletionTimestamp.Time
+	}
+	return p
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// readContainers sets the pod's start and end, and the exit of the container that failed first.
+func (p *Pod) readContainers(pod *corev1.Pod) {
+	statuses := slices.Clone(pod.Status.ContainerStatuses)
+	for _, status := range pod.Status.InitContainerStatuses {
+		// A sidecar is restarted when it fails and killed at the end, so its exit says nothing.
+		sidecar := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+			return c.Name == status.Name && c.RestartPolicy != nil
+		})
+		if !sidecar && status.State.Terminated != nil && status.State.Terminated.ExitCode != 0 {
+			statuses = append(statuses, status)
+		}
+	}
+	for _, status := range statuses {
+		if running := status.State.Running; running != nil {
+			p.Started = Later(p.Started, running.StartedAt.Time)
+		}
+		ended := status.State.Terminated
+		if ended == nil {
+			continue
+		}
+		p.Started = Later(p.Started, ended.StartedAt.Time)
+		// A program may exit 0 when it is killed for stalling.
+		stalled := strings.HasPrefix(ended.Message, plan.StallMessage)
+		failed := ended.ExitCode != 0 || stalled
+		switch {
+		case failed && (p.ExitCode == nil || ended.FinishedAt.Time.Before(p.Finished)):
+			p.ExitCode, p.Reason, p.Message, p.Finished = ptr.To(ended.ExitCode), ended.Reason, ended.Message, ended.FinishedAt.Time
+			if stalled {
+				p.Reason = ReasonStalled
+			}
+		case p.ExitCode == nil:
+			p.Finished = Later(p.Finished, ended.FinishedAt.Time)
+		}
+	}
+}
+
+// readState sets the pod's state, and whether it may run.
+func (p *Pod) readState(pod *corev1.Pod) {
+	terminal := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	willFail := p.ExitCode != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever
+	isRunning := func(status corev1.ContainerStatus) bool { return status.State.Running != nil }
+	anyRunning := slices.ContainsFunc(pod.Status.ContainerStatuses, isRunning) || slices.ContainsFunc(pod.Status.InitContainerStatuses, isRunning)
+	forceDeleted := p.Deleting && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0
+	p.AwaitsFinalPhase = willFail && !terminal && !anyRunning
+	p.MayRun = !terminal && !p.AwaitsFinalPhase && !forceDeleted
+
+	switch {
+	case willFail || pod.Status.Phase == corev1.PodFailed:
+		p.State = PodFailed
+		if pod.Status.Reason != "" {
+			p.Reason, p.Message, p.Rejected = pod.Status.Reason, pod.Status.Message, rejected(&pod.Status)
+		}
+	case terminal:
+		p.State = PodSucceeded
+	case pod.Status.Phase == corev1.PodRunning:
+		p.State = PodRunning
+		p.readExitedContainers(pod)
+	case p.Node != "":
+		p.State, p.Waiting = PodStarting, whyNotStarted(pod)
+	case slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate}):
+		p.State = PodGated
+	default:
+		p.State, p.Waiting = PodUnscheduled, whyNotScheduled(pod)
+	}
+}
+
+// rejected reports whether the kubelet refused to admit a failed pod. It has many reasons for that, such as OutOfcpu,
+// UnexpectedAdmissionError and Evicted, and only two for ending a pod that it had admitted.
+func rejected(status *corev1.PodStatus) bool {
+	return status.Reason != ReasonEvicted && status.Reason != "DeadlineExceeded" || strings.HasPrefix(status.Message, "Pod was rejected")
+}
+
+func (p *Pod) readExitedContainers(pod *corev1.Pod) {
+	var exited, running []string
+	for _, status := range pod.Status.ContainerStatuses {
+		if ended := status.State.Terminated; ended == nil {
+			running = append(running, status.Name)
+		} else if ended.ExitCode == 0 {
+			exited = append(exited, status.Name)
+		}
+	}
+	if len(exited) > 0 && len(running) > 0 {
+		p.ExitedContainers, p.RunningContainers = strings.Join(exited, ","), strings.Join(running, ",")
+	}
+}
+
+func whyNotScheduled(pod *corev1.Pod) explain.Why {
+	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
+		return explain.Because("SchedulingGated", "is held by the scheduling gate %s", gates[0].Name)
+	}
+	// The condition goes on naming a removed gate until the scheduler has seen the pod.
+	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Message != "" && c.Reason != corev1.PodReasonSchedulingGated {
+		return explain.Because(explain.ReasonUnschedulable, "can't be scheduled: %s", c.Message)
+	}
+	return explain.Why{}
+}
+
+func whyNotStarted(pod *corev1.Pod) explain.Why {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := status.State.Waiting
+		if waiting == nil || waiting.Reason == "" || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
+			continue
+		}
+		detail := cmp.Or(waiting.Message, waiting.Reason)
+		if strings.Contains(waiting.Reason, "Image") || waiting.Reason == "RegistryUnavailable" {
+			return explain.Because(explain.ReasonImagePull, "can't pull the image %q for container %q: %s", status.Image, status.Name, detail)
+		}
+		return explain.Because(explain.ReasonContainerConfig, "can't start container %q: %s", status.Name, detail)
+	}
+	return explain.Why{}
+}

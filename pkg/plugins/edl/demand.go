@@ -1,0 +1,83 @@
+package edl
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trainyard-dev/trainyard/internal/cause"
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/internal/policy"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// Demand implements policy.Scaler.
+func (Plugin) Demand(s policy.Sizing) policy.Demand {
+	p, status, auto := s.Plan, s.Status, s.Plan.Elastic.Policy == api.ElasticAuto
+	demand := reachableSizes(s)
+	demand.ExcludedNodes, demand.RecheckAfter = excludedNodes(s)
+
+	// A queue counts quota and knows no nodes, and only the pods of a role that regroups can be made to keep off a node.
+	// Other pods merely prefer other nodes, so each that is on an excluded node found no other. The job shrinks by that many.
+	if s.Queued && auto && demand.Restarts && !p.Sized.Regroups && len(demand.ExcludedNodes) > 0 {
+		demand.Max = p.Elastic.Clamp(status.DesiredNodes - podsOn(s, demand.ExcludedNodes))
+		demand.WhyMax = "its pods keep failing on " + strings.Join(demand.ExcludedNodes, ", ")
+	}
+	training := status.Clock.ActiveSince != nil && status.StartRunningTime != nil && status.Attempt.MayHavePods() && !policy.Finishing(p)
+	demand.ForPlanner = auto && !s.Queued && demand.Max > 0 && training && len(p.Faults) == 0
+	return demand
+}
+
+// reachableSizes is the job's bounds if it may restart for a resize. Otherwise it is the part of them that the
+// launcher was started with.
+func reachableSizes(s policy.Sizing) policy.Demand {
+	elastic, attempt := s.Plan.Elastic, s.Status.Attempt
+	if mayRestart(elastic) {
+		return policy.Demand{Min: elastic.Min, Max: elastic.Max, Restarts: !s.ResizesInPlace(elastic.Min) || !s.ResizesInPlace(elastic.Max)}
+	}
+	low, high := elastic.Clamp(attempt.MinNodes+elastic.Step-1), elastic.Clamp(attempt.MaxNodes)
+	if !s.ResizesInPlace(low) || !s.ResizesInPlace(high) {
+		return policy.Demand{}
+	}
+	return policy.Demand{Min: low, Max: high}
+}
+
+// excludedNodes returns the nodes that were blamed twice, the last time within restart.resetAfterSeconds, and how
+// soon that may change.
+func excludedNodes(s policy.Sizing) (nodes []string, expires time.Duration) {
+	sized, blamedTwice := s.Plan.Sized, s.Plan.AttemptOf(s.Status).AvoidNodes
+	for _, failure := range slices.Backward(s.Status.Failures) {
+		left := failure.Time.Add(sized.Restart.ResetAfter).Sub(s.Now)
+		if left > 0 && cause.BlamesNode(failure) && slices.Contains(blamedTwice, failure.Node) && !slices.Contains(nodes, failure.Node) {
+			nodes, expires = append(nodes, failure.Node), lifecycle.Sooner(expires, left)
+		}
+	}
+	// A node on which a pod keeps running is not excluded. Without regrouping none can, since all pods stop at each failure.
+	for _, pod := range s.Pods {
+		if !sized.Regroups || pod.State != observed.PodRunning || !isSizedPodOn(s, pod, nodes) {
+			continue
+		}
+		if left := pod.Started.Add(policy.QuickFailure).Sub(s.Now); left > 0 {
+			expires = lifecycle.Sooner(expires, left)
+		} else {
+			nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == pod.Node })
+		}
+	}
+	return nodes, expires
+}
+
+// podsOn counts the current attempt's pods of the sized role that are on these nodes.
+func podsOn(s policy.Sizing, nodes []string) (count int32) {
+	for _, pod := range s.Pods {
+		current := s.Status.Attempt.MayHavePods() && pod.Attempt == s.Status.Attempt.Number
+		if current && pod.State != observed.PodFailed && isSizedPodOn(s, pod, nodes) {
+			count++
+		}
+	}
+	return count
+}
+
+func isSizedPodOn(s policy.Sizing, pod *observed.Pod, nodes []string) bool {
+	return pod.Role == s.Plan.Sized.Name && pod.MayRun && pod.Stop == nil && slices.Contains(nodes, pod.Node)
+}
