@@ -25,7 +25,7 @@ func sources(t testing.TB) []*manifest.Document {
 	delete(texts, "refused")
 	var all []*manifest.Document
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
-		documents, err := manifest.Parse(name, bytes.NewReader(texts[name]))
+		documents, err := manifest.Read([]string{"-"}, false, bytes.NewReader(texts[name]))
 		if err != nil {
 			t.Fatal(err)
 		}

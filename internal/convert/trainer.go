@@ -7,14 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/trainyard-dev/trainyard/internal/manifest"
-	"github.com/trainyard-dev/trainyard/manifests"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -70,22 +68,13 @@ func trainerRuntime(c *conversion) {
 	c.finishTrainer()
 }
 
-var shippedRuntimes = sync.OnceValues(manifests.Runtimes)
-
-func shipped(name string) bool {
-	runtimes, err := shippedRuntimes()
-	return err == nil && runtimes[name] != nil
-}
+func shipped(name string) bool { return manifest.ShippedRuntimes()[name] != nil }
 
 func (c *conversion) finishTrainer() {
 	c.source.SetAPIVersion(api.GroupVersion.String())
 	renameDomain(c.source.Object)
 	result := &manifest.Document{Unstructured: *c.source}
-	unknown, err := result.Prune()
-	if err != nil {
-		c.faults.Add(specPath, "%v", err)
-	}
-	for _, path := range unknown {
+	for _, path := range result.Prune() {
 		c.warn(field.NewPath(path), "is left out: Trainyard has no such field")
 	}
 	c.results = append(c.results, &result.Unstructured)

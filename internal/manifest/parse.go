@@ -42,15 +42,6 @@ type part struct {
 	duplicates plan.Faults
 }
 
-// Parse returns the objects of one file, with the items of a List in its place.
-func Parse(file string, r io.Reader) ([]*Document, error) {
-	var in input
-	if err := in.add(file, r); err != nil {
-		return nil, err
-	}
-	return in.objects()
-}
-
 // fail notes what can't be read, to be told of with the rest.
 func (in *input) fail(err error) { in.parts = append(in.parts, &part{err: err}) }
 

@@ -32,9 +32,19 @@ spec:
 	asJSON = `{"apiVersion": "trainyard.dev/v1alpha1", "kind": "TrainJob", ` + fields + "}"
 )
 
+// readFile reads the text from a file named job.yaml.
+func readFile(t *testing.T, text string) ([]*manifest.Document, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("job.yaml", []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return manifest.Read([]string{"job.yaml"}, false, nil)
+}
+
 func parseOne(t *testing.T, text string) *manifest.Document {
 	t.Helper()
-	documents, err := manifest.Parse("job.yaml", strings.NewReader(text))
+	documents, err := readFile(t, text)
 	if err != nil || len(documents) != 1 {
 		t.Fatalf("got %d documents, and the error %v", len(documents), err)
 	}
@@ -88,7 +98,7 @@ func TestUnreadableFilesAreToldWhereAndWhy(t *testing.T) {
 		"a bad item":             {"{apiVersion: v1, kind: List, items: [3]}", "items[0] of the document at line 1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if _, err := manifest.Parse("job.yaml", strings.NewReader(test.text)); err == nil || !strings.Contains(err.Error(), test.want) {
+			if _, err := readFile(t, test.text); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("got %v, want %q", err, test.want)
 			}
 		})

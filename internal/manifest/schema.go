@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
@@ -40,7 +41,7 @@ type definition struct {
 }
 
 var kinds = map[string]struct {
-	definition func() (*definition, error)
+	definition func() *definition
 	empty      runtime.Object
 }{
 	api.TrainJobKind:               {define("trainjobs"), &api.TrainJob{}},
@@ -48,30 +49,40 @@ var kinds = map[string]struct {
 	api.ClusterTrainingRuntimeKind: {define("clustertrainingruntimes"), &api.ClusterTrainingRuntime{}},
 }
 
-func define(plural string) func() (*definition, error) {
-	return sync.OnceValues(func() (*definition, error) {
+// define reads an embedded CRD on first use. The CRDs are generated, so an error here is a bug in the build.
+func define(plural string) func() *definition {
+	return sync.OnceValue(func() *definition {
 		text, err := manifests.Files.ReadFile("base/crds/trainyard.dev_" + plural + ".yaml")
-		if err != nil {
-			return nil, err
-		}
+		utilruntime.Must(err)
 		var crd apiextensionsv1.CustomResourceDefinition
-		if err := yaml.Unmarshal(text, &crd); err != nil {
-			return nil, err
-		}
+		utilruntime.Must(yaml.Unmarshal(text, &crd))
 		var properties apiextensions.JSONSchemaProps
-		err = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &properties, nil)
-		if err != nil {
-			return nil, err
-		}
+		utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &properties, nil))
 		d := &definition{}
-		if d.structure, err = schema.NewStructural(&properties); err != nil {
-			return nil, err
-		}
+		d.structure, err = schema.NewStructural(&properties)
+		utilruntime.Must(err)
 		d.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(d.structure, true, celconfig.PerCallLimit) })
 		_, d.values.schema, err = validation.NewSchemaValidator(&properties)
-		return d, err
+		utilruntime.Must(err)
+		return d
 	})
 }
+
+// ShippedRuntimes returns Trainyard's own runtimes by name, with the defaults that a cluster gives them.
+// Callers share the result, and must not change it.
+var ShippedRuntimes = sync.OnceValue(func() map[string]*plan.Runtime {
+	objects, err := manifests.Runtimes()
+	utilruntime.Must(err)
+	runtimes := map[string]*plan.Runtime{}
+	for name, object := range objects {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		utilruntime.Must(err)
+		defaulting.Default(fields, kinds[api.ClusterTrainingRuntimeKind].definition().structure)
+		utilruntime.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(fields, object))
+		runtimes[name] = plan.RuntimeOf(object)
+	}
+	return runtimes
+})
 
 // Ours reports whether the document is one of Trainyard's kinds, or is evidently meant to be.
 func (d *Document) Ours() bool {
@@ -91,11 +102,6 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 		faults.Add(field.NewPath("kind"), "is none of Trainyard's: %s", strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
 		return nil, faults
 	}
-	definition, err := kind.definition()
-	if err != nil {
-		faults.Add(field.NewPath("kind"), "the CRD in this program can't be read: %v", err)
-		return nil, faults
-	}
 
 	fresh := d.Fresh()
 	// A job that was converted, or built from flags, has not been measured as text.
@@ -110,7 +116,7 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 	if prefix := fresh.GetGenerateName(); fresh.GetName() == "" && prefix != "" {
 		fresh.SetName(prefix + "xxxxx")
 	}
-	faults = append(faults, definition.admit(fresh.Object)...)
+	faults = append(faults, kind.definition().admit(fresh.Object)...)
 	if bad := plan.CheckQuantities(fresh.Object, kind.empty); len(bad) > 0 {
 		// As a rule, the schema has named them already.
 		return nil, append(faults, slices.DeleteFunc(bad, func(fault plan.Fault) bool { return slices.Contains(faults, fault) })...)
@@ -126,13 +132,7 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 }
 
 // Prune removes from one of Trainyard's objects the fields that its CRD lacks, and returns their paths.
-func (d *Document) Prune() ([]string, error) {
-	definition, err := kinds[d.GetKind()].definition()
-	if err != nil {
-		return nil, err
-	}
-	return definition.prune(d.Object), nil
-}
+func (d *Document) Prune() []string { return kinds[d.GetKind()].definition().prune(d.Object) }
 
 func (d *definition) prune(object map[string]any) []string {
 	return pruning.PruneWithOptions(object, d.structure, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})

@@ -1,8 +1,14 @@
 package manifest_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/trainyard-dev/trainyard/internal/manifest"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 func TestFaultsNameTheFieldAndTheRemedy(t *testing.T) {
@@ -37,5 +43,27 @@ func TestDuplicateFieldsOfJSONAreFaults(t *testing.T) {
 	_, faults := parseOne(t, `{"apiVersion": "v1", "kind": "List", "items": [`+twice+"]}").Decode()
 	if len(faults) != 1 || faults[0].Field != "spec.trainer.numNodes" {
 		t.Errorf("got %v", faults)
+	}
+}
+
+func TestShippedRuntimesAreAsAClusterWouldStoreThem(t *testing.T) {
+	paths, err := filepath.Glob("../../manifests/base/runtimes/*-*.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	documents, err := manifest.Read(paths, false, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := map[string]*plan.Runtime{}
+	for _, document := range documents {
+		object, faults := document.Decode()
+		if err := document.Err(faults); err != nil {
+			t.Error(err)
+		}
+		want[document.GetName()] = plan.RuntimeOf(object)
+	}
+	if diff := cmp.Diff(want, manifest.ShippedRuntimes()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -1,16 +1,13 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,7 +18,6 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/convert"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	"github.com/trainyard-dev/trainyard/internal/queue"
-	"github.com/trainyard-dev/trainyard/manifests"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -56,15 +52,7 @@ func (a *app) identify(kind, namespace, name string) identity {
 	return identity{kind, cmp.Or(namespace, *a.kube.Namespace, metav1.NamespaceDefault), name}
 }
 
-// decode returns Trainyard's objects among the documents, with what the API server would say of each.
-func (a *app) decode(documents []*manifest.Document) []*entry {
-	entries := entriesOf(documents)
-	for _, e := range entries {
-		a.decodeEntry(e)
-	}
-	return entries
-}
-
+// entriesOf returns an entry, not yet decoded, for each document that is Trainyard's or can be converted.
 func entriesOf(documents []*manifest.Document) []*entry {
 	var entries []*entry
 	for _, document := range documents {
@@ -105,15 +93,13 @@ type catalog struct {
 	latest map[identity]*entry
 	// namespaces holds, for each kind and name, the first of the namespaces that have one.
 	namespaces map[identity]string
-	// shipped holds those of Trainyard's own runtimes that a job has needed.
-	shipped map[string]*entry
 }
 
 // check does to documents what the API server, the webhook and the controller would, short of creating
 // anything. It prints the warnings, and returns every fault as one error.
 func (a *app) check(documents []*manifest.Document, goal purpose) ([]*entry, error) {
 	entries := entriesOf(documents)
-	given := catalog{latest: map[identity]*entry{}, namespaces: map[identity]string{}, shipped: map[string]*entry{}}
+	given := catalog{latest: map[identity]*entry{}, namespaces: map[identity]string{}}
 	for _, e := range entries {
 		id := a.identify(e.document.GetKind(), e.document.GetNamespace(), e.document.GetName())
 		if earlier := given.latest[id]; earlier != nil && id.name != "" {
@@ -142,7 +128,7 @@ func (a *app) check(documents []*manifest.Document, goal purpose) ([]*entry, err
 			a.decodeEntry(e)
 		}
 		if job, ok := e.object.(*api.TrainJob); ok {
-			errs = append(errs, a.checkJob(e, job, given, goal))
+			a.checkJob(e, job, given, goal)
 		}
 		errs = append(errs, e.document.Err(e.faults))
 		if goal != rendering || e.built == nil {
@@ -178,48 +164,29 @@ func jsonSize(object any) int {
 	return len(text)
 }
 
-func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose) error {
+func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose) {
 	if !plan.Managed(job) {
 		a.warn("%s: spec.managedBy: names another controller, so Trainyard leaves the job alone", e.document)
-		return nil
+		return
 	}
 	if faults := plan.CheckRuntimeRef(job); len(faults) > 0 {
 		e.add(faults)
-		return nil
+		return
 	}
 	job.Namespace = cmp.Or(job.Namespace, *a.kube.Namespace)
 	id := a.identify(plan.RuntimeKind(job), job.Namespace, job.Spec.RuntimeRef.Name)
-	source := given.latest[id]
-	if source == nil {
-		shipped, err := shippedRuntimes()
-		if err != nil {
-			return err
-		}
-		document := shipped[id.name]
-		if document == nil || id.kind != api.ClusterTrainingRuntimeKind {
-			fault := plan.Fault{Field: "spec.runtimeRef.name", Message: notFound(id, given, slices.Sorted(maps.Keys(shipped)))}
-			if goal != converting {
-				e.add(plan.Faults{fault})
-			} else {
-				a.warn("%s", e.document.Describe(fault))
-			}
-			return nil
-		}
-		if source = given.shipped[id.name]; source == nil {
-			source = a.decode([]*manifest.Document{document})[0]
-			given.shipped[id.name] = source
-		}
+	switch source := given.latest[id]; {
+	case source != nil && len(source.faults) > 0:
+		// The runtime's faults are reported once, as its own.
+	case source != nil:
+		a.warnOf(e.document, a.build(e, job, plan.RuntimeOf(source.object)))
+	case id.kind == api.ClusterTrainingRuntimeKind && manifest.ShippedRuntimes()[id.name] != nil:
+		a.warnOf(e.document, a.build(e, job, manifest.ShippedRuntimes()[id.name]))
+	case goal == converting:
+		a.warn("%s", e.document.Describe(notFound(id, given)))
+	default:
+		e.add(plan.Faults{notFound(id, given)})
 	}
-	// The runtime's faults are told of once, as its own.
-	if len(source.faults) > 0 && given.latest[id] != nil {
-		return nil
-	}
-	if err := source.document.Err(source.faults); err != nil {
-		return err
-	}
-
-	a.warnOf(e.document, a.build(e, job, plan.RuntimeOf(source.object)))
-	return nil
 }
 
 // build gives the entry the job's first attempt, or else its faults, and returns the warnings.
@@ -244,41 +211,20 @@ func (a *app) warnOf(document *manifest.Document, warnings []string) {
 	}
 }
 
-func notFound(wanted identity, given catalog, shipped []string) string {
+func notFound(wanted identity, given catalog) plan.Fault {
 	missing := fmt.Sprintf("there is no %s %q", wanted.kind, wanted.name)
 	if wanted.namespace != "" {
 		missing += " in namespace " + wanted.namespace
 	}
-	for _, kind := range []string{api.ClusterTrainingRuntimeKind, api.TrainingRuntimeKind} {
-		if _, found := given.namespaces[identity{kind: kind, name: wanted.name}]; found && kind != wanted.kind {
-			return missing + "; for the one in the files, set spec.runtimeRef.kind to " + kind
-		}
+	otherKind := api.ClusterTrainingRuntimeKind
+	if wanted.kind == otherKind {
+		otherKind = api.TrainingRuntimeKind
 	}
-	if namespace, found := given.namespaces[identity{kind: wanted.kind, name: wanted.name}]; found {
-		return missing + "; the one in the files is in " + namespace + ", so give both one namespace, or pass --namespace"
+	remedy := "add its file with -f, or name a shipped ClusterTrainingRuntime: " + strings.Join(slices.Sorted(maps.Keys(manifest.ShippedRuntimes())), ", ")
+	if _, found := given.namespaces[identity{kind: otherKind, name: wanted.name}]; found {
+		remedy = "for the one in the files, set spec.runtimeRef.kind to " + otherKind
+	} else if namespace, found := given.namespaces[identity{kind: wanted.kind, name: wanted.name}]; found {
+		remedy = "the one in the files is in " + namespace + ", so give both one namespace, or pass --namespace"
 	}
-	return missing + "; add its file with -f, or name a shipped ClusterTrainingRuntime: " + strings.Join(shipped, ", ")
+	return plan.Fault{Field: "spec.runtimeRef.name", Message: missing + "; " + remedy}
 }
-
-// shippedRuntimes returns them as documents, so that they get the CRD's defaults as they do in a cluster.
-var shippedRuntimes = sync.OnceValues(func() (map[string]*manifest.Document, error) {
-	paths, err := fs.Glob(manifests.Files, "base/runtimes/*")
-	if err != nil {
-		return nil, err
-	}
-	runtimes := map[string]*manifest.Document{}
-	for _, path := range paths {
-		text, err := manifests.Files.ReadFile(path)
-		if err != nil {
-			return nil, err
-		}
-		documents, err := manifest.Parse(path, bytes.NewReader(text))
-		if err != nil {
-			return nil, err
-		}
-		for _, document := range documents {
-			runtimes[document.GetName()] = document
-		}
-	}
-	return runtimes, nil
-})

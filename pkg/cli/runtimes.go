@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trainyard-dev/trainyard/manifests"
+	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -70,11 +70,11 @@ func (a *app) runtimeRow(runtime *plan.Runtime) []any {
 func (s *session) runtimes(ctx context.Context) ([]*plan.Runtime, error) {
 	var runtimes []*plan.Runtime
 	if s.client == nil {
-		shipped, err := manifests.Runtimes()
+		shipped := manifest.ShippedRuntimes()
 		for _, name := range slices.Sorted(maps.Keys(shipped)) {
-			runtimes = append(runtimes, plan.RuntimeOf(shipped[name]))
+			runtimes = append(runtimes, shipped[name])
 		}
-		return runtimes, err
+		return runtimes, nil
 	}
 	var own api.TrainingRuntimeList
 	var shared api.ClusterTrainingRuntimeList

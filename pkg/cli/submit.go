@@ -35,7 +35,8 @@ func (a *app) readSubmission(input files) (*submission, error) {
 	}
 	documents, err := a.read(input, nil)
 	errs, jobs := []error{err}, 0
-	for _, e := range a.decode(documents) {
+	for _, e := range entriesOf(documents) {
+		a.decodeEntry(e)
 		errs = append(errs, e.document.Err(e.faults))
 		if job, ok := e.object.(*api.TrainJob); ok {
 			// Decoding makes up a name for generateName.
