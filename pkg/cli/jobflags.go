@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -53,8 +53,7 @@ var jobFlags = []struct {
 			return errors.New("write it as NAME=VALUE")
 		}
 		trainer := trainerOf(job)
-		trainer.Env = slices.DeleteFunc(trainer.Env, func(e corev1.EnvVar) bool { return e.Name == name })
-		trainer.Env = append(trainer.Env, corev1.EnvVar{Name: name, Value: literal(text)})
+		trainer.Env = podenv.Set(trainer.Env, corev1.EnvVar{Name: name, Value: literal(text)})
 		return nil
 	}},
 	{"queue", "`name` of the Kueue LocalQueue to wait in", func(job *api.TrainJob, value string) error {

@@ -127,39 +127,6 @@ func (b *Builder) AddConfigMap(suffix string, data map[string]string) corev1.Loc
 	return corev1.LocalObjectReference{Name: name}
 }
 
-// Env is a variable with a literal value.
-func Env(name, value string) corev1.EnvVar { return corev1.EnvVar{Name: name, Value: value} }
-
-// FieldEnv is a variable that takes its value from a field of the pod.
-func FieldEnv(name, path string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
-}
-
-// AnnotationEnv is a variable that takes its value from an annotation of the pod.
-func AnnotationEnv(name, key string) corev1.EnvVar {
-	return FieldEnv(name, "metadata.annotations['"+key+"']")
-}
-
-// SetEnv sets variables, which can refer to any of a container's own. Once all plugins have run, the chain moves
-// each ahead of any variable that refers to it.
-func SetEnv(container *corev1.Container, env ...corev1.EnvVar) {
-	for _, variable := range env {
-		if i := slices.IndexFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }); i >= 0 {
-			container.Env = slices.Delete(container.Env, i, i+1)
-		}
-		container.Env = append(container.Env, variable)
-	}
-}
-
-// DefaultEnv sets the variables that a container doesn't set itself.
-func DefaultEnv(container *corev1.Container, env ...corev1.EnvVar) {
-	for _, variable := range env {
-		if !plan.HasEnv(container, variable.Name) {
-			container.Env = append(container.Env, variable)
-		}
-	}
-}
-
 // AddPort declares a TCP port of a container, beside those that it has.
 func AddPort(container *corev1.Container, port int32) {
 	if !slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port }) {

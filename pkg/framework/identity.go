@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -51,9 +52,7 @@ func (b *Builder) addIdentity(role *plan.Role) {
 	env = append(env, Env(hostEnv, hostname+"."+b.subdomain()), Env(portsEnv, ""))
 
 	for _, container := range plan.Containers(&b.Pod(role).Spec) {
-		own := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool {
-			return slices.ContainsFunc(env, func(ours corev1.EnvVar) bool { return ours.Name == e.Name })
-		})
+		own := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool { return podenv.Index(env, e.Name) >= 0 })
 		container.Env = slices.Concat(env, own)
 	}
 }
@@ -66,7 +65,7 @@ func (b *Builder) announcePorts() {
 		}
 		ports := strings.Join(Ports(b.Main(role)), ",")
 		for _, container := range plan.Containers(&b.Pod(role).Spec) {
-			plan.MergeEnv(container, Env(portsEnv, ports))
+			container.Env = podenv.Merge(container.Env, Env(portsEnv, ports))
 		}
 	}
 }

@@ -1,62 +1,18 @@
 package plan
 
 import (
-	"iter"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 )
-
-// MergeEnv sets variables by name. $(NAME) sees only earlier entries, so a variable takes the place of the
-// one that it replaces, ahead of that one's users, and brings forward what it uses itself.
-func MergeEnv(container *corev1.Container, env ...corev1.EnvVar) {
-	for _, variable := range env {
-		if i := slices.IndexFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }); i >= 0 {
-			container.Env = append(container.Env[:i], placeAmong(variable, container.Env[i+1:])...)
-		} else {
-			container.Env = append(container.Env, variable)
-		}
-	}
-}
-
-var reference = regexp.MustCompile(`\$\(([^)]+)\)`)
-
-// References lists the names that a value refers to as $(NAME).
-func References(value string) []string {
-	var names []string
-	for _, match := range reference.FindAllStringSubmatch(value, -1) {
-		names = append(names, match[1])
-	}
-	return names
-}
-
-// placeAmong returns the later entries with the variable as early among them as its references allow.
-func placeAmong(variable corev1.EnvVar, later []corev1.EnvVar) []corev1.EnvVar {
-	uses := map[string]bool{}
-	for _, name := range References(variable.Value) {
-		uses[name] = true
-	}
-	var used, others []corev1.EnvVar
-	for _, entry := range later {
-		switch {
-		case !uses[entry.Name]:
-			others = append(others, entry)
-		case strings.Contains(entry.Value, "$("):
-			// Moving this one could break its own references.
-			return append(slices.Clone(later), variable)
-		default:
-			used = append(used, entry)
-		}
-	}
-	return slices.Concat(used, []corev1.EnvVar{variable}, others)
-}
 
 // HasEnv reports whether a container sets the variable.
 func HasEnv(container *corev1.Container, name string) bool {
-	return slices.ContainsFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == name })
+	return podenv.Index(container.Env, name) >= 0
 }
 
 // LiteralEnv returns the entry that counts for a variable, if it has its value written out.
@@ -77,50 +33,38 @@ func CommandMatches(container *corev1.Container, pattern *regexp.Regexp) bool {
 	return slices.ContainsFunc(slices.Concat(container.Command, container.Args), pattern.MatchString)
 }
 
-// jobEnv yields the variables that the job itself gives a role's containers, each with its path.
-func (p *Plan) jobEnv(role *Role) iter.Seq2[*field.Path, corev1.EnvVar] {
-	type source struct {
-		path *field.Path
-		env  []corev1.EnvVar
-	}
-	var sources []source
-	if role.usesTrainer || role == p.Sized {
-		sources = append(sources, source{JobPath("trainer", "env"), p.TrainerSpec().Env})
-	}
-	if i := indexOf(p.Job.Spec.Roles, role.Name); i >= 0 {
-		sources = append(sources, source{JobPath("roles").Index(i).Child("env"), p.Job.Spec.Roles[i].Env})
-	}
-	for path, patch := range p.rolePatches() {
-		for i, container := range patch.Template.Spec.Template.Spec.Containers {
-			if patch.Name == role.Name && container.Name == role.Main().Name {
-				sources = append(sources, source{podPatchPath(path).Child("containers").Index(i).Child("env"), container.Env})
-			}
-		}
-	}
-	return func(yield func(*field.Path, corev1.EnvVar) bool) {
-		for _, source := range sources {
-			for i, variable := range source.env {
-				if !yield(source.path.Index(i), variable) {
-					return
-				}
-			}
+// ReserveEnv declares that a plugin will overwrite these variables of a role's main container. If the job sets one,
+// it is refused with the remedy. If only the runtime does, that is a warning.
+func (p *Plan) ReserveEnv(role *Role, remedy string, names ...string) {
+	for _, name := range names {
+		if HasEnv(role.Main(), name) {
+			p.NoEffect(p.envSource(role, name), "%s is set by Trainyard; %s", name, remedy)
 		}
 	}
 }
 
-// ReserveEnv declares that these variables of a role's main container will be overwritten. A job that
-// sets one is refused with the remedy, and a runtime that does earns a warning.
-func (p *Plan) ReserveEnv(role *Role, remedy string, names ...string) {
-	for _, name := range names {
-		if !HasEnv(role.Main(), name) {
-			continue
-		}
-		source := Source{Path: p.RolePath(role)}
-		for path, variable := range p.jobEnv(role) {
+// envSource says where a variable of a role's main container is set: in the job if it is there, and else in the runtime.
+func (p *Plan) envSource(role *Role, name string) Source {
+	source := Source{Path: p.RolePath(role)}
+	search := func(path *field.Path, env []corev1.EnvVar) {
+		for i, variable := range env {
 			if variable.Name == name {
-				source = Source{Path: path, InJob: true}
+				source = Source{Path: path.Child("env").Index(i), InJob: true}
 			}
 		}
-		p.NoEffect(source, "%s is set by Trainyard; %s", name, remedy)
 	}
+	if role.usesTrainer || role == p.Sized {
+		search(JobPath("trainer"), p.TrainerSpec().Env)
+	}
+	if i := indexOf(p.Job.Spec.Roles, role.Name); i >= 0 {
+		search(JobPath("roles").Index(i), p.Job.Spec.Roles[i].Env)
+	}
+	for path, patch := range p.rolePatches() {
+		for i, container := range patch.Template.Spec.Template.Spec.Containers {
+			if patch.Name == role.Name && container.Name == role.Main().Name {
+				search(podPatchPath(path).Child("containers").Index(i), container.Env)
+			}
+		}
+	}
+	return source
 }

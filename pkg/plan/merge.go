@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -96,7 +97,7 @@ func (r *Role) applyProgram(program api.Program) {
 	assign(&main.Image, program.Image)
 	replace(&main.Command, program.Command)
 	replace(&main.Args, program.Args)
-	MergeEnv(main, program.Env...)
+	main.Env = podenv.Merge(main.Env, program.Env...)
 }
 
 func (r *Role) applyPlacement(placement api.Placement) {

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -145,30 +144,6 @@ func TestResourcesMergeByKey(t *testing.T) {
 			expectYAML(t, p.Trainer.Main().Resources, c.want)
 		})
 	}
-}
-
-func TestOverriddenVariableStaysAheadOfItsUsers(t *testing.T) {
-	for _, c := range []struct{ runtime, job, want string }{
-		{"A=1 B=$(A)", "A=2", "A=2 B=$(A)"},
-		{"A=1 B=$(A)", "A=$(TRAININGJOB_NAME)", "A=$(TRAININGJOB_NAME) B=$(A)"},
-		{"A=1 B=$(A)", "C=3 A=$(C)", "C=3 A=$(C) B=$(A)"},
-		{"A=1 B=2 C=$(B)", "A=$(C)", "B=2 C=$(B) A=$(C)"},
-		{"A=1", "B=$(C) C=3", "A=1 B=$(C) C=3"},
-	} {
-		container := &corev1.Container{Env: variables(c.runtime)}
-		plan.MergeEnv(container, variables(c.job)...)
-		if diff := cmp.Diff(variables(c.want), container.Env); diff != "" {
-			t.Errorf("%s over %s (-want +got):\n%s", c.job, c.runtime, diff)
-		}
-	}
-}
-
-func variables(text string) (env []corev1.EnvVar) {
-	for pair := range strings.FieldsSeq(text) {
-		name, value, _ := strings.Cut(pair, "=")
-		env = append(env, corev1.EnvVar{Name: name, Value: value})
-	}
-	return env
 }
 
 func TestOnlyWholeDevicesAndSlicesAreAccelerators(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -77,7 +78,7 @@ func patchContainers(containers []corev1.Container, patches []api.ContainerPatch
 			continue
 		}
 		container := &containers[i]
-		MergeEnv(container, patch.Env...)
+		container.Env = podenv.Merge(container.Env, patch.Env...)
 		upsert(&container.VolumeMounts, mountPath, patch.VolumeMounts...)
 		mergeResources(&container.Resources, patch.Resources)
 		if err := mergeFields(&container.SecurityContext, patch.SecurityContext); err != nil {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	"github.com/trainyard-dev/trainyard/internal/storage/uri"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -101,7 +102,7 @@ func provideWorkspace(p *plan.Plan, path *field.Path) {
 func wire(p *plan.Plan, path *field.Path, role *plan.Role, download *api.Download, ours bool) {
 	main := role.Main()
 	if source := ptr.Deref(download.StorageURI, ""); source != "" {
-		plan.MergeEnv(main, framework.Env(uriEnv, source))
+		main.Env = podenv.Merge(main.Env, framework.Env(uriEnv, source))
 		if strings.HasPrefix(source, "cache://") {
 			p.Refuse(path.Child("storageUri"), "Kubeflow's data cache is not supported; name the data's own location")
 		} else if _, err := uri.Parse(source); err != nil && ours {
@@ -113,11 +114,11 @@ func wire(p *plan.Plan, path *field.Path, role *plan.Role, download *api.Downloa
 			p.Refuse(path.Child("env").Index(i), "%s is set from storageUri; keep one", uriEnv)
 		}
 	}
-	plan.MergeEnv(main, download.Env...)
+	main.Env = podenv.Merge(main.Env, download.Env...)
 	// The job's entry in roles wins over everything.
 	for _, settings := range p.Job.Spec.Roles {
 		if settings.Name == role.Name {
-			plan.MergeEnv(main, settings.DeepCopy().Env...)
+			main.Env = podenv.Merge(main.Env, settings.DeepCopy().Env...)
 		}
 	}
 	if download.SecretRef != nil {
