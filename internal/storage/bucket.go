@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,7 +130,7 @@ func objectFile(name string, info minio.ObjectInfo) file {
 	f := file{name: name, size: info.Size, version: info.ETag, modified: info.LastModified}
 	// A checksum of the parts' checksums can't be recomputed without their sizes.
 	if info.ChecksumMode != "COMPOSITE" {
-		f.checksum = firstChecksum(
+		f.checksum = cmp.Or(
 			sha256Sum.fromBase64(info.ChecksumSHA256),
 			sha1Sum.fromBase64(info.ChecksumSHA1),
 			crc64Sum.fromBase64(info.ChecksumCRC64NVME),

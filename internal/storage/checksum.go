@@ -60,15 +60,6 @@ func namedChecksum(name, digest string) checksum {
 	return checksum{}
 }
 
-func firstChecksum(candidates ...checksum) checksum {
-	for _, c := range candidates {
-		if c.known() {
-			return c
-		}
-	}
-	return checksum{}
-}
-
 func (c checksum) known() bool { return c.algorithm != nil }
 
 // verifier takes a file's bytes in order and judges them against the source's word.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"net/http"
@@ -93,7 +94,7 @@ func headerChecksum(header http.Header) checksum {
 	if header.Get("X-Goog-Stored-Content-Encoding") != "gzip" {
 		google = headerMember(header, "X-Goog-Hash", "crc32c")
 	}
-	return firstChecksum(
+	return cmp.Or(
 		sha256Sum.fromBase64(headerMember(header, "Repr-Digest", "sha-256")),
 		sha256Sum.fromBase64(headerMember(header, "Content-Digest", "sha-256")),
 		md5Sum.fromBase64(header.Get("Content-MD5")),

@@ -1,11 +1,11 @@
 package webhook
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -73,10 +73,8 @@ func changes(path *field.Path, a, b any, editable []string) []*field.Path {
 	if !aIsObject && !bIsObject {
 		return []*field.Path{path}
 	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(fieldsOfA)), maps.Keys(fieldsOfB))
-	slices.Sort(names)
 	var paths []*field.Path
-	for _, name := range slices.Compact(names) {
+	for _, name := range sets.List(sets.KeySet(fieldsOfA).Union(sets.KeySet(fieldsOfB))) {
 		paths = append(paths, changes(path.Child(name), fieldsOfA[name], fieldsOfB[name], editable)...)
 	}
 	return paths

@@ -62,8 +62,7 @@ var jobFlags = []struct {
 	}},
 	{"elastic", "`MIN:MAX` nodes; Trainyard sizes the job or, with --nodes or numNodes, you do with kubectl scale", setElastic},
 	{"workspace", "`size` of a volume at /workspace that outlives restarts and the job", func(job *api.TrainJob, value string) (err error) {
-		job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
-		job.Spec.Workspace.Size, err = quantity(value)
+		workspaceOf(job).Size, err = quantity(value)
 		return err
 	}},
 	{"retries", "`number` of times that a failed program is started again (default: the runtime's, or 6)", func(job *api.TrainJob, value string) (err error) {
@@ -80,15 +79,6 @@ var jobFlags = []struct {
 	}},
 }
 
-// existingFlags are the flags of run that each stand for a value of workspace.existing.
-var existingFlags = []struct {
-	name, usage string
-	value       api.ExistingOutput
-}{
-	{"resume", "go on from the output that an earlier job left in the workspace, whatever its program was", api.ExistingResume},
-	{"fresh", "set the output of an earlier job aside, and start afresh", api.ExistingArchive},
-}
-
 // setFromFlags lays the flags that were given over a job.
 func setFromFlags(job *api.TrainJob, flags *pflag.FlagSet) error {
 	var errs []error
@@ -101,23 +91,25 @@ func setFromFlags(job *api.TrainJob, flags *pflag.FlagSet) error {
 			}
 		}
 	}
-	return errors.Join(append(errs, setExisting(job, flags))...)
+	return errors.Join(errs...)
 }
 
-func setExisting(job *api.TrainJob, flags *pflag.FlagSet) error {
-	given := false
-	for _, flag := range existingFlags {
-		if flags.Lookup(flag.name).Value.String() != "true" {
-			continue
-		}
-		if given {
-			return errors.New("--resume and --fresh exclude each other; keep one")
-		}
-		given = true
-		job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
-		job.Spec.Workspace.Existing = &flag.value
+// setExisting sets workspace.existing from the flags --resume and --fresh.
+func setExisting(job *api.TrainJob, resume, fresh bool) error {
+	if resume && fresh {
+		return errors.New("--resume and --fresh exclude each other; keep one")
+	}
+	if resume {
+		workspaceOf(job).Existing = ptr.To(api.ExistingResume)
+	} else if fresh {
+		workspaceOf(job).Existing = ptr.To(api.ExistingArchive)
 	}
 	return nil
+}
+
+func workspaceOf(job *api.TrainJob) *api.Workspace {
+	job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
+	return job.Spec.Workspace
 }
 
 func trainerOf(job *api.TrainJob) *api.Trainer {

@@ -22,10 +22,10 @@ const (
 )
 
 type runOptions struct {
-	input          files
-	output         format
-	script, dryRun string
-	detach         bool
+	input                 files
+	output                format
+	script, dryRun        string
+	detach, resume, fresh bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -49,9 +49,8 @@ func (a *app) runCommand() *cobra.Command {
 	for _, flag := range jobFlags {
 		flags.StringArray(flag.name, nil, flag.usage)
 	}
-	for _, flag := range existingFlags {
-		flags.Bool(flag.name, false, flag.usage)
-	}
+	flags.BoolVar(&o.resume, "resume", false, "go on from the output that an earlier job left in the workspace, whatever its program was")
+	flags.BoolVar(&o.fresh, "fresh", false, "set the output of an earlier job aside, and start afresh")
 	flags.StringVar(&o.script, "script", "", "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, the framework's launcher runs it")
 	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the job is submitted")
 	flags.StringVar(&o.dryRun, "dry-run", "", "print the manifest and create nothing; in `mode` server, the cluster checks it")
@@ -86,7 +85,7 @@ func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
 	} else if job.Name == "" && job.GenerateName != "" {
 		job.Name = job.GenerateName + rand.String(5)
 	}
-	if err := setFromFlags(job, cmd.Flags()); err != nil {
+	if err := errors.Join(setFromFlags(job, cmd.Flags()), setExisting(job, o.resume, o.fresh)); err != nil {
 		return err
 	}
 	if job.Name == "" || job.Spec.RuntimeRef.Name == "" {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,20 +48,11 @@ func (f *Faults) Add(path *field.Path, format string, args ...any) {
 
 // Err returns the faults as one error with a line for each, or nil if there are none.
 func (f Faults) Err() error {
-	if len(f) == 0 {
-		return nil
+	errs := make([]error, len(f))
+	for i, fault := range f {
+		errs[i] = errors.New(fault.String())
 	}
-	return faultsError(f)
-}
-
-type faultsError Faults
-
-func (e faultsError) Error() string {
-	lines := make([]string, len(e))
-	for i, fault := range e {
-		lines[i] = fault.String()
-	}
-	return strings.Join(lines, "\n")
+	return errors.Join(errs...)
 }
 
 // Refuse records a fault.
@@ -104,13 +96,11 @@ func (p *Plan) RefuseUnknownRole(path *field.Path, name string) {
 	p.Refuse(path, "runtime %q has no role %q; it has %s", p.Runtime.Name, name, strings.Join(names, ", "))
 }
 
-// RefuseUnknownContainer records that a field names a container which is in none of a role's lists.
-func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string, lists ...[]corev1.Container) {
-	var names []string
-	for _, containers := range lists {
-		for i := range containers {
-			names = append(names, containers[i].Name)
-		}
+// RefuseUnknownContainer records that a field names a container which is none of these containers of a role.
+func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string, containers []corev1.Container) {
+	names := make([]string, len(containers))
+	for i := range containers {
+		names[i] = containers[i].Name
 	}
 	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, list(names))
 }

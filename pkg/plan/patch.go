@@ -14,17 +14,24 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
+// templatePatches yields the job's patches of the JobSet template in order, each with its path.
+func (p *Plan) templatePatches() iter.Seq2[*field.Path, *api.JobSetPatch] {
+	return func(yield func(*field.Path, *api.JobSetPatch) bool) {
+		for i, patch := range p.Job.Spec.RuntimePatches {
+			path := JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template")
+			if patch.TrainingRuntimeSpec != nil && !yield(path, &patch.TrainingRuntimeSpec.Template) {
+				return
+			}
+		}
+	}
+}
+
 // rolePatches yields the job's patches of single roles in order, each with its path.
 func (p *Plan) rolePatches() iter.Seq2[*field.Path, *api.RolePatch] {
 	return func(yield func(*field.Path, *api.RolePatch) bool) {
-		for i, patch := range p.Job.Spec.RuntimePatches {
-			if patch.TrainingRuntimeSpec == nil {
-				continue
-			}
-			path := JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
-			roles := patch.TrainingRuntimeSpec.Template.Spec.ReplicatedJobs
-			for j := range roles {
-				if !yield(path.Index(j), &roles[j]) {
+		for path, patch := range p.templatePatches() {
+			for i := range patch.Spec.ReplicatedJobs {
+				if !yield(path.Child("spec", "replicatedJobs").Index(i), &patch.Spec.ReplicatedJobs[i]) {
 					return
 				}
 			}
@@ -114,11 +121,8 @@ func mergeFields[T any](to **T, from *T) error {
 }
 
 func (p *Plan) validatePatches() {
-	for i, patch := range p.Job.Spec.RuntimePatches {
-		if patch.TrainingRuntimeSpec != nil {
-			metadata := patch.TrainingRuntimeSpec.Template.Metadata
-			p.validateMetadata(JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template", "metadata"), metadata)
-		}
+	for path, patch := range p.templatePatches() {
+		p.validateMetadata(path.Child("metadata"), patch.Metadata)
 	}
 	for path, patch := range p.rolePatches() {
 		role := p.Role(patch.Name)

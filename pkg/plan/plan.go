@@ -83,10 +83,8 @@ func (p *Plan) mergeAll() *Plan {
 	}
 	p.Metadata, p.Template = template.Metadata, template.Spec
 	p.Template.ReplicatedJobs = nil
-	for _, patch := range p.Job.Spec.RuntimePatches {
-		if patch.TrainingRuntimeSpec != nil {
-			mergeMetadata(&p.Metadata.Labels, &p.Metadata.Annotations, patch.TrainingRuntimeSpec.Template.Metadata)
-		}
+	for _, patch := range p.templatePatches() {
+		mergeMetadata(&p.Metadata.Labels, &p.Metadata.Annotations, patch.Metadata)
 	}
 	p.mergeRunPolicy()
 	p.mergeWorkspace()

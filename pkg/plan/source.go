@@ -89,12 +89,9 @@ func (p *Plan) SchedulerSource(role *Role) Source {
 // AnnotationPath is the path at which an annotation of the JobSet got its value.
 func (p *Plan) AnnotationPath(key string) *field.Path {
 	path := p.RuntimePath("template")
-	for i, patch := range p.Job.Spec.RuntimePatches {
-		if patch.TrainingRuntimeSpec == nil {
-			continue
-		}
-		if _, set := patch.TrainingRuntimeSpec.Template.Metadata.Annotations[key]; set {
-			path = JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template")
+	for patchPath, patch := range p.templatePatches() {
+		if _, set := patch.Metadata.Annotations[key]; set {
+			path = patchPath
 		}
 	}
 	return path.Child("metadata", "annotations").Key(key)

@@ -5,6 +5,7 @@ package uri
 
 import (
 	"errors"
+	"io/fs"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -145,11 +146,5 @@ func printable(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
 }
 
-func plainPath(path string) bool {
-	for part := range strings.SplitSeq(path, "/") {
-		if part == "" || part == "." || part == ".." {
-			return false
-		}
-	}
-	return true
-}
+// plainPath reports whether a path has no empty, "." or ".." part.
+func plainPath(path string) bool { return path != "." && fs.ValidPath(path) }

@@ -68,7 +68,7 @@ func (Plugin) Shape(p *plan.Plan) {
 		}
 		for j, container := range target.ContainerNames {
 			if plan.ContainerNamed(&role.Pod().Spec, container) == nil {
-				p.RefuseUnknownContainer(path.Child("containerNames").Index(j), role, container, role.Pod().Spec.InitContainers, role.Pod().Spec.Containers)
+				p.RefuseUnknownContainer(path.Child("containerNames").Index(j), role, container, slices.Concat(role.Pod().Spec.InitContainers, role.Pod().Spec.Containers))
 			}
 		}
 	}
