@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 )
 
 // decode reads the source into a struct, warns of the fields that the struct lacks, and reports whether it could.
 func (c *conversion) decode(into any) bool {
-	if c.faults = append(c.faults, plan.CheckQuantities(c.source.Object, into)...); len(c.faults) > 0 {
+	if c.faults = append(c.faults, quantity.Check(c.source.Object, into)...); len(c.faults) > 0 {
 		return false
 	}
 	text, err := json.Marshal(c.source.Object)

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -25,7 +26,7 @@ func word(err *field.Error) plan.Fault {
 			fault.Message += "; write it without quotes"
 		}
 	case ofSchema && strings.Contains(demand, "[KMGTPE]i"):
-		fault.Message = fmt.Sprintf("%.80q %v", err.BadValue, plan.ErrNotQuantity)
+		fault.Message = fmt.Sprintf("%.80q %v", err.BadValue, quantity.ErrInvalid)
 	case ofSchema:
 		fault.Message = fmt.Sprintf("is %v; it %s", err.BadValue, demand)
 	case err.Type == field.ErrorTypeRequired && err.Detail == "":

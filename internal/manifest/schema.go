@@ -26,6 +26,7 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
 
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	"github.com/trainyard-dev/trainyard/manifests"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -117,7 +118,7 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 		fresh.SetName(prefix + "xxxxx")
 	}
 	faults = append(faults, kind.definition().admit(fresh.Object)...)
-	if bad := plan.CheckQuantities(fresh.Object, kind.empty); len(bad) > 0 {
+	if bad := quantity.Check(fresh.Object, kind.empty); len(bad) > 0 {
 		// As a rule, the schema has named them already.
 		return nil, append(faults, slices.DeleteFunc(bad, func(fault plan.Fault) bool { return slices.Contains(faults, fault) })...)
 	}

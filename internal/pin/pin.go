@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -64,7 +65,7 @@ func Encode(key client.ObjectKey, pinned *plan.Runtime) (*appsv1.ControllerRevis
 // Decode returns the runtime that a revision holds.
 func Decode(revision *appsv1.ControllerRevision) (*plan.Runtime, error) {
 	pinned := &plan.Runtime{}
-	if err := plan.Unmarshal(revision.Data.Raw, pinned); err != nil {
+	if err := quantity.Unmarshal(revision.Data.Raw, pinned); err != nil {
 		return nil, fmt.Errorf("reading the runtime in ControllerRevision %s: %w", revision.Name, err)
 	}
 	return pinned, nil

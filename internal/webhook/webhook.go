@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/trainyard-dev/trainyard/internal/pin"
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -90,8 +91,8 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 }
 
 func decode[T any](request admission.Request) (object, old *T, err error) {
-	if err = plan.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
-		err = plan.Unmarshal(request.OldObject.Raw, &old)
+	if err = quantity.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
+		err = quantity.Unmarshal(request.OldObject.Raw, &old)
 	}
 	return object, old, err
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/podenv"
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -62,7 +63,7 @@ var jobFlags = []struct {
 	}},
 	{"elastic", "`MIN:MAX` nodes; Trainyard sizes the job or, with --nodes or numNodes, you do with kubectl scale", setElastic},
 	{"workspace", "`size` of a volume at /workspace that outlives restarts and the job", func(job *api.TrainJob, value string) (err error) {
-		workspaceOf(job).Size, err = quantity(value)
+		workspaceOf(job).Size, err = parseQuantity(value)
 		return err
 	}},
 	{"retries", "`number` of times that a failed program is started again (default: the runtime's, or 6)", func(job *api.TrainJob, value string) (err error) {
@@ -133,8 +134,8 @@ func count(text string, least int32) (*int32, error) {
 	return ptr.To(int32(n)), nil
 }
 
-func quantity(text string) (*resource.Quantity, error) {
-	amount, err := plan.ParseQuantity(text)
+func parseQuantity(text string) (*resource.Quantity, error) {
+	amount, err := quantity.Parse(text)
 	if err != nil || amount.Sign() < 0 {
 		return nil, errors.New("use a quantity, such as 2, 500m or 4Gi")
 	}
@@ -143,7 +144,7 @@ func quantity(text string) (*resource.Quantity, error) {
 
 // setResource sets the limit with the request, so that neither can be at odds with one that was there.
 func setResource(job *api.TrainJob, name corev1.ResourceName, value string) error {
-	amount, err := quantity(value)
+	amount, err := parseQuantity(value)
 	if err != nil {
 		return err
 	}

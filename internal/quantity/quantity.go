@@ -1,4 +1,6 @@
-package plan
+// Package quantity checks resource quantities in untrusted input before Kubernetes' own parser sees them.
+// That parser takes hours over a value such as 1e-999999999.
+package quantity
 
 import (
 	"encoding/json"
@@ -13,35 +15,37 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	jsonfields "k8s.io/apimachinery/third_party/forked/golang/json"
 	kubejson "sigs.k8s.io/json"
+
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// ErrNotQuantity follows the text that it is about.
-var ErrNotQuantity = errors.New("is not a quantity, such as 2, 500m or 4Gi")
+// ErrInvalid is worded to follow the text that it is about.
+var ErrInvalid = errors.New("is not a quantity, such as 2, 500m or 4Gi")
 
-// These are as strict as the CRDs' pattern for a quantity.
-const maxQuantityLength = 70
+// These limits are as strict as the CRDs' pattern for a quantity.
+const maxLength = 70
 
 var longExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
 
-// ParseQuantity is for untrusted text. Kubernetes' own parser takes hours over 1e-999999999.
-func ParseQuantity(text string) (resource.Quantity, error) {
-	if len(text) <= maxQuantityLength && !longExponent.MatchString(text) {
+// Parse is resource.ParseQuantity for untrusted text.
+func Parse(text string) (resource.Quantity, error) {
+	if len(text) <= maxLength && !longExponent.MatchString(text) {
 		if quantity, err := resource.ParseQuantity(text); err == nil {
 			return quantity, nil
 		}
 	}
-	return resource.Quantity{}, ErrNotQuantity
+	return resource.Quantity{}, ErrInvalid
 }
 
-// CheckQuantities names each bad quantity in an unstructured value that is about to be decoded into a Go type.
-// It goes by the type, since the same text elsewhere can be a commit's hash.
-func CheckQuantities(value, into any) Faults {
-	var faults Faults
-	checkQuantities(&faults, nil, value, reflect.TypeOf(into))
+// Check names each bad quantity in an unstructured value that is about to be decoded into a Go type.
+// The type says which strings are quantities: elsewhere, the same text can be the hash of a commit.
+func Check(value, into any) plan.Faults {
+	var faults plan.Faults
+	checkValue(&faults, nil, value, reflect.TypeOf(into))
 	return faults
 }
 
-func checkQuantities(faults *Faults, path *field.Path, value any, goType reflect.Type) {
+func checkValue(faults *plan.Faults, path *field.Path, value any, goType reflect.Type) {
 	for goType.Kind() == reflect.Pointer {
 		goType = goType.Elem()
 	}
@@ -50,19 +54,19 @@ func checkQuantities(faults *Faults, path *field.Path, value any, goType reflect
 		if goType != reflect.TypeFor[resource.Quantity]() {
 			return
 		}
-		if _, err := ParseQuantity(strings.TrimSpace(value)); err != nil {
+		if _, err := Parse(strings.TrimSpace(value)); err != nil {
 			faults.Add(path, "%.80q %v", value, err)
 		}
 	case []any:
 		for i := 0; i < len(value) && goType.Kind() == reflect.Slice; i++ {
-			checkQuantities(faults, path.Index(i), value[i], goType.Elem())
+			checkValue(faults, path.Index(i), value[i], goType.Elem())
 		}
 	case map[string]any:
 		for _, name := range slices.Sorted(maps.Keys(value)) {
 			if goType.Kind() == reflect.Map {
-				checkQuantities(faults, path.Child(name), value[name], goType.Elem())
+				checkValue(faults, path.Child(name), value[name], goType.Elem())
 			} else if member, _, _, unknown := jsonfields.LookupPatchMetadataForStruct(goType, name); unknown == nil {
-				checkQuantities(faults, path.Child(name), value[name], member)
+				checkValue(faults, path.Child(name), value[name], member)
 			}
 		}
 	}
@@ -74,7 +78,7 @@ func Unmarshal(text []byte, into any) error {
 	if err := kubejson.UnmarshalCaseSensitivePreserveInts(text, &value); err != nil {
 		return err
 	}
-	if err := CheckQuantities(value, into).Err(); err != nil {
+	if err := Check(value, into).Err(); err != nil {
 		return err
 	}
 	// Only what was checked is decoded. The text may hold more, in a repeated key or in the digits of a number.
