@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/limits"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -210,7 +211,7 @@ func (d *draft) keepPeerLists(r *role, key string) {
 	if samePorts && !strings.Contains(prefix, "-") && *r.Replicas > 0 {
 		return
 	}
-	if int64(*r.Replicas)*int64(max(len(ports), 1))*int64(len(d.job.Name+r.Name+d.job.Name)+len("--0-0.")) > plan.MaxString {
+	if int64(*r.Replicas)*int64(max(len(ports), 1))*int64(len(d.job.Name+r.Name+d.job.Name)+len("--0-0.")) > limits.MaxString {
 		d.faults.Add(r.path.Child("replicas"), "%s_HOSTS would be longer than 128 KiB, which is Linux's limit for a variable; use fewer pods or ports", prefix)
 		return
 	}

@@ -14,9 +14,9 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/limits"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // unlimited stands in for the absence of a limit, which Trainyard has no way to say.
@@ -108,10 +108,10 @@ func (d *draft) addRole(path *field.Path, name string, replicas *int32, pod core
 
 // checkRoleCount reports whether so many roles may be added.
 func (d *draft) checkRoleCount(path *field.Path, count int) bool {
-	if count > plan.MaxRoles {
-		d.faults.Add(path, "has %d roles; the limit is %d", count, plan.MaxRoles)
+	if count > limits.MaxRoles {
+		d.faults.Add(path, "has %d roles; the limit is %d", count, limits.MaxRoles)
 	}
-	return count <= plan.MaxRoles
+	return count <= limits.MaxRoles
 }
 
 // checkEntries reports whether the pods are still small enough for a runtime. What is given to every
@@ -119,9 +119,10 @@ func (d *draft) checkRoleCount(path *field.Path, count int) bool {
 func (d *draft) checkEntries() bool {
 	var entries int
 	for _, r := range d.roles {
-		if entries += plan.CountEntries(&r.pod); entries > plan.MaxEntries {
+		entries += limits.Measure(&r.pod).Entries
+		if entries > limits.MaxEntries {
 			d.faults.Add(r.path, "brings the converted pods to more than %d entries in all of their lists and maps, which is the limit; "+
-				"move long lists of variables to a ConfigMap", plan.MaxEntries)
+				"move long lists of variables to a ConfigMap", limits.MaxEntries)
 			return false
 		}
 	}

@@ -25,7 +25,7 @@ const (
 const (
 	// maxObjectBytes is the most that the API server takes in a request.
 	maxObjectBytes = 3 << 20
-	// MaxObjectValues leaves room for each of plan.MaxEntries to be a variable from a Secret.
+	// MaxObjectValues leaves room for each of limits.MaxEntries to be a variable from a Secret.
 	MaxObjectValues = 65_000
 )
 

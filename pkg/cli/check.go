@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/convert"
+	"github.com/trainyard-dev/trainyard/internal/limits"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -133,7 +133,7 @@ func (a *app) check(documents []*manifest.Document, goal purpose) ([]*entry, err
 		errs = append(errs, e.document.Err(e.faults))
 		if goal != rendering || e.built == nil {
 			e.built = nil
-		} else if rendered += jsonSize(e.built); rendered > maxRenderedBytes {
+		} else if rendered += limits.JSONSize(e.built); rendered > maxRenderedBytes {
 			return nil, fmt.Errorf("%s: brings the rendered objects to more than %d MiB, which is the limit; render fewer jobs at a time", e.document, maxRenderedBytes>>20)
 		}
 	}
@@ -148,7 +148,7 @@ func (a *app) checkRuntimeBytes(entries []*entry, given catalog) error {
 		kind, _, _ := unstructured.NestedString(e.document.Object, "spec", "runtimeRef", "kind")
 		source := given.latest[a.identify(cmp.Or(kind, api.ClusterTrainingRuntimeKind), e.document.GetNamespace(), name)]
 		if source != nil && sizes[source] == 0 {
-			sizes[source] = jsonSize(source.object)
+			sizes[source] = limits.JSONSize(source.object)
 		}
 		if total += sizes[source]; total > maxRuntimeBytes {
 			return fmt.Errorf("%s: brings the runtimes, counted once for each of their jobs, to more than %d MiB, which is the limit; give fewer jobs at a time",
@@ -156,12 +156,6 @@ func (a *app) checkRuntimeBytes(entries []*entry, given catalog) error {
 		}
 	}
 	return nil
-}
-
-func jsonSize(object any) int {
-	// Kubernetes' types can always be written.
-	text, _ := json.Marshal(object)
-	return len(text)
 }
 
 func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose) {

@@ -1,11 +1,9 @@
 package framework
 
 import (
-	"encoding/json"
-
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/limits"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -15,11 +13,11 @@ const maxJobSetBytes = 768 << 10
 // FitsEnv reports whether a variable whose value is this long can be passed to a program, and refuses
 // the job if not. Call it before building a value that grows with the number of pods.
 func (b *Builder) FitsEnv(role *plan.Role, name string, length int) bool {
-	if len(name)+len("=")+length <= plan.MaxString {
+	if len(name)+len("=")+length <= limits.MaxString {
 		return true
 	}
 	b.Refuse(b.Plan.SizePath(role), "%s would be longer than %d bytes (128 KiB), which is Linux's limit for one variable; "+
-		"use fewer pods, a shorter job name or a shorter value", name, plan.MaxString+1)
+		"use fewer pods, a shorter job name or a shorter value", name, limits.MaxString+1)
 	return false
 }
 
@@ -53,15 +51,9 @@ func (b *Builder) checkSize() {
 	// Nor is it made if it must. No field's name or escape makes JSON this many times longer than protobuf.
 	const mostGrowth = 64
 	rest := *b.JobSet
-	if rest.Spec.ReplicatedJobs = nil; jsonSize(&rest)+mostGrowth*least > maxJobSetBytes {
-		b.FitsJobSet(jsonSize(b.JobSet), remedy)
+	if rest.Spec.ReplicatedJobs = nil; limits.JSONSize(&rest)+mostGrowth*least > maxJobSetBytes {
+		b.FitsJobSet(limits.JSONSize(b.JobSet), remedy)
 	}
-}
-
-func jsonSize(set *jobset.JobSet) int {
-	// API types always encode.
-	text, _ := json.Marshal(set)
-	return len(text)
 }
 
 func (b *Builder) checkAnnotations(of string, annotations map[string]string) {

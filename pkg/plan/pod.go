@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/trainyard-dev/trainyard/internal/limits"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -146,7 +147,7 @@ func (p *Plan) validateEnv(path *field.Path, env []corev1.EnvVar) {
 		if variable.Value != "" && variable.ValueFrom != nil {
 			p.Refuse(path.Index(i), "%s has both value and valueFrom; keep one", variable.Name)
 		}
-		if len(variable.Name)+len("=")+len(variable.Value) > MaxString {
+		if len(variable.Name)+len("=")+len(variable.Value) > limits.MaxString {
 			p.Refuse(path.Index(i), tooLong)
 		}
 	}
@@ -154,7 +155,7 @@ func (p *Plan) validateEnv(path *field.Path, env []corev1.EnvVar) {
 
 func (p *Plan) validateArguments(path *field.Path, arguments []string) {
 	for i, argument := range arguments {
-		if len(argument) > MaxString {
+		if len(argument) > limits.MaxString {
 			p.Refuse(path.Index(i), tooLong)
 		}
 	}

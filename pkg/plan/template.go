@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/limits"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -40,7 +41,7 @@ func (p *Plan) validateTemplate() {
 	if p.Leader == nil {
 		p.Refuse(path.Child("replicatedJobs"), "needs at least one role that is not an initializer")
 	}
-	if len(p.Roles) > MaxRoles {
+	if len(p.Roles) > limits.MaxRoles {
 		p.refuseRoles(len(p.Roles))
 	}
 	if manager := ptr.Deref(p.Template.ManagedBy, jobset.JobSetControllerName); manager != jobset.JobSetControllerName {
