@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
@@ -55,7 +56,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	steps := []func(context.Context, *pass) error{r.releaseClaims, r.cleanUp}
-	if p.job.UID != "" && p.job.DeletionTimestamp == nil && plan.Managed(p.job) {
+	if p.job.UID != "" && p.job.DeletionTimestamp == nil && jobspec.Managed(p.job) {
 		p.memo, p.stored = r.memos.of(p.job), p.job.Status
 		// Acting on the status from before its own last write could undo that write's work.
 		if p.job.ResourceVersion == p.memo.supersededVersion {

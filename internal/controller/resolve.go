@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
@@ -21,7 +22,7 @@ import (
 // is empty, so that the job can still be suspended, stopped and timed out.
 func (r *reconciler) resolve(ctx context.Context, p *pass) error {
 	runtime := &plan.Runtime{Name: p.job.Spec.RuntimeRef.Name}
-	if p.block(plan.CheckRuntimeRef(p.job)); p.input.Blocked.Reason == "" {
+	if p.block(jobspec.CheckRuntimeRef(p.job)); p.input.Blocked.Reason == "" {
 		found, err := r.runtimeOf(ctx, p)
 		switch {
 		case apierrors.IsForbidden(err) && !p.job.Status.Attempt.MayHavePods():
@@ -156,7 +157,7 @@ func (r *reconciler) collectRevision(ctx context.Context, request reconcile.Requ
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if slices.ContainsFunc(jobs.Items, func(job api.TrainJob) bool { return plan.RuntimeKind(&job) == runtime.Kind }) {
+	if slices.ContainsFunc(jobs.Items, func(job api.TrainJob) bool { return jobspec.RuntimeKind(&job) == runtime.Kind }) {
 		return reconcile.Result{RequeueAfter: maxRetryDelay}, nil
 	}
 	return reconcile.Result{}, client.IgnoreNotFound(r.writer.Delete(ctx, revision, client.Preconditions{UID: &revision.UID}))

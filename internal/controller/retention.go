@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -153,7 +154,7 @@ func (d *deletedJobs) remember(_ context.Context, e event.DeleteEvent, queue wor
 	// longer shows whether its dependents were orphaned.
 	cascades := job.DeletionTimestamp == nil || controllerutil.ContainsFinalizer(job, metav1.FinalizerDeleteDependents)
 	saysDelete := job.Spec.Workspace != nil && ptr.Deref(job.Spec.Workspace.WhenDeleted, api.Retain) == api.Delete
-	if e.DeleteStateUnknown || !cascades || !saysDelete || !plan.Managed(job) {
+	if e.DeleteStateUnknown || !cascades || !saysDelete || !jobspec.Managed(job) {
 		return
 	}
 	key := client.ObjectKeyFromObject(job)

@@ -32,11 +32,11 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/planner"
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // Options configures the controller.
@@ -191,7 +191,7 @@ func (r *reconciler) addIndexes(ctx context.Context) error {
 		r.cache.IndexField(ctx, &api.TrainJob{}, unpinnedIndex, func(object client.Object) []string {
 			job := object.(*api.TrainJob)
 			unpinned := job.Status.RuntimeRevision == "" || job.Status.Reason == lifecycle.ReasonRuntimeNotFound || pin.Requested(job)
-			if !unpinned || job.Status.Phase.Final() || !plan.Managed(job) {
+			if !unpinned || job.Status.Phase.Final() || !jobspec.Managed(job) {
 				return nil
 			}
 			return []string{job.Spec.RuntimeRef.Name}

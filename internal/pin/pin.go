@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/quantity"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -25,7 +26,7 @@ const Label = "trainyard.dev/runtime-revision"
 func Current(ctx context.Context, reader client.Reader, job *api.TrainJob, options ...client.GetOption) (client.Object, error) {
 	var object client.Object = &api.ClusterTrainingRuntime{}
 	key := client.ObjectKey{Name: job.Spec.RuntimeRef.Name}
-	if plan.RuntimeKind(job) == api.TrainingRuntimeKind {
+	if jobspec.RuntimeKind(job) == api.TrainingRuntimeKind {
 		object, key.Namespace = &api.TrainingRuntime{}, job.Namespace
 	}
 	if err := reader.Get(ctx, key, object, options...); err != nil {
@@ -37,7 +38,7 @@ func Current(ctx context.Context, reader client.Reader, job *api.TrainJob, optio
 // Missing says that a job's runtime doesn't exist.
 func Missing(job *api.TrainJob) string {
 	return fmt.Sprintf("%s %q doesn't exist; the job starts when it is created. To see those that do: kubectl get %ss",
-		plan.RuntimeKind(job), job.Spec.RuntimeRef.Name, strings.ToLower(plan.RuntimeKind(job)))
+		jobspec.RuntimeKind(job), job.Spec.RuntimeRef.Name, strings.ToLower(jobspec.RuntimeKind(job)))
 }
 
 // Requested reports whether the job asks to move to the current runtime, and has no live attempt.

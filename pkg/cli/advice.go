@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -27,7 +28,7 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 	workloads := kubectl("describe", "workloads", "-l", api.JobNameLabel+"="+job.Name)
 
 	switch {
-	case !plan.Managed(job):
+	case !jobspec.Managed(job):
 		return []string{"spec.managedBy leaves the job to " + *job.Spec.ManagedBy}
 	case status.Phase == "":
 		return []string{"If this lasts, " + noController}

@@ -14,9 +14,9 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // exitStatus ends the program with that status. Whatever there is to say has been said.
@@ -87,7 +87,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 			if !seen && apierrors.IsNotFound(s.client.Get(ctx, client.ObjectKeyFromObject(job), &api.TrainJob{})) {
 				return deleted
 			}
-			if job.Status.Phase == "" && plan.Managed(job) {
+			if job.Status.Phase == "" && jobspec.Managed(job) {
 				s.warn(noController)
 			}
 		case <-ctx.Done():

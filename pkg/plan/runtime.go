@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"k8s.io/utils/ptr"
-
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -27,28 +25,4 @@ func RuntimeOf(object any) *Runtime {
 		return &Runtime{Kind: api.ClusterTrainingRuntimeKind, Name: o.Name, Spec: o.Spec, Deprecated: deprecated(o.Labels)}
 	}
 	return nil
-}
-
-// RuntimeKind is the kind of runtime that a job names.
-func RuntimeKind(job *api.TrainJob) string {
-	return ptr.Deref(job.Spec.RuntimeRef.Kind, api.ClusterTrainingRuntimeKind)
-}
-
-// Managed reports whether the job is Trainyard's to run.
-func Managed(job *api.TrainJob) bool {
-	return ptr.Deref(job.Spec.ManagedBy, api.ControllerName) == api.ControllerName
-}
-
-// CheckRuntimeRef finds what would keep a job's runtimeRef from ever resolving.
-func CheckRuntimeRef(job *api.TrainJob) Faults {
-	var faults Faults
-	if group := ptr.Deref(job.Spec.RuntimeRef.APIGroup, api.GroupVersion.Group); group != api.GroupVersion.Group {
-		faults.Add(JobPath("runtimeRef", "apiGroup"), "runtimes of the group %q are not supported; use %s, or leave it out",
-			group, api.GroupVersion.Group)
-	}
-	if kind := RuntimeKind(job); kind != api.ClusterTrainingRuntimeKind && kind != api.TrainingRuntimeKind {
-		faults.Add(JobPath("runtimeRef", "kind"), "%q is not a kind of runtime; use %s or %s",
-			kind, api.ClusterTrainingRuntimeKind, api.TrainingRuntimeKind)
-	}
-	return faults
 }
