@@ -49,7 +49,7 @@ const gpu = "nvidia.com/gpu"
 // peers by their labels, and today's Paddle, which the paddle plugin serves, reads none of its env.
 func paddleTrainingJob(c *conversion) {
 	d, old := begin[trainingJobSpec](c)
-	if d == nil || !d.settleTrainingJob(old) {
+	if d == nil || !d.defaultAndValidate(old) {
 		return
 	}
 	var ports []corev1.ContainerPort
@@ -102,8 +102,8 @@ func paddleTrainingJob(c *conversion) {
 	d.finish(trainer)
 }
 
-// settleTrainingJob fills in the operator's defaults, and reports whether the job is sound.
-func (d *draft) settleTrainingJob(old *trainingJobSpec) bool {
+// defaultAndValidate fills in the operator's defaults, and reports whether the job is sound.
+func (d *draft) defaultAndValidate(old *trainingJobSpec) bool {
 	old.Image = cmp.Or(old.Image, "paddlepaddle/paddlecloud-job")
 	old.Port, old.Passes = cmp.Or(old.Port, 7164), cmp.Or(old.Passes, 1)
 	old.PortsNum, old.PortsNumForSparse = cmp.Or(old.PortsNum, 1), cmp.Or(old.PortsNumForSparse, 1)

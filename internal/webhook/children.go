@@ -18,7 +18,7 @@ import (
 
 // childValidator refuses a Job whose JobSet is gone, and a pod whose Job is. Their controllers work from caches, so
 // they may go on making them for an attempt that has been stopped. Such pods would start before anything could delete them.
-type childValidator struct{ live client.Reader }
+type childValidator struct{ apiReader client.Reader }
 
 var parentKinds = map[string]schema.GroupVersionKind{
 	"Job": jobset.GroupVersion.WithKind("JobSet"),
@@ -48,7 +48,7 @@ func (v childValidator) deletedParent(ctx context.Context, request admission.Req
 	if owner == nil || owner.APIVersion != parent.APIVersion || owner.Kind != parent.Kind {
 		return nil, nil
 	}
-	err := v.live.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: owner.Name}, &parent)
+	err := v.apiReader.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: owner.Name}, &parent)
 	if client.IgnoreNotFound(err) != nil || parent.UID == owner.UID && parent.DeletionTimestamp == nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (v childValidator) deletedParent(ctx context.Context, request admission.Req
 	// What is restored from a backup names a TrainJob that is gone as well. Refusing it would fail the restore.
 	var job metav1.PartialObjectMetadata
 	job.SetGroupVersionKind(api.GroupVersion.WithKind(api.TrainJobKind))
-	err = v.live.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: child.Labels[api.JobNameLabel]}, &job)
+	err = v.apiReader.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: child.Labels[api.JobNameLabel]}, &job)
 	if err != nil || string(job.UID) != child.Labels[api.JobUIDLabel] {
 		return nil, client.IgnoreNotFound(err)
 	}

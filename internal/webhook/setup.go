@@ -59,8 +59,8 @@ func Setup(mgr manager.Manager, options Options) error {
 	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
 		func(config *tls.Config) { config.GetCertificate = certificate },
 	}})
-	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), live: mgr.GetAPIReader()}})
-	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{live: mgr.GetAPIReader()}})
+	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
+	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{apiReader: mgr.GetAPIReader()}})
 	if err := mgr.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
 		return err
 	}

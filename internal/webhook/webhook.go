@@ -29,8 +29,8 @@ import (
 
 // validator validates all three kinds.
 type validator struct {
-	chain        framework.Chain
-	cached, live client.Reader
+	chain             framework.Chain
+	cached, apiReader client.Reader
 }
 
 type verdict struct {
@@ -83,7 +83,7 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	result, err := v.validateJob(ctx, v.cached, job)
 	// The runtime may have been applied or mended a moment ago.
 	if err != nil || len(result.faults)+len(result.warnings) > 0 {
-		result, err = v.validateJob(ctx, v.live, job)
+		result, err = v.validateJob(ctx, v.apiReader, job)
 	}
 	if job.Labels[plan.QueueLabel] != "" && ptr.Deref(job.Spec.Suspend, false) {
 		result.warnings = append(result.warnings, queue.SuspendWarning)
@@ -102,12 +102,12 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 	if job.Generation == old.Generation && maps.Equal(job.Labels, old.Labels) && maps.Equal(job.Annotations, old.Annotations) {
 		return verdict{}, nil
 	}
-	result, err := v.validateJob(ctx, v.live, job)
+	result, err := v.validateJob(ctx, v.apiReader, job)
 	if err != nil {
 		return verdict{faults: checkEdit(job, old)}, err
 	}
 	// A job that got in with a fault can still be suspended, stopped, or mended a step at a time.
-	before, err := v.validateJob(ctx, v.live, old)
+	before, err := v.validateJob(ctx, v.apiReader, old)
 	if err != nil {
 		return verdict{faults: checkEdit(job, old)}, err
 	}

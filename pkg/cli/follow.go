@@ -111,6 +111,6 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 func reached(job *api.TrainJob, phase api.Phase) bool {
 	status, restart := &job.Status, job.Annotations[api.RestartAnnotation]
 	current := status.ObservedGeneration == job.Generation && (restart == "" || restart == status.ObservedRestart)
-	held := phase == api.PhaseSuspended || phase == api.PhaseQueued
-	return phase != "" && status.Phase == phase && current && (!held || !status.Attempt.MayHavePods())
+	paused := phase == api.PhaseSuspended || phase == api.PhaseQueued
+	return phase != "" && status.Phase == phase && current && (!paused || !status.Attempt.MayHavePods())
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// OwnIndex is the pod's index in its role.
 	OwnIndex = "$(" + indexEnv + ")"
-	// OwnHost is the pod's DNS name, spelled as Builder.Host spells it.
+	// OwnHost is the pod's DNS name, in the same form as Builder.Host returns it.
 	OwnHost = "$(" + hostEnv + ")"
 )
 
@@ -34,7 +34,7 @@ const (
 
 var identityNames = []string{nameEnv, namespaceEnv, roleEnv, indexEnv, restartsEnv, hostEnv, portsEnv}
 
-// addIdentity tells every container of a role who it is. The variables come first, because $(NAME)
+// addIdentity gives every container of a role the TRAININGJOB_* variables. They come first, because $(NAME)
 // expands only from earlier entries.
 func (b *Builder) addIdentity(role *plan.Role) {
 	env := []corev1.EnvVar{
@@ -57,7 +57,7 @@ func (b *Builder) addIdentity(role *plan.Role) {
 	}
 }
 
-// announcePorts fills in the main container's ports, once the plugins have added theirs.
+// announcePorts sets TRAININGJOB_PORTS to the main container's ports. It runs after the plugins, which add ports.
 func (b *Builder) announcePorts() {
 	for _, role := range b.roles {
 		if !role.Training() {

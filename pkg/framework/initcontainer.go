@@ -6,8 +6,8 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// InitContainerFor returns an init container that runs a command in the main container's image, as the same user.
-// So nothing more is pulled. It asks for the same CPU and memory, so the pod's size and QoS class stay as they are.
+// InitContainerFor returns an init container that runs a command in the main container's image, as the same user, so no
+// other image is pulled. It asks for the same CPU and memory, so the pod's size and QoS class stay as they are.
 func InitContainerFor(main *corev1.Container, name string, command ...string) corev1.Container {
 	return corev1.Container{
 		Name:            name,
@@ -19,8 +19,8 @@ func InitContainerFor(main *corev1.Container, name string, command ...string) co
 	}
 }
 
-// CPUAndMemory returns those of a container's resources that a ResourceQuota may demand of every container, and that
-// decide the pod's QoS class.
+// CPUAndMemory returns a container's requests and limits of CPU and memory. A ResourceQuota may demand them of
+// every container, and they decide the pod's QoS class.
 func CPUAndMemory(container *corev1.Container) corev1.ResourceRequirements {
 	keep := func(resources corev1.ResourceList) (kept corev1.ResourceList) {
 		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {

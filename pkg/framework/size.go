@@ -10,8 +10,8 @@ import (
 // maxJobSetBytes keeps a JobSet's JSON well within the 1.5 MiB that etcd stores.
 const maxJobSetBytes = 768 << 10
 
-// FitsEnv reports whether a variable whose value is this long can be passed to a program, and refuses
-// the job if not. Call it before building a value that grows with the number of pods.
+// FitsEnv requires that a program can be given a variable whose value is this long. If it can't, FitsEnv records
+// a fault and returns false. Call it before building a value that grows with the number of pods.
 func (b *Builder) FitsEnv(role *plan.Role, name string, length int) bool {
 	if len(name)+len("=")+length <= limits.MaxString {
 		return true
@@ -21,8 +21,8 @@ func (b *Builder) FitsEnv(role *plan.Role, name string, length int) bool {
 	return false
 }
 
-// FitsJobSet reports whether a JobSet can hold this many bytes, and refuses the job with the remedy if
-// not. Call it before copying something large into many places.
+// FitsJobSet requires that a JobSet can hold this many bytes. If it can't, FitsJobSet records a fault with the
+// remedy and returns false. Call it before copying something large into many places.
 func (b *Builder) FitsJobSet(bytes int, remedy string) bool {
 	if bytes > maxJobSetBytes {
 		b.Refuse(plan.JobPath(), "the JobSet would take %d KiB or more, and the limit is %d KiB; %s", bytes>>10, maxJobSetBytes>>10, remedy)
@@ -32,9 +32,9 @@ func (b *Builder) FitsJobSet(bytes int, remedy string) bool {
 
 func (b *Builder) checkSize() {
 	b.checkAnnotations("the JobSet", b.JobSet.Annotations)
-	least := 0
+	protobufBytes := 0
 	for _, role := range b.roles {
-		least += b.Job(role).Template.Size()
+		protobufBytes += b.Job(role).Template.Size()
 		b.checkAnnotations("the Jobs of role "+role.Name, b.Job(role).Template.Annotations)
 		b.checkAnnotations("the pods of role "+role.Name, b.Pod(role).Annotations)
 		for _, container := range plan.Containers(&b.Pod(role).Spec) {
@@ -43,15 +43,16 @@ func (b *Builder) checkSize() {
 			}
 		}
 	}
-	// Roles share their strings, so the JSON can be many times the input. It is made only if it might fit.
+	// Roles share their strings, so the JSON can be many times the input. Don't encode it if protobuf is too large already.
 	const remedy = "move long scripts and values to a ConfigMap"
-	if len(b.faults) > 0 || !b.FitsJobSet(least, remedy) {
+	if len(b.faults) > 0 || !b.FitsJobSet(protobufBytes, remedy) {
 		return
 	}
-	// Nor is it made if it must. No field's name or escape makes JSON this many times longer than protobuf.
-	const mostGrowth = 64
+	// Don't encode it if it is sure to fit either. No field name or escape makes JSON this many times longer than protobuf.
+	const maxGrowth = 64
 	rest := *b.JobSet
-	if rest.Spec.ReplicatedJobs = nil; limits.JSONSize(&rest)+mostGrowth*least > maxJobSetBytes {
+	rest.Spec.ReplicatedJobs = nil
+	if limits.JSONSize(&rest)+maxGrowth*protobufBytes > maxJobSetBytes {
 		b.FitsJobSet(limits.JSONSize(b.JobSet), remedy)
 	}
 }

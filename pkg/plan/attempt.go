@@ -27,19 +27,19 @@ const (
 	StallMessage = "No heartbeat for"
 )
 
-// Attempt is what differs between the starts of one job.
+// Attempt is one JobSet of a job. It holds what can differ from one of them to the next.
 type Attempt struct {
 	// Number counts from 1.
 	Number int32
 	// Nodes is the job's size.
 	Nodes int32
-	// Restarts is each role's restart count.
+	// Restarts is the restart count, by role name.
 	Restarts map[string]int32
 	// Finished names the initializers that need not run again.
 	Finished []string
 	// AvoidNodes are nodes that the pods should prefer not to run on.
 	AvoidNodes []string
-	// Admission is what a queue adds to each role's pods.
+	// Admission is what the job's queue adds to the pods, by role name.
 	Admission map[string]Admission
 	// Workspace is what the controller found out about the workspace's claim.
 	Workspace WorkspaceState
@@ -110,11 +110,11 @@ func Digest(value any) string {
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
-// LateAttempt is the attempt for which names are checked, since later ones have longer subdomains.
+// LateAttempt is the attempt number that validation uses, because a higher number makes a longer subdomain.
 const LateAttempt = 9999
 
-// Subdomain is the DNS subdomain of an attempt's pods. Later attempts get one of their own, so that no
-// cached answer leads to an old pod. A subdomain that the template sets is kept: someone relies on it.
+// Subdomain is the DNS subdomain of an attempt's pods. Each attempt has its own, so that no cached DNS answer
+// leads to an old pod. If the template sets a subdomain, every attempt uses it, because programs may rely on it.
 func (p *Plan) Subdomain(attempt int32) string {
 	if network := p.Template.Network; network != nil && network.Subdomain != "" {
 		return network.Subdomain

@@ -9,8 +9,8 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// The digests in this file are stored in status and on claims. A change to what goes into one repeats
-// downloads, or holds up jobs, after an upgrade.
+// The digests in this file are stored in status and on claims. If a release changes the input of one,
+// then after the upgrade jobs repeat their downloads, or wait because their workspace no longer matches.
 
 const (
 	// InitializerProgram is the command of the initializers that run Trainyard's own image.
@@ -19,12 +19,12 @@ const (
 	ScriptVolume = "trainyard-script"
 )
 
-// ProgramDigest stands for what the training roles compute: their images, commands, variables, input volumes
-// and the mounts of those. Sizes, resources, placement and policies are left out, since a checkpoint outlives a change of those.
+// ProgramDigest is a hash of what the training roles compute: their images, commands, variables, and input volumes with
+// their mounts. It leaves out sizes, resources, placement and policies, because a checkpoint stays valid when they change.
 func (p *Plan) ProgramDigest() string {
 	script := p.Job.Annotations[api.ScriptDigestAnnotation]
 	programs := map[string]any{}
-	// What plugins add to a pod differs between releases, so this goes by what was written.
+	// What plugins add to a pod differs between releases, so this hashes a plan that no plugin has shaped.
 	for _, role := range New(p.Job, p.Runtime).TrainingRoles() {
 		pod, inputs := &role.Pod().Spec, map[string]any{}
 		for _, volume := range pod.Volumes {
@@ -51,7 +51,7 @@ func mountsOf(pod *corev1.PodSpec, volume string) map[string][]string {
 	return mounts
 }
 
-// SourcesDigest stands for all that the job downloads. It is empty if that is nothing.
+// SourcesDigest is a hash of what the job downloads. It is empty if the job downloads nothing.
 func (p *Plan) SourcesDigest() string {
 	sources := map[string]any{}
 	for _, role := range p.Roles {
@@ -65,10 +65,10 @@ func (p *Plan) SourcesDigest() string {
 	return Digest(sources)
 }
 
-// DownloadDigest stands for what an initializer fetches and where it puts it. It is empty if the data
+// DownloadDigest is a hash of what an initializer fetches and of the destination. It is empty if the data
 // would not outlive the pod.
 func (p *Plan) DownloadDigest(role *Role) string {
-	stores := p.lastingStores(role)
+	stores := p.persistentStores(role)
 	if len(stores) == 0 {
 		return ""
 	}
@@ -79,11 +79,11 @@ func (p *Plan) DownloadDigest(role *Role) string {
 
 // DownloadDigestV01 is the DownloadDigest that release v0.1 stored in status.
 func (p *Plan) DownloadDigestV01(role *Role) string {
-	return Digest([]any{p.lastingStores(role), role.Main().Args, role.Main().Env})
+	return Digest([]any{p.persistentStores(role), role.Main().Args, role.Main().Env})
 }
 
-// lastingStores names the claims and NFS exports that a role's main container mounts.
-func (p *Plan) lastingStores(role *Role) []string {
+// persistentStores names the claims and NFS exports that a role's main container mounts.
+func (p *Plan) persistentStores(role *Role) []string {
 	var stores []string
 	for _, volume := range p.MountedVolumes(role) {
 		switch {

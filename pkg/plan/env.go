@@ -15,7 +15,7 @@ func HasEnv(container *corev1.Container, name string) bool {
 	return podenv.Index(container.Env, name) >= 0
 }
 
-// LiteralEnv returns the entry that counts for a variable, if it has its value written out.
+// LiteralEnv returns a container's last entry for a variable, or nil if there is none or it uses valueFrom.
 func LiteralEnv(container *corev1.Container, name string) *corev1.EnvVar {
 	for i, variable := range slices.Backward(container.Env) {
 		if variable.Name == name {
@@ -56,13 +56,13 @@ func (p *Plan) envSource(role *Role, name string) Source {
 	if role.usesTrainer || role == p.Sized {
 		search(JobPath("trainer"), p.TrainerSpec().Env)
 	}
-	if i := indexOf(p.Job.Spec.Roles, role.Name); i >= 0 {
+	if i := roleIndex(p.Job.Spec.Roles, role.Name); i >= 0 {
 		search(JobPath("roles").Index(i), p.Job.Spec.Roles[i].Env)
 	}
 	for path, patch := range p.rolePatches() {
 		for i, container := range patch.Template.Spec.Template.Spec.Containers {
 			if patch.Name == role.Name && container.Name == role.Main().Name {
-				search(podPatchPath(path).Child("containers").Index(i), container.Env)
+				search(podSpecPath(path).Child("containers").Index(i), container.Env)
 			}
 		}
 	}

@@ -23,20 +23,20 @@ func (f Fault) String() string { return f.Field + ": " + f.Message }
 // Faults is every reason why a job can't be built.
 type Faults []Fault
 
-// These keep the answer to hostile input short. Nobody mends more at one go.
+// These limits keep the answer to hostile input short. Nobody fixes more faults than this at a time.
 const (
-	maxFaults = 100
-	maxText   = 1000
+	maxFaults      = 100
+	maxFaultLength = 1000
 )
 
-func clip(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
+func truncate(text string) string { return fmt.Sprintf("%.*s", maxFaultLength, text) }
 
-// Add appends a fault, unless the same one is there already, or too many others are.
+// Add appends a fault, unless it is a duplicate or the list is full.
 func (f *Faults) Add(path *field.Path, format string, args ...any) {
 	if len(*f) > maxFaults {
 		return
 	}
-	fault := Fault{Field: clip(path.String()), Message: clip(fmt.Sprintf(format, args...))}
+	fault := Fault{Field: truncate(path.String()), Message: truncate(fmt.Sprintf(format, args...))}
 	switch {
 	case slices.Contains(*f, fault):
 	case len(*f) == maxFaults:
@@ -55,9 +55,9 @@ func (f Faults) Err() error {
 	return errors.Join(errs...)
 }
 
-// Refuse records a fault.
+// Refuse records a fault in the field at this path. The message should say what is wrong and what to do.
 func (p *Plan) Refuse(path *field.Path, format string, args ...any) {
-	if !p.tooBulky {
+	if !p.overLimits {
 		p.Faults.Add(path, format, args...)
 	}
 }
@@ -68,16 +68,16 @@ func (p *Plan) refuseEach(path *field.Path, problems []string) {
 	}
 }
 
-// Warn records something that the user should hear of, though the job can be built.
+// Warn records a warning for the user. The job can still be built.
 func (p *Plan) Warn(path *field.Path, format string, args ...any) {
 	warning := path.String() + ": " + fmt.Sprintf(format, args...)
-	if !p.tooBulky && !slices.Contains(p.Warnings, warning) {
+	if !p.overLimits && !slices.Contains(p.Warnings, warning) {
 		p.Warnings = append(p.Warnings, warning)
 	}
 }
 
-// NoEffect reports a setting that would do nothing. The job's own is refused. The runtime's earns a
-// warning, because the job's author can't remove it.
+// NoEffect records that a setting would do nothing. In the job, that is a fault. In the runtime it is only a
+// warning, because the job's author can't remove the setting.
 func (p *Plan) NoEffect(source Source, format string, args ...any) {
 	if source.InJob {
 		p.Refuse(source.Path, format, args...)
@@ -102,13 +102,20 @@ func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string,
 	for i := range containers {
 		names[i] = containers[i].Name
 	}
-	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, list(names))
+	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, joinOrNone(names))
 }
 
-// NeedTrainer reports whether the runtime has a trainer role, and refuses the field that needs one if not.
+// NeedTrainer requires a trainer role for the field at this path. If the runtime has none, it records a fault and returns false.
 func (p *Plan) NeedTrainer(path *field.Path) bool {
 	if p.Trainer == nil {
 		p.Refuse(path, "runtime %q has no trainer role; label one replicated job's template %s", p.Runtime.Name, trainerLabel)
 	}
 	return p.Trainer != nil
+}
+
+func joinOrNone(names []string) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
 }

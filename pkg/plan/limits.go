@@ -16,21 +16,22 @@ const (
 	maxProcesses = 4096
 )
 
-// checkBulk refuses input that would take too long even to merge.
-func (p *Plan) checkBulk() {
+// checkInputSize refuses a job or a runtime that is so large that merging it would take too long.
+func (p *Plan) checkInputSize() {
 	if roles := len(p.Runtime.Spec.Template.Spec.ReplicatedJobs); roles > limits.MaxRoles {
-		p.refuseRoles(roles)
+		p.refuseTooManyRoles(roles)
 	}
-	p.checkBulkOf(p.RuntimePath(), reflect.ValueOf(&p.Runtime.Spec).Elem())
-	p.checkBulkOf(JobPath(), reflect.ValueOf(&p.Job.Spec).Elem())
-	p.tooBulky = len(p.Faults) > 0
+	p.checkSpecSize(p.RuntimePath(), reflect.ValueOf(&p.Runtime.Spec).Elem())
+	p.checkSpecSize(JobPath(), reflect.ValueOf(&p.Job.Spec).Elem())
+	p.overLimits = len(p.Faults) > 0
 }
 
-func (p *Plan) refuseRoles(count int) {
+func (p *Plan) refuseTooManyRoles(count int) {
 	p.Refuse(p.RuntimePath("template", "spec", "replicatedJobs"), "has %d roles, initializers included; the limit is %d", count, limits.MaxRoles)
 }
 
-func (p *Plan) checkBulkOf(path *field.Path, spec reflect.Value) {
+// checkSpecSize blames the largest field of a spec that has too many entries.
+func (p *Plan) checkSpecSize(path *field.Path, spec reflect.Value) {
 	child := func(i int) *field.Path {
 		name, _, _ := strings.Cut(spec.Type().Field(i).Tag.Get("json"), ",")
 		return path.Child(name)

@@ -11,35 +11,35 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// merge lays every source of settings over a role's template, lowest precedence first.
-func (p *Plan) merge(role *Role) {
+// mergeRole lays every source of settings over a role's template, lowest precedence first.
+func (p *Plan) mergeRole(role *Role) {
 	role.Job = *role.template.DeepCopy()
 	role.Policies, role.startsEmpty = Policies{}, false
 	role.Pods = int32(min(int64(max(ptr.Deref(role.Job.Template.Spec.Parallelism, 1), 1))*int64(role.Job.Replicas), maxPods+1))
 
-	ofRuntime, ofJob := settings(p.Runtime.Spec.Roles, role), settings(p.Job.Spec.Roles, role)
-	role.usesTrainer = role == p.Trainer || ptr.Deref(ofJob.UseTrainer, ptr.Deref(ofRuntime.UseTrainer, false))
+	runtimeEntry, jobEntry := roleEntry(p.Runtime.Spec.Roles, role), roleEntry(p.Job.Spec.Roles, role)
+	role.usesTrainer = role == p.Trainer || ptr.Deref(jobEntry.UseTrainer, ptr.Deref(runtimeEntry.UseTrainer, false))
 
 	p.applyNodes(role, p.MLPolicy().NumNodes)
 	role.applyRunPolicy(p.Runtime.Spec.RunPolicy)
-	role.apply(ofRuntime)
+	role.apply(runtimeEntry)
 	p.applyPatches(role)
 	p.applyTrainer(role)
 	role.applyRunPolicy(p.Job.Spec.RunPolicy)
-	role.apply(ofJob)
-	// Any size above the limit is refused alike, and this one can be added to.
+	role.apply(jobEntry)
+	// Validation refuses every size above the limit, and this cap keeps sums of sizes from overflowing.
 	role.Pods = min(role.Pods, maxPods+1)
 }
 
-// settings returns a copy of a role's entry in a list of roles, or an empty entry.
-func settings(roles []api.Role, role *Role) *api.Role {
-	if i := indexOf(roles, role.Name); i >= 0 {
+// roleEntry returns a copy of a role's entry in a list of roles, or an empty entry.
+func roleEntry(roles []api.Role, role *Role) *api.Role {
+	if i := roleIndex(roles, role.Name); i >= 0 {
 		return roles[i].DeepCopy()
 	}
 	return &api.Role{}
 }
 
-func indexOf(roles []api.Role, name string) int {
+func roleIndex(roles []api.Role, name string) int {
 	return slices.IndexFunc(roles, func(r api.Role) bool { return r.Name == name })
 }
 
@@ -66,7 +66,7 @@ func (p *Plan) applyTrainer(role *Role) {
 	mergeResources(&main.Resources, trainer.ResourcesPerNode)
 	for _, claim := range trainer.ResourceClaimsPerNode {
 		mergeResources(&main.Resources, &corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: claim.Name}}})
-		upsert(&pod.ResourceClaims, podClaimName,
+		replaceOrAppend(&pod.ResourceClaims, podClaimName,
 			corev1.PodResourceClaim{Name: claim.Name, ResourceClaimTemplateName: &claim.ResourceClaimTemplateName})
 	}
 }
@@ -87,27 +87,27 @@ func (r *Role) applyRunPolicy(policy *api.RunPolicy) {
 	if policy == nil {
 		return
 	}
-	assign(&r.Pod().Spec.PriorityClassName, policy.PriorityClassName)
-	assign(&r.Pod().Spec.SchedulerName, policy.SchedulerName)
+	overrideValue(&r.Pod().Spec.PriorityClassName, policy.PriorityClassName)
+	overrideValue(&r.Pod().Spec.SchedulerName, policy.SchedulerName)
 	mergeRestart(&r.Policies.Restart, policy.Restart)
 }
 
 func (r *Role) applyProgram(program api.Program) {
 	main := r.Main()
-	assign(&main.Image, program.Image)
-	replace(&main.Command, program.Command)
-	replace(&main.Args, program.Args)
+	overrideValue(&main.Image, program.Image)
+	overrideList(&main.Command, program.Command)
+	overrideList(&main.Args, program.Args)
 	main.Env = podenv.Merge(main.Env, program.Env...)
 }
 
 func (r *Role) applyPlacement(placement api.Placement) {
 	pod := &r.Pod().Spec
 	MergeMap(&pod.NodeSelector, placement.NodeSelector)
-	replace(&pod.Tolerations, placement.Tolerations)
+	overrideList(&pod.Tolerations, placement.Tolerations)
 	override(&pod.TerminationGracePeriodSeconds, placement.TerminationGracePeriodSeconds)
 }
 
-// MergeMap sets the entries of from in to, which may be nil.
+// MergeMap copies the entries of one map into another, and makes the destination if it is nil.
 func MergeMap[K comparable, V any, M ~map[K]V](to *M, from M) {
 	if len(from) == 0 {
 		return
@@ -123,9 +123,9 @@ func mergeMetadata(labels, annotations *map[string]string, from api.Metadata) {
 	MergeMap(annotations, from.Annotations)
 }
 
-// upsert replaces the entries that have the same key as an item, and appends the other items. Unlike a
-// strategic merge it keeps the order, and never leaves an entry with two sources.
-func upsert[T any](list *[]T, key func(T) string, items ...T) {
+// replaceOrAppend puts each item in the place of the entry with the same key, or else last. Unlike a strategic
+// merge it keeps the order, and replaces the whole entry, so that a volume never ends up with two sources.
+func replaceOrAppend[T any](list *[]T, key func(T) string, items ...T) {
 	for _, item := range items {
 		if i := slices.IndexFunc(*list, func(entry T) bool { return key(entry) == key(item) }); i >= 0 {
 			(*list)[i] = item
@@ -137,7 +137,7 @@ func upsert[T any](list *[]T, key func(T) string, items ...T) {
 
 func podClaimName(c corev1.PodResourceClaim) string { return c.Name }
 
-func assign[T any](to, from *T) {
+func overrideValue[T any](to, from *T) {
 	if from != nil {
 		*to = *from
 	}
@@ -149,8 +149,8 @@ func override[T any](to **T, from *T) {
 	}
 }
 
-// replace treats an empty list as unset, because the two can't be told apart once they are stored.
-func replace[T any](to *[]T, from []T) {
+// overrideList treats an empty list as unset, because the two can't be told apart once they are stored.
+func overrideList[T any](to *[]T, from []T) {
 	if len(from) > 0 {
 		*to = from
 	}

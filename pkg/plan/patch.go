@@ -39,7 +39,8 @@ func (p *Plan) rolePatches() iter.Seq2[*field.Path, *api.RolePatch] {
 	}
 }
 
-func podPatchPath(role *field.Path) *field.Path {
+// podSpecPath is the path of the pod spec in a replicated job, or in a patch of one.
+func podSpecPath(role *field.Path) *field.Path {
 	return role.Child("template", "spec", "template", "spec")
 }
 
@@ -60,12 +61,12 @@ func (r *Role) applyPatch(patch *api.JobPatch) error {
 
 	pod, from := &r.Pod().Spec, patch.Spec.Template.Spec
 	r.applyPlacement(from.Placement)
-	assign(&pod.SchedulerName, from.SchedulerName)
-	assign(&pod.ServiceAccountName, from.ServiceAccountName)
-	upsert(&pod.Volumes, volumeName, from.Volumes...)
-	upsert(&pod.ResourceClaims, podClaimName, from.ResourceClaims...)
-	upsert(&pod.ImagePullSecrets, func(s corev1.LocalObjectReference) string { return s.Name }, from.ImagePullSecrets...)
-	upsert(&pod.SchedulingGates, func(g corev1.PodSchedulingGate) string { return g.Name }, from.SchedulingGates...)
+	overrideValue(&pod.SchedulerName, from.SchedulerName)
+	overrideValue(&pod.ServiceAccountName, from.ServiceAccountName)
+	replaceOrAppend(&pod.Volumes, volumeName, from.Volumes...)
+	replaceOrAppend(&pod.ResourceClaims, podClaimName, from.ResourceClaims...)
+	replaceOrAppend(&pod.ImagePullSecrets, func(s corev1.LocalObjectReference) string { return s.Name }, from.ImagePullSecrets...)
+	replaceOrAppend(&pod.SchedulingGates, func(g corev1.PodSchedulingGate) string { return g.Name }, from.SchedulingGates...)
 	if err := patchContainers(pod.InitContainers, from.InitContainers); err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func patchContainers(containers []corev1.Container, patches []api.ContainerPatch
 		}
 		container := &containers[i]
 		container.Env = podenv.Merge(container.Env, patch.Env...)
-		upsert(&container.VolumeMounts, mountPath, patch.VolumeMounts...)
+		replaceOrAppend(&container.VolumeMounts, mountPath, patch.VolumeMounts...)
 		mergeResources(&container.Resources, patch.Resources)
 		if err := mergeFields(&container.SecurityContext, patch.SecurityContext); err != nil {
 			return err
@@ -98,7 +99,7 @@ func patchContainers(containers []corev1.Container, patches []api.ContainerPatch
 func volumeName(v corev1.Volume) string     { return v.Name }
 func mountPath(m corev1.VolumeMount) string { return strings.TrimSuffix(m.MountPath, "/") }
 
-// mergeFields lays the fields that from sets over to, at every depth.
+// mergeFields applies the second struct to the first as a strategic merge patch.
 func mergeFields[T any](to **T, from *T) error {
 	if *to == nil || from == nil {
 		override(to, from)
@@ -132,7 +133,7 @@ func (p *Plan) validatePatches() {
 		}
 		p.validateMetadata(path.Child("template", "metadata"), patch.Template.Metadata)
 		p.validateMetadata(path.Child("template", "spec", "template", "metadata"), patch.Template.Spec.Template.Metadata)
-		pod, path := patch.Template.Spec.Template.Spec, podPatchPath(path)
+		pod, path := patch.Template.Spec.Template.Spec, podSpecPath(path)
 		p.validatePodFields(path, pod)
 		if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == WorkspaceVolume }); i >= 0 && p.Workspace != nil {
 			p.Refuse(path.Child("volumes").Index(i).Child("name"), "is the name of the job's workspace; rename it, or set spec.workspace.claimName")
@@ -156,11 +157,4 @@ func (p *Plan) validateContainerPatches(path *field.Path, role *Role, containers
 			}
 		}
 	}
-}
-
-func list(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	return strings.Join(names, ", ")
 }

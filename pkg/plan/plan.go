@@ -15,28 +15,29 @@ import (
 
 // Plan is a job merged with its runtime. Plugins shape it; after that it is only read.
 //
-// A Plan with Faults can't be built, but is as whole as its input allows, so that an attempt which
-// is already live can still be followed to its end.
+// A Plan with Faults can't be built. It is still filled in as far as its input allows, so that the
+// controller can see an attempt that has already started through to its end.
 type Plan struct {
 	// Job and Runtime are the input. Nothing may change them.
 	Job     *api.TrainJob
 	Runtime *Runtime
-	// Abstract is set when a runtime is checked on its own. What a job could supply may be missing.
+	// Abstract means that a runtime is being validated without a job, and Job is a placeholder. A plugin must
+	// not refuse such a plan for lacking something that a job could supply.
 	Abstract bool
 
-	// Metadata and Template are the JobSet's, apart from its replicated jobs, which are the Roles.
+	// Metadata and Template are the JobSet's metadata and spec. Template has no replicated jobs: Roles holds them.
 	Metadata api.Metadata
 	Template jobset.JobSetSpec
 	Roles    []*Role
 
-	// Trainer runs the job's program, Sized has the job's number of nodes, and Leader holds rank 0.
-	// The first two are nil if the runtime marks no role as the trainer.
+	// Trainer runs the job's program, Sized has the job's number of nodes, and Leader holds rank 0. They are usually
+	// the same role. Trainer and Sized are nil if the runtime labels no role as the trainer.
 	Trainer, Sized, Leader *Role
-	// Framework is set by the plugin that wires the pods together.
+	// Framework names the plugin that connects the pods to each other, such as "torch". That plugin sets it.
 	Framework string
 
-	// RunPolicy is merged but not defaulted. Elastic and Ending are the settled forms. Its restart,
-	// priority class and scheduler are merged into each role instead.
+	// RunPolicy is the job's run policy merged over the runtime's, without defaults. Elastic and Ending have the
+	// defaults applied. The restart policy, priority class and scheduler are not here: each role has its own.
 	RunPolicy api.RunPolicy
 	Elastic   Elastic
 	Ending    Ending
@@ -47,8 +48,8 @@ type Plan struct {
 
 	Faults   Faults
 	Warnings []string
-	// tooBulky means that the input was refused unmerged. Any further fault would only follow from that.
-	tooBulky bool
+	// overLimits means that the input was too large to merge. Further faults would be side effects of that, and are dropped.
+	overLimits bool
 }
 
 // Ending is how a job ends. A zero limit is no limit.
@@ -61,7 +62,7 @@ type Ending struct {
 
 	TimeLimit, StartTimeout, ActiveDeadline time.Duration
 
-	// KeepPods keeps finished pods after the end. JobSetTTL removes them, and TTL the job, that much later.
+	// KeepPods keeps finished pods after the job ends. The pods are deleted JobSetTTL after the end, and the job TTL after it.
 	KeepPods       bool
 	TTL, JobSetTTL *time.Duration
 }
@@ -71,14 +72,15 @@ func New(job *api.TrainJob, runtime *Runtime) *Plan {
 	return (&Plan{Job: job, Runtime: runtime}).mergeAll()
 }
 
-// ForRuntime merges a runtime with the least job that could name it, in order to check the runtime.
+// ForRuntime merges a runtime with an empty job, in order to validate the runtime. The plan is Abstract.
 func ForRuntime(runtime *Runtime) *Plan {
 	return (&Plan{Job: &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Name: "j"}}, Runtime: runtime, Abstract: true}).mergeAll()
 }
 
 func (p *Plan) mergeAll() *Plan {
 	template := &api.JobSetTemplate{}
-	if p.checkBulk(); !p.tooBulky {
+	p.checkInputSize()
+	if !p.overLimits {
 		template = p.Runtime.Spec.Template.DeepCopy()
 	}
 	p.Metadata, p.Template = template.Metadata, template.Spec
@@ -97,7 +99,7 @@ func (p *Plan) mergeAll() *Plan {
 	p.Trainer = p.Step(api.StepTrainer)
 	p.Sized, p.Leader = p.Trainer, p.Trainer
 	for _, role := range p.Roles {
-		p.merge(role)
+		p.mergeRole(role)
 		if p.Leader == nil && role.Training() {
 			p.Leader = role
 		}
@@ -107,15 +109,15 @@ func (p *Plan) mergeAll() *Plan {
 
 // Role returns the role of that name, or nil.
 func (p *Plan) Role(name string) *Role {
-	return p.find(func(r *Role) bool { return r.Name == name })
+	return p.findRole(func(r *Role) bool { return r.Name == name })
 }
 
 // Step returns the role whose api.StepLabel has that value, or nil.
 func (p *Plan) Step(step string) *Role {
-	return p.find(func(r *Role) bool { return r.Step == step })
+	return p.findRole(func(r *Role) bool { return r.Step == step })
 }
 
-func (p *Plan) find(match func(*Role) bool) *Role {
+func (p *Plan) findRole(match func(*Role) bool) *Role {
 	if i := slices.IndexFunc(p.Roles, match); i >= 0 {
 		return p.Roles[i]
 	}
@@ -131,26 +133,26 @@ func (p *Plan) TrainingRoles() []*Role {
 func (p *Plan) PrependRole(template jobset.ReplicatedJob) *Role {
 	role := newRole(template)
 	p.Roles = slices.Insert(p.Roles, 0, role)
-	p.merge(role)
+	p.mergeRole(role)
 	return role
 }
 
-// SetSized makes another role than the trainer the sized one. It takes the job's image and env, but not
-// its command. If trainerIsNode, the trainer's pod counts as one of the nodes and has a node's resources.
+// SetSized gives the job's number of nodes to a role other than the trainer. That role gets the job's image and env,
+// but not its command. If trainerIsNode is set, the trainer's pod counts as one of the nodes and has a node's resources.
 //
-// Both roles are merged afresh, so call this before changing either.
+// Both roles are merged again, so call this before changing either.
 func (p *Plan) SetSized(sized *Role, trainerIsNode bool) {
 	p.Sized = sized
-	p.Trainer.isNode = trainerIsNode && sized != p.Trainer
+	p.Trainer.countsAsNode = trainerIsNode && sized != p.Trainer
 	for _, role := range []*Role{p.Trainer, sized} {
 		dependencies := role.Job.DependsOn
-		p.merge(role)
+		p.mergeRole(role)
 		role.Job.DependsOn = dependencies
 	}
 }
 
 // IsNode reports whether a role's pods count as the job's nodes.
-func (p *Plan) IsNode(role *Role) bool { return role == p.Sized || role.isNode }
+func (p *Plan) IsNode(role *Role) bool { return role == p.Sized || role.countsAsNode }
 
 // Nodes is the size that the job starts at.
 func (p *Plan) Nodes() int32 {
@@ -169,8 +171,8 @@ func (p *Plan) SetNodes(nodes int32) {
 	p.Sized.Pods, p.Sized.startsEmpty = max(pods, 1), pods == 0
 }
 
-// SizedPods is the number of the sized role's pods in a job of that many nodes. It is 0 where the trainer is the only
-// node. An elastic job always has one, since its quota and its placement grow from that pod's.
+// SizedPods is the number of the sized role's pods in a job of that many nodes. It is 0 if the trainer's pod is
+// the only node. An elastic job always has at least 1, because its quota and placement are scaled up from that pod's.
 func (p *Plan) SizedPods(nodes int32) int32 {
 	if nodes == 1 && p.OtherNodes() == 1 && !p.Elastic.Enabled() {
 		return 0
@@ -178,9 +180,9 @@ func (p *Plan) SizedPods(nodes int32) int32 {
 	return max(nodes-p.OtherNodes(), 1)
 }
 
-// OtherNodes is how many of the job's nodes are not pods of the sized role.
+// OtherNodes is how many of the job's nodes are not pods of the sized role: 1 if the trainer's pod is a node, and else 0.
 func (p *Plan) OtherNodes() int32 {
-	if p.Trainer != nil && p.Trainer.isNode {
+	if p.Trainer != nil && p.Trainer.countsAsNode {
 		return 1
 	}
 	return 0
@@ -205,7 +207,7 @@ func (p *Plan) MLPolicy() *api.MLPolicy {
 // JobPath is the path of a field in the job's spec.
 func JobPath(names ...string) *field.Path { return field.NewPath("spec", names...) }
 
-// RuntimePath is the path of a field in the runtime's spec. Among a job's faults it starts with "runtime".
+// RuntimePath is the path of a field in the runtime's spec. It starts with "runtime", unless the plan is Abstract.
 func (p *Plan) RuntimePath(names ...string) *field.Path {
 	if p.Abstract {
 		return field.NewPath("spec", names...)

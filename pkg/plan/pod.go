@@ -13,18 +13,19 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// The API server checks a pod only when JobSet has been accepted and makes a Job. This file finds the
-// common faults at `kubectl apply` instead. The rest reach the job's status with the API server's words.
+// The API server validates a pod template only when JobSet creates a Job from it. This file finds the common
+// faults earlier, at `kubectl apply`. For any other fault, the job's status quotes the API server's error.
 
-// settingPath is the path at which a job's author would set a field of a role's main container.
-func (p *Plan) settingPath(role *Role, ofTrainer, ofRole string, trainerReaches bool, isSet func(*api.Role) bool) *field.Path {
-	if i := indexOf(p.Job.Spec.Roles, role.Name); i >= 0 && (!trainerReaches || isSet(&p.Job.Spec.Roles[i])) {
-		return JobPath("roles").Index(i).Child(ofRole)
+// settingPath is the path at which a job's author would set a field of a role's main container. The field has one
+// name in spec.trainer, which applies to only some roles, and another in spec.roles.
+func (p *Plan) settingPath(role *Role, trainerField, roleField string, trainerApplies bool, isSet func(*api.Role) bool) *field.Path {
+	if i := roleIndex(p.Job.Spec.Roles, role.Name); i >= 0 && (!trainerApplies || isSet(&p.Job.Spec.Roles[i])) {
+		return JobPath("roles").Index(i).Child(roleField)
 	}
-	if trainerReaches {
-		return JobPath("trainer", ofTrainer)
+	if trainerApplies {
+		return JobPath("trainer", trainerField)
 	}
-	return JobPath("roles").Key(role.Name).Child(ofRole)
+	return JobPath("roles").Key(role.Name).Child(roleField)
 }
 
 // validatePod checks a role's pod as it was merged.
@@ -57,9 +58,9 @@ func (p *Plan) validatePod(role *Role) {
 	}
 }
 
-// containerPath is the path in the runtime of the container at this place among Containers.
+// containerPath is the path in the runtime of the container that has this index in the result of Containers.
 func (p *Plan) containerPath(role *Role, i int) *field.Path {
-	path, inits := podPatchPath(p.RolePath(role)), len(role.Pod().Spec.InitContainers)
+	path, inits := podSpecPath(p.RolePath(role)), len(role.Pod().Spec.InitContainers)
 	if i < inits {
 		return path.Child("initContainers").Index(i)
 	}
@@ -68,7 +69,7 @@ func (p *Plan) containerPath(role *Role, i int) *field.Path {
 
 // validatePodTemplate checks a role's pod as the runtime has it.
 func (p *Plan) validatePodTemplate(role *Role) {
-	pod, path := &role.template.Template.Spec.Template.Spec, podPatchPath(p.RolePath(role))
+	pod, path := &role.template.Template.Spec.Template.Spec, podSpecPath(p.RolePath(role))
 	p.validatePodFields(path, api.PodSpecPatch{
 		Placement:          api.Placement{NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations},
 		ServiceAccountName: &pod.ServiceAccountName, Volumes: pod.Volumes, SchedulingGates: pod.SchedulingGates,
@@ -109,7 +110,7 @@ func (p *Plan) validatePodFields(path *field.Path, pod api.PodSpecPatch) {
 }
 
 func (p *Plan) validatePlacement(path *field.Path, placement api.Placement) {
-	p.validateSelector(path.Child("nodeSelector"), placement.NodeSelector)
+	p.validateLabels(path.Child("nodeSelector"), placement.NodeSelector)
 	effects := []corev1.TaintEffect{"", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 	for i, toleration := range placement.Tolerations {
 		path, exists := path.Child("tolerations").Index(i), toleration.Operator == corev1.TolerationOpExists
@@ -139,7 +140,7 @@ func (p *Plan) validateReference(path *field.Path, name *string) {
 	}
 }
 
-const tooLong = "is longer than 128 KiB, which is the most that Linux passes to a program; put it in a file, through a ConfigMap"
+const tooLongMessage = "is longer than 128 KiB, which is the most that Linux passes to a program; put it in a file, through a ConfigMap"
 
 func (p *Plan) validateEnv(path *field.Path, env []corev1.EnvVar) {
 	for i, variable := range env {
@@ -148,7 +149,7 @@ func (p *Plan) validateEnv(path *field.Path, env []corev1.EnvVar) {
 			p.Refuse(path.Index(i), "%s has both value and valueFrom; keep one", variable.Name)
 		}
 		if len(variable.Name)+len("=")+len(variable.Value) > limits.MaxString {
-			p.Refuse(path.Index(i), tooLong)
+			p.Refuse(path.Index(i), tooLongMessage)
 		}
 	}
 }
@@ -156,29 +157,29 @@ func (p *Plan) validateEnv(path *field.Path, env []corev1.EnvVar) {
 func (p *Plan) validateArguments(path *field.Path, arguments []string) {
 	for i, argument := range arguments {
 		if len(argument) > limits.MaxString {
-			p.Refuse(path.Index(i), tooLong)
+			p.Refuse(path.Index(i), tooLongMessage)
 		}
 	}
 }
 
 func (p *Plan) validateResources(path *field.Path, pod *corev1.PodSpec, resources corev1.ResourceRequirements) {
-	granted := requests(&corev1.Container{Resources: resources})
-	_, hasCPU := granted[corev1.ResourceCPU]
-	_, hasMemory := granted[corev1.ResourceMemory]
-	for _, name := range slices.Sorted(maps.Keys(granted)) {
-		request := granted[name]
+	requests := effectiveRequests(&corev1.Container{Resources: resources})
+	_, hasCPU := requests[corev1.ResourceCPU]
+	_, hasMemory := requests[corev1.ResourceMemory]
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		request := requests[name]
 		limit, limited := resources.Limits[name]
 		standard := name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 		switch {
-		case !standard && !exact(name), len(validation.IsQualifiedName(string(name))) > 0:
+		case !standard && !cannotOvercommit(name), len(validation.IsQualifiedName(string(name))) > 0:
 			p.Refuse(path, "%q is not a resource; use cpu, memory, ephemeral-storage or a full name such as nvidia.com/gpu", name)
 		case request.Sign() < 0:
 			p.Refuse(path, "%s is %s; it can't be negative", name, &request)
-		case exact(name) && request.Cmp(limit) != 0, exact(name) && !limited:
+		case cannotOvercommit(name) && request.Cmp(limit) != 0, cannotOvercommit(name) && !limited:
 			p.Refuse(path, "the request for %s must equal its limit; set only the limit", name)
 		case limited && request.Cmp(limit) > 0:
 			p.Refuse(path, "merged with the runtime's, the %s request of %s is above its limit of %s; set both", name, &request, &limit)
-		case exact(name) && request.MilliValue()%1000 != 0:
+		case cannotOvercommit(name) && request.MilliValue()%1000 != 0:
 			p.Refuse(path, "%s is %s; devices come in whole numbers", name, &request)
 		case strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) && !hasCPU && !hasMemory && !p.Abstract:
 			p.Refuse(path, "Kubernetes grants %s only beside cpu or memory; ask for one of those too", name)

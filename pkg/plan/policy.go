@@ -68,11 +68,11 @@ func mergeRestart(to, from *api.Restart) {
 	override(&to.Scope, from.Scope)
 	override(&to.Limit, from.Limit)
 	override(&to.ResetAfterSeconds, from.ResetAfterSeconds)
-	replace(&to.ExitCodes, from.ExitCodes)
-	replace(&to.FatalExitCodes, from.FatalExitCodes)
+	overrideList(&to.ExitCodes, from.ExitCodes)
+	overrideList(&to.FatalExitCodes, from.FatalExitCodes)
 }
 
-// Seconds converts a limit. Anything above a century becomes that, so that sums of limits can't overflow.
+// Seconds converts a time limit to a Duration. It caps the limit at a century, so that sums of limits can't overflow.
 func Seconds(count int64) time.Duration {
 	const century = 100 * 365 * 24 * 60 * 60
 	return time.Duration(min(count, century)) * time.Second

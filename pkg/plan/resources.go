@@ -14,43 +14,43 @@ func mergeResources(to, from *corev1.ResourceRequirements) {
 		return
 	}
 	for name, quantity := range from.Requests {
-		if _, set := from.Limits[name]; !set && exact(name) {
+		if _, set := from.Limits[name]; !set && cannotOvercommit(name) {
 			MergeMap(&to.Limits, corev1.ResourceList{name: quantity})
 		}
 	}
 	for name, quantity := range from.Limits {
-		if _, set := to.Requests[name]; set && exact(name) {
+		if _, set := to.Requests[name]; set && cannotOvercommit(name) {
 			to.Requests[name] = quantity
 		}
 	}
 	MergeMap(&to.Requests, from.Requests)
 	MergeMap(&to.Limits, from.Limits)
-	upsert(&to.Claims, func(c corev1.ResourceClaim) string { return c.Name }, from.Claims...)
+	replaceOrAppend(&to.Claims, func(c corev1.ResourceClaim) string { return c.Name }, from.Claims...)
 }
 
-// exact reports whether Kubernetes refuses to overcommit the resource.
-func exact(name corev1.ResourceName) bool {
+// cannotOvercommit reports whether Kubernetes refuses to overcommit the resource.
+func cannotOvercommit(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
-// requests returns what a container is granted: a limit with no request is also the request.
-func requests(container *corev1.Container) corev1.ResourceList {
-	var granted corev1.ResourceList
-	MergeMap(&granted, container.Resources.Limits)
-	MergeMap(&granted, container.Resources.Requests)
-	return granted
+// effectiveRequests returns a container's requests as Kubernetes defaults them: a limit with no request is also the request.
+func effectiveRequests(container *corev1.Container) corev1.ResourceList {
+	var requests corev1.ResourceList
+	MergeMap(&requests, container.Resources.Limits)
+	MergeMap(&requests, container.Resources.Requests)
+	return requests
 }
 
 // PodRequests returns what the scheduler will reserve for a pod of this spec.
 func PodRequests(spec *corev1.PodSpec) corev1.ResourceList {
 	pod := corev1.Pod{Spec: *spec.DeepCopy()}
 	for _, container := range Containers(&pod.Spec) {
-		container.Resources.Requests = requests(container)
+		container.Resources.Requests = effectiveRequests(container)
 	}
 	return resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
 }
 
-// AddRequests adds to a total what the scheduler will reserve for so many pods of this spec.
+// AddRequests adds to a total what the scheduler will reserve for this many pods of this spec.
 func AddRequests(total corev1.ResourceList, spec *corev1.PodSpec, pods int64) {
 	for name, quantity := range PodRequests(spec) {
 		quantity.Mul(pods)
@@ -59,11 +59,11 @@ func AddRequests(total corev1.ResourceList, spec *corev1.PodSpec, pods int64) {
 	}
 }
 
-// These match resources that count whole devices, or slices that act as one. Look-alikes count
-// something else: nvidia.com/gpumem is megabytes, gpu.intel.com/millicores thousandths.
+// These patterns match resources that count whole devices, or slices that act as one. Similar names count
+// something else: nvidia.com/gpumem counts megabytes, and gpu.intel.com/millicores thousandths of a GPU.
 var (
 	gpuResource = regexp.MustCompile(`^[^/]+/(gpu|gpu\.shared|mig-\d[^/]*)$`)
-	// ROCm's builds of the frameworks take CUDA's place, so AMD's GPUs count as CUDA's.
+	// ROCm's builds of the frameworks take CUDA's place, so AMD's GPUs count as CUDA devices.
 	cudaVendor = regexp.MustCompile(`^(nvidia|amd)\.com/`)
 	// Koordinator counts in per cent, under a name that would otherwise pass for a GPU.
 	percentResource = corev1.ResourceName("koordinator.sh/gpu")
@@ -76,7 +76,7 @@ type Devices struct {
 	GPUs, Others int32
 	// CUDA is set if some of the GPUs are of a vendor that CUDA serves.
 	CUDA bool
-	// Claimed is set if it has resource claims, whose devices can't be counted before they are allocated.
+	// Claimed is set if the container has resource claims, whose devices can't be counted before they are allocated.
 	Claimed bool
 }
 
@@ -89,7 +89,7 @@ func (r *Role) Devices() Devices { return DevicesOf(r.Main()) }
 // DevicesOf returns the accelerators of a container.
 func DevicesOf(container *corev1.Container) Devices {
 	devices := Devices{Claimed: len(container.Resources.Claims) > 0}
-	for name, quantity := range requests(container) {
+	for name, quantity := range effectiveRequests(container) {
 		count := int32(min(max(quantity.Value(), 0), maxProcesses))
 		switch {
 		case name == percentResource:
@@ -105,6 +105,6 @@ func DevicesOf(container *corev1.Container) Devices {
 
 // CPUs is the CPU request of the role's main container, rounded up, and at least 1.
 func (r *Role) CPUs() int32 {
-	cpu := requests(r.Main())[corev1.ResourceCPU]
+	cpu := effectiveRequests(r.Main())[corev1.ResourceCPU]
 	return int32(min(max(cpu.Value(), 1), maxProcesses))
 }

@@ -12,23 +12,23 @@ import (
 )
 
 const (
-	mainContainer = "node"
-	trainerLabel  = api.StepLabel + ": " + api.StepTrainer
+	mainContainerName = "node"
+	trainerLabel      = api.StepLabel + ": " + api.StepTrainer
 )
 
-// Role is a group of like pods: one replicated job of the JobSet.
+// Role is a group of pods with one template: one replicated job of the JobSet.
 type Role struct {
 	Name string
 	// Step is the value of the role's api.StepLabel.
 	Step string
 	// Job is the merged replicated job. Its size is set when an attempt is built.
 	Job jobset.ReplicatedJob
-	// Pods is the number of pods over all of the role's Jobs. With none, the role is left out.
+	// Pods is the number of pods over all of the role's Jobs. A role with none is left out of the JobSet.
 	Pods int32
 	// Policies is what the runtime and the job set, before defaults.
 	Policies Policies
 
-	// Restart, Complete and Fail are settled by the restart and terminal plugins.
+	// Restart, Complete and Fail are the Policies with defaults applied. The restart and terminal plugins set them.
 	Restart        Restart
 	Complete, Fail api.EndingPolicy
 
@@ -41,12 +41,12 @@ type Role struct {
 	WorkerExit *regexp.Regexp
 
 	template jobset.ReplicatedJob
-	// index is the role's place in the runtime's template, or -1 if a plugin added it.
-	index       int
-	usesTrainer bool
-	isNode      bool
-	// startsEmpty means that the job's size leaves the sized role no pod. Pods is still 1, so that its policies
-	// are settled for an attempt that is under way at another size.
+	// index is the role's position in the runtime's template, or -1 if a plugin added it.
+	index        int
+	usesTrainer  bool
+	countsAsNode bool
+	// startsEmpty means that the job's size leaves the sized role no pod. Pods is still 1, so that the plugins
+	// give the role its policies, which a running attempt of another size needs.
 	startsEmpty bool
 }
 
@@ -68,7 +68,7 @@ type Restart struct {
 
 func newRole(template jobset.ReplicatedJob) *Role {
 	template.Replicas = max(template.Replicas, 1)
-	// Validation refuses such a role. Until then, everything can rely on a main container.
+	// Validation refuses a role with no container. This placeholder lets the code before it rely on a main container.
 	if pod := &template.Template.Spec.Template.Spec; len(pod.Containers) == 0 {
 		pod.Containers = []corev1.Container{{}}
 	}
@@ -78,7 +78,7 @@ func newRole(template jobset.ReplicatedJob) *Role {
 // Training reports whether the role is anything but an initializer.
 func (r *Role) Training() bool { return r.Step != api.StepDataset && r.Step != api.StepModel }
 
-// Added reports whether a plugin added the role, which is not in the runtime.
+// Added reports whether the role comes from a plugin and not from the runtime.
 func (r *Role) Added() bool { return r.index < 0 }
 
 // RunsProgram reports whether the role gets the command of the job's trainer.
@@ -92,7 +92,7 @@ func (r *Role) Main() *corev1.Container { return MainContainer(&r.Pod().Spec) }
 
 // MainContainer returns the container named node, or else the first.
 func MainContainer(pod *corev1.PodSpec) *corev1.Container {
-	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == mainContainer })
+	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == mainContainerName })
 	return &pod.Containers[max(i, 0)]
 }
 
@@ -140,12 +140,4 @@ func (p *Plan) Decisive(role *Role) bool {
 		return true
 	}
 	return role.Fail == api.EndingAny && (p.Ending.Fail == api.EndingAny || p.Ending.Fail == api.EndingRank0 && role == p.Leader)
-}
-
-// Follows reports whether a role starts only after a training role has reached one of these states.
-func (p *Plan) Follows(role *Role, states ...jobset.DependsOnStatus) bool {
-	return slices.ContainsFunc(role.Job.DependsOn, func(d jobset.DependsOn) bool {
-		other := p.Role(d.Name)
-		return other != nil && other.Training() && other.Pods > 0 && slices.Contains(states, d.Status)
-	})
 }

@@ -10,7 +10,7 @@ type Runtime struct {
 	Kind string                  `json:"kind"`
 	Name string                  `json:"name"`
 	Spec api.TrainingRuntimeSpec `json:"spec"`
-	// Deprecated only earns a warning, and is not pinned.
+	// Deprecated only causes a warning, and is not pinned.
 	Deprecated bool `json:"-"`
 }
 

@@ -6,7 +6,7 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// Source is where a setting was written.
+// Source is where a setting was written: in the job or in the runtime, and at which path.
 type Source struct {
 	Path  *field.Path
 	InJob bool
@@ -23,23 +23,23 @@ func (p *Plan) PolicySource(isSet func(*api.RunPolicy) bool, names ...string) So
 
 // RoleSource says where a field of a role's entry got its value, and whether either entry sets it.
 func (p *Plan) RoleSource(role *Role, isSet func(*api.Role) bool, name string) (Source, bool) {
-	if i := indexOf(p.Job.Spec.Roles, role.Name); i >= 0 && isSet(&p.Job.Spec.Roles[i]) {
+	if i := roleIndex(p.Job.Spec.Roles, role.Name); i >= 0 && isSet(&p.Job.Spec.Roles[i]) {
 		return Source{Path: JobPath("roles").Index(i).Child(name), InJob: true}, true
 	}
-	if i := indexOf(p.Runtime.Spec.Roles, role.Name); i >= 0 && isSet(&p.Runtime.Spec.Roles[i]) {
+	if i := roleIndex(p.Runtime.Spec.Roles, role.Name); i >= 0 && isSet(&p.Runtime.Spec.Roles[i]) {
 		return Source{Path: p.RuntimePath("roles").Index(i).Child(name)}, true
 	}
 	return Source{}, false
 }
 
 // RestartSource says where a field of a role's restart policy got its value, and whether that is the
-// role's own entry, as opposed to a run policy that all roles share.
+// role's own entry in roles. Otherwise it is a run policy, which all roles share.
 func (p *Plan) RestartSource(role *Role, isSet func(*api.Restart) bool, name string) (source Source, own bool) {
-	ofRole, own := p.RoleSource(role, func(r *api.Role) bool { return r.Restart != nil && isSet(r.Restart) }, "restart")
+	roleSource, own := p.RoleSource(role, func(r *api.Role) bool { return r.Restart != nil && isSet(r.Restart) }, "restart")
 	shared := p.PolicySource(func(r *api.RunPolicy) bool { return r.Restart != nil && isSet(r.Restart) }, "restart", name)
-	if own && (ofRole.InJob || !shared.InJob) {
-		ofRole.Path = ofRole.Path.Child(name)
-		return ofRole, true
+	if own && (roleSource.InJob || !shared.InJob) {
+		roleSource.Path = roleSource.Path.Child(name)
+		return roleSource, true
 	}
 	return shared, false
 }
@@ -65,10 +65,10 @@ func (p *Plan) SizePath(role *Role) *field.Path {
 
 // podSource says where a field of a role's pod got its value: from the last patch that sets it, or else from the template.
 func (p *Plan) podSource(role *Role, isSet func(*api.PodSpecPatch) bool, name string) Source {
-	source := Source{Path: podPatchPath(p.RolePath(role)).Child(name)}
+	source := Source{Path: podSpecPath(p.RolePath(role)).Child(name)}
 	for path, patch := range p.rolePatches() {
 		if patch.Name == role.Name && isSet(&patch.Template.Spec.Template.Spec) {
-			source = Source{Path: podPatchPath(path).Child(name), InJob: true}
+			source = Source{Path: podSpecPath(path).Child(name), InJob: true}
 		}
 	}
 	return source
@@ -78,12 +78,12 @@ func (p *Plan) podSource(role *Role, isSet func(*api.PodSpecPatch) bool, name st
 func (p *Plan) SchedulerSource(role *Role) Source {
 	const name = "schedulerName"
 	inPolicy := func(r *api.RunPolicy) bool { return r != nil && r.SchedulerName != nil }
-	ofPolicy := p.PolicySource(inPolicy, name)
-	ofPod := p.podSource(role, func(pod *api.PodSpecPatch) bool { return pod.SchedulerName != nil }, name)
-	if ofPolicy.InJob || !ofPod.InJob && inPolicy(p.Runtime.Spec.RunPolicy) {
-		return ofPolicy
+	policySource := p.PolicySource(inPolicy, name)
+	fromPod := p.podSource(role, func(pod *api.PodSpecPatch) bool { return pod.SchedulerName != nil }, name)
+	if policySource.InJob || !fromPod.InJob && inPolicy(p.Runtime.Spec.RunPolicy) {
+		return policySource
 	}
-	return ofPod
+	return fromPod
 }
 
 // AnnotationPath is the path at which an annotation of the JobSet got its value.

@@ -20,7 +20,7 @@ const (
 	// WorkspacePath is where every container sees the workspace.
 	WorkspacePath = "/workspace"
 	outputPath    = WorkspacePath + "/output"
-	// WorkspaceVolume is the name of its volume in every pod.
+	// WorkspaceVolume is the name of the workspace's volume in every pod.
 	WorkspaceVolume = "workspace"
 )
 
@@ -28,7 +28,7 @@ const (
 type Claim struct {
 	// PersistentVolumeClaim has only a name if the claim is Named.
 	*corev1.PersistentVolumeClaim
-	// Named means that workspace.claimName names it. Trainyard makes the others.
+	// Named means that the user names an existing claim in workspace.claimName. Trainyard creates every other claim.
 	Named bool
 	// IsWorkspace is false for a claim of the template's volumeClaimPolicies.
 	IsWorkspace bool
@@ -36,17 +36,17 @@ type Claim struct {
 	SubPath string
 }
 
-// WorkspaceState is what only the cluster can tell of a workspace.
+// WorkspaceState is what the controller has read from the cluster about a workspace's claim.
 type WorkspaceState struct {
-	// Archive is the name under which an old output/ is to be set aside, or empty.
+	// Archive is the name that an old output/ has to be renamed to, or empty.
 	Archive string
-	// MadeByHand means that the claim has the name JOB-workspace, but Trainyard didn't make it.
+	// MadeByHand means that the claim has the name JOB-workspace, but Trainyard didn't create it.
 	MadeByHand bool
 }
 
 func (p *Plan) mergeWorkspace() {
 	merged, own := p.WorkspaceSettings(), p.Job.Spec.Workspace
-	// On its own, "existing" asks for no volume: it also answers for the claims of volumeClaimPolicies.
+	// A workspace with only the field "existing" asks for no volume, since that field also applies to volumeClaimPolicies.
 	asked := own != nil && (own.Existing == nil || !equality.Semantic.DeepEqual(own, &api.Workspace{Existing: own.Existing}))
 	if asked || merged.Size != nil || merged.ClaimName != nil {
 		p.Workspace = merged
@@ -57,7 +57,7 @@ func (p *Plan) mergeWorkspace() {
 func (p *Plan) WorkspaceSettings() *api.Workspace {
 	merged := cmp.Or(p.Runtime.Spec.Workspace.DeepCopy(), &api.Workspace{})
 	if own := p.Job.Spec.Workspace.DeepCopy(); own != nil {
-		// A new claim and an existing one exclude each other, so the job's choice stands whole.
+		// A new claim and an existing one exclude each other, so the job's choice drops the runtime's settings for the other.
 		if own.ClaimName != nil {
 			merged = &api.Workspace{ClaimName: own.ClaimName, Existing: merged.Existing}
 		} else if own.Size != nil && merged.ClaimName != nil {
@@ -65,7 +65,7 @@ func (p *Plan) WorkspaceSettings() *api.Workspace {
 		}
 		override(&merged.Size, own.Size)
 		override(&merged.StorageClassName, own.StorageClassName)
-		replace(&merged.AccessModes, own.AccessModes)
+		overrideList(&merged.AccessModes, own.AccessModes)
 		override(&merged.WhenDeleted, own.WhenDeleted)
 		override(&merged.SubPath, own.SubPath)
 		override(&merged.Existing, own.Existing)
@@ -109,7 +109,7 @@ func (p *Plan) validateWorkspace() {
 	}
 }
 
-// validateArchive refuses to promise a fresh start to a role whose output is not in the workspace.
+// validateArchive refuses existing: Archive if a role's output is on another volume, which Trainyard can't archive.
 func (p *Plan) validateArchive() {
 	if ptr.Deref(p.Workspace.Existing, "") != api.ExistingArchive {
 		return
@@ -125,8 +125,8 @@ func (p *Plan) validateArchive() {
 	}
 }
 
-// validateArchiveWithoutWorkspace refuses to promise a fresh start where a volume of the pod's own takes the
-// workspace's place, and may hold old output.
+// validateArchiveWithoutWorkspace refuses existing: Archive if the job has no workspace, and another
+// volume holds the output folder and may have old output in it.
 func (p *Plan) validateArchiveWithoutWorkspace() {
 	if !p.AsksForArchive() {
 		return
@@ -142,9 +142,9 @@ func (p *Plan) validateArchiveWithoutWorkspace() {
 
 // keepsOutput reports whether what a pod writes to a volume can outlive the pod.
 func keepsOutput(v corev1.Volume) bool {
-	ofThePod := v.VolumeSource == corev1.VolumeSource{} || v.EmptyDir != nil || v.Ephemeral != nil
+	endsWithPod := v.VolumeSource == corev1.VolumeSource{} || v.EmptyDir != nil || v.Ephemeral != nil
 	readOnly := v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.Image != nil
-	return !ofThePod && !readOnly
+	return !endsWithPod && !readOnly
 }
 
 // AsksForArchive reports whether the job itself, as opposed to its runtime, says existing: Archive.
@@ -153,12 +153,12 @@ func (p *Plan) AsksForArchive() bool {
 	return own != nil && ptr.Deref(own.Existing, "") == api.ExistingArchive
 }
 
-// ArchiveName is the name that an old output/ gets when this job sets it aside.
+// ArchiveName is the name that an old output/ gets when this job archives it.
 func (p *Plan) ArchiveName() string {
 	return "output-before-" + p.Job.CreationTimestamp.UTC().Format("20060102-150405") + "-" + Digest(p.Job.UID)[:5]
 }
 
-// warnOfHiddenVolumes names the volumes that the workspace takes the place of, unless they hold nothing else.
+// warnOfHiddenVolumes warns of each volume whose mount the workspace replaces, unless it is an emptyDir or the same claim.
 func (p *Plan) warnOfHiddenVolumes() {
 	for _, role := range p.TrainingRoles() {
 		mount := MountOf(role.Main(), WorkspacePath)
@@ -173,10 +173,10 @@ func (p *Plan) warnOfHiddenVolumes() {
 }
 
 func (p *Plan) workspaceClaimName() string {
-	return ptr.Deref(p.Workspace.ClaimName, p.madeWorkspaceName())
+	return ptr.Deref(p.Workspace.ClaimName, p.newWorkspaceClaimName())
 }
 
-func (p *Plan) madeWorkspaceName() string { return p.Job.Name + "-" + WorkspaceVolume }
+func (p *Plan) newWorkspaceClaimName() string { return p.Job.Name + "-" + WorkspaceVolume }
 
 // WorkspaceSubPath is the job's folder in the workspace's claim, in its shortest form. It is empty for the root.
 func (p *Plan) WorkspaceSubPath() string {
@@ -186,7 +186,7 @@ func (p *Plan) WorkspaceSubPath() string {
 	return strings.TrimPrefix(path.Join("/", ptr.Deref(p.Workspace.SubPath, "")), "/")
 }
 
-// claimTemplate returns the entry of the template's volumeClaimPolicies for a volume name, or nil.
+// claimTemplate returns the claim that the template's volumeClaimPolicies define for a volume name, or nil.
 func (p *Plan) claimTemplate(volume string) *Claim {
 	for _, policy := range p.Template.VolumeClaimPolicies {
 		for _, template := range policy.Templates {
@@ -194,7 +194,7 @@ func (p *Plan) claimTemplate(volume string) *Claim {
 				continue
 			}
 			claim := &corev1.PersistentVolumeClaim{
-				// JobSet's own name for it, so that a claim which JobSet retained is found again.
+				// JobSet would give the claim the same name, so a claim that JobSet retained is found again.
 				ObjectMeta: metav1.ObjectMeta{Name: volume + "-" + p.Job.Name},
 				Spec:       *template.Spec.DeepCopy(),
 			}
@@ -205,12 +205,12 @@ func (p *Plan) claimTemplate(volume string) *Claim {
 	return nil
 }
 
-// ClaimsToDelete names the claims for which whenDeleted: Delete is written. JobSet's default for
-// volumeClaimPolicies is Delete too, but such a claim may hold a model, so there the default doesn't count.
+// ClaimsToDelete names the claims that explicitly have whenDeleted: Delete. JobSet defaults
+// volumeClaimPolicies to Delete, but Trainyard ignores that default, because such a claim may hold a model.
 func (p *Plan) ClaimsToDelete() []string {
 	var names []string
 	if settings := p.WorkspaceSettings(); settings.ClaimName == nil && ptr.Deref(settings.WhenDeleted, api.Retain) == api.Delete {
-		names = append(names, p.madeWorkspaceName())
+		names = append(names, p.newWorkspaceClaimName())
 	}
 	for _, policy := range p.Template.VolumeClaimPolicies {
 		if retention := policy.RetentionPolicy; retention != nil && ptr.Deref(retention.WhenDeleted, "") == jobset.RetentionPolicyDelete {
@@ -239,8 +239,8 @@ func (p *Plan) Claims() []Claim {
 }
 
 // MountStorage gives a copy of a role's pod the workspace and the volumes of the template's
-// volumeClaimPolicies, and returns the claims that have to exist for it. Trainyard makes the latter itself,
-// because JobSet refuses to be created again once its claims are bound.
+// volumeClaimPolicies, and returns the claims that the pod needs. Trainyard creates the claims of
+// volumeClaimPolicies itself, because a JobSet can't be created again once its claims are bound.
 func (p *Plan) MountStorage(role *Role, pod *corev1.PodSpec) []Claim {
 	var claims []Claim
 	if p.Workspace != nil {
@@ -261,14 +261,14 @@ func (p *Plan) MountStorage(role *Role, pod *corev1.PodSpec) []Claim {
 }
 
 func (p *Plan) mountWorkspace(role *Role, pod *corev1.PodSpec) {
-	upsert(&pod.Volumes, volumeName, claimVolume(WorkspaceVolume, p.workspaceClaimName()))
+	replaceOrAppend(&pod.Volumes, volumeName, claimVolume(WorkspaceVolume, p.workspaceClaimName()))
 	for _, container := range Containers(pod) {
-		upsert(&container.VolumeMounts, mountPath, corev1.VolumeMount{Name: WorkspaceVolume, MountPath: WorkspacePath})
+		replaceOrAppend(&container.VolumeMounts, mountPath, corev1.VolumeMount{Name: WorkspaceVolume, MountPath: WorkspacePath})
 	}
 	// The kubelet creates a missing subPath, so programs find output/ ready for their checkpoints.
 	output := corev1.VolumeMount{Name: WorkspaceVolume, MountPath: outputPath, SubPath: "output"}
 	if main := MainContainer(pod); role.Training() && MountOf(main, output.MountPath).Name == WorkspaceVolume {
-		upsert(&main.VolumeMounts, mountPath, output)
+		replaceOrAppend(&main.VolumeMounts, mountPath, output)
 	}
 	folder := p.WorkspaceSubPath()
 	for _, container := range Containers(pod) {
@@ -308,7 +308,7 @@ func (p *Plan) workspaceClaim() Claim {
 	return claim
 }
 
-// MountOf returns the mount that holds a path in a container, or an empty one.
+// MountOf returns the deepest of a container's mounts that contains a path, or an empty mount.
 func MountOf(container *corev1.Container, path string) corev1.VolumeMount {
 	var deepest corev1.VolumeMount
 	for _, mount := range container.VolumeMounts {

@@ -20,10 +20,11 @@ import (
 // QueueLabel puts a TrainJob in one of Kueue's LocalQueues.
 const QueueLabel = "kueue.x-k8s.io/queue-name"
 
-// JobSet's own limits.
+// maxDependencies is JobSet's limit on the length of dependsOn.
 const maxDependencies = 5
 
-var ruleName = regexp.MustCompile(`^([A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?)?$`)
+// validRuleName is JobSet's pattern for the name of a failurePolicy rule.
+var validRuleName = regexp.MustCompile(`^([A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?)?$`)
 
 // validateTemplate finds what JobSet's webhook would refuse, and what Trainyard can't work with.
 func (p *Plan) validateTemplate() {
@@ -42,7 +43,7 @@ func (p *Plan) validateTemplate() {
 		p.Refuse(path.Child("replicatedJobs"), "needs at least one role that is not an initializer")
 	}
 	if len(p.Roles) > limits.MaxRoles {
-		p.refuseRoles(len(p.Roles))
+		p.refuseTooManyRoles(len(p.Roles))
 	}
 	if manager := ptr.Deref(p.Template.ManagedBy, jobset.JobSetControllerName); manager != jobset.JobSetControllerName {
 		p.Refuse(path.Child("managedBy"), "Trainyard follows pods in this cluster, so JobSet must run them; remove it")
@@ -91,7 +92,7 @@ func (p *Plan) validateRoleTemplate(i int) {
 	p.validateMetadata(path.Child("template", "metadata"), api.Metadata{Labels: job.Labels, Annotations: job.Annotations})
 	pod := job.Spec.Template
 	p.validateMetadata(path.Child("template", "spec", "template", "metadata"), api.Metadata{Labels: pod.Labels, Annotations: pod.Annotations})
-	// An added role's pod is a plugin's work, from settings that are checked where they were written.
+	// A plugin builds an added role's pod from other settings, which are validated at their own paths.
 	if !role.Added() {
 		p.validatePodTemplate(role)
 	}
@@ -132,13 +133,13 @@ func (p *Plan) validateJobSetPolicies(path *field.Path) {
 	for i, rule := range p.Template.FailurePolicy.Rules {
 		path := path.Child("failurePolicy", "rules").Index(i)
 		validateTargets(path, rule.TargetReplicatedJobs)
-		if !ruleName.MatchString(rule.Name) || named[rule.Name] {
+		if !validRuleName.MatchString(rule.Name) || named[rule.Name] {
 			p.Refuse(path.Child("name"), "give each rule a name of its own, of letters, digits and '_'")
 		}
 		named[rule.Name] = rule.Name != ""
 		for j, reason := range rule.OnJobFailureReasons {
 			if !slices.Contains(reasons, reason) {
-				p.Refuse(path.Child("onJobFailureReasons").Index(j), "%q is not one of %s", reason, list(reasons))
+				p.Refuse(path.Child("onJobFailureReasons").Index(j), "%q is not one of %s", reason, strings.Join(reasons, ", "))
 			}
 		}
 	}
@@ -179,7 +180,7 @@ func (p *Plan) validateClaimTemplates(path *field.Path) {
 }
 
 func (p *Plan) validateMetadata(path *field.Path, metadata api.Metadata) {
-	p.validateSelector(path.Child("labels"), metadata.Labels)
+	p.validateLabels(path.Child("labels"), metadata.Labels)
 	if _, set := metadata.Labels[QueueLabel]; set {
 		p.Refuse(path.Child("labels").Key(QueueLabel), "Kueue would count the job twice; put this label on the TrainJob")
 	}
@@ -188,7 +189,7 @@ func (p *Plan) validateMetadata(path *field.Path, metadata api.Metadata) {
 	}
 }
 
-func (p *Plan) validateSelector(path *field.Path, labels map[string]string) {
+func (p *Plan) validateLabels(path *field.Path, labels map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		p.refuseEach(path.Key(key), slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(labels[key])))
 	}

@@ -9,10 +9,10 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// podSuffix is the length of what the Job controller adds to a host name to make a pod's name.
-const podSuffix = len("-abcde")
+// podSuffixLength is the length of what the Job controller adds to a host name to make a pod's name.
+const podSuffixLength = len("-abcde")
 
-// Validate records the faults that no plugin owns. It runs last, since plugins add and size roles.
+// Validate records the faults that are no plugin's concern. The chain calls it after the plugins, which add and size roles.
 func (p *Plan) Validate() {
 	p.validateJob()
 	p.validateTemplate()
@@ -92,8 +92,8 @@ func (p *Plan) validateRoleSettings(path *field.Path, roles []api.Role, inJob bo
 	for i, settings := range roles {
 		role := p.Role(settings.Name)
 		// A runtime may hold settings for the initializers that are added only when a job asks for data.
-		dormant := !inJob && (settings.Name == api.StepDataset || settings.Name == api.StepModel)
-		if role == nil && !dormant {
+		forInitializer := !inJob && (settings.Name == api.StepDataset || settings.Name == api.StepModel)
+		if role == nil && !forInitializer {
 			p.RefuseUnknownRole(path.Index(i).Child("name"), settings.Name)
 		}
 		if role != nil && role == p.Trainer && settings.UseTrainer != nil && !*settings.UseTrainer {
@@ -112,12 +112,12 @@ func (p *Plan) validateSize(role *Role) {
 	case jobs > maxJobs:
 		p.Refuse(p.RolePath(role).Child("replicas"), "is %d; the limit is %d", jobs, maxJobs)
 	case role.Pods > maxPods:
-		// The limit on the whole job says so.
+		// validateTotalSize reports this.
 	case role.Pods%jobs != 0:
 		p.Refuse(p.SizePath(role), "role %q is split over %d Jobs, so its %d pods must be a multiple of that", role.Name, jobs, role.Pods)
 	case role.Pods > 0:
 		longest := p.Hostname(role, strconv.Itoa(int(jobs-1)), strconv.Itoa(int(pods/jobs-1)))
-		excess := len(longest) + podSuffix - validation.DNS1035LabelMaxLength
+		excess := len(longest) + podSuffixLength - validation.DNS1035LabelMaxLength
 		if excess >= len(p.Job.Name) {
 			p.Refuse(p.RolePath(role).Child("name"), "leaves no room for a job's name in its pods' names; shorten it")
 		} else if excess > 0 {

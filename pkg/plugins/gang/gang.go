@@ -54,11 +54,11 @@ func (Plugin) Shape(p *plan.Plan) {
 		p.Warn(p.RuntimePath("podGroupPolicy"), "has no effect; set one of coscheduling, volcano and yunikorn")
 		return
 	}
-	settleScheduler(p)
+	chooseScheduler(p)
 }
 
-// settleScheduler gives all training roles one scheduler: the one that any of them names, or else the usual one.
-func settleScheduler(p *plan.Plan) {
+// chooseScheduler gives all training roles one scheduler: the one that any of them names, or else the usual one.
+func chooseScheduler(p *plan.Plan) {
 	var name string
 	var source plan.Source
 	for _, role := range p.TrainingRoles() {
@@ -70,7 +70,8 @@ func settleScheduler(p *plan.Plan) {
 		if name == "" || ownSource.InJob {
 			source = ownSource
 		}
-		if name = cmp.Or(name, own); own != name {
+		name = cmp.Or(name, own)
+		if own != name {
 			p.Refuse(source.Path, "a gang can't be split between the schedulers %q and %q; name one in runPolicy.schedulerName", name, own)
 		}
 	}

@@ -210,13 +210,21 @@ func order(p *plan.Plan) {
 		if inOrder && i > 0 {
 			depend(role, roles[i-1], jobset.DependencyReady)
 		}
-		if p.Follows(role, jobset.DependencyReady, jobset.DependencyComplete) {
+		if waitsForTrainingRole(p, role) {
 			continue
 		}
 		for _, initializer := range initializers {
 			depend(role, initializer, jobset.DependencyComplete)
 		}
 	}
+}
+
+// waitsForTrainingRole reports whether a role starts only after a training role is ready or complete.
+func waitsForTrainingRole(p *plan.Plan, role *plan.Role) bool {
+	return slices.ContainsFunc(role.Job.DependsOn, func(d jobset.DependsOn) bool {
+		other := p.Role(d.Name)
+		return other != nil && other.Training() && other.Pods > 0 && (d.Status == jobset.DependencyReady || d.Status == jobset.DependencyComplete)
+	})
 }
 
 func depend(role, on *plan.Role, status jobset.DependsOnStatus) {

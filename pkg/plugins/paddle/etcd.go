@@ -17,7 +17,7 @@ import (
 
 const etcdPort = 2379
 
-// shapeEtcd settles whether the launcher regroups, and through which etcd.
+// shapeEtcd decides whether the launcher regroups, and through which etcd.
 func shapeEtcd(p *plan.Plan) {
 	endpoint, role := p.MLPolicy().Paddle.EtcdEndpoint, p.Role(etcdRole)
 	if endpoint != nil && !isEndpoint(*endpoint) {
