@@ -81,7 +81,8 @@ func Convert(documents []*manifest.Document) (converted []*manifest.Document, wa
 		for _, warning := range c.warnings {
 			warnings = append(warnings, document.Describe(warning))
 		}
-		if errs = append(errs, document.Err(c.faults)); len(c.faults) == 0 {
+		errs = append(errs, document.Err(c.faults))
+		if len(c.faults) == 0 {
 			for _, result := range c.results {
 				converted = append(converted, &manifest.Document{Unstructured: *result, File: document.File})
 			}

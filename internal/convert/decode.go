@@ -16,7 +16,8 @@ import (
 
 // decode reads the source into a struct, warns of the fields that the struct lacks, and reports whether it could.
 func (c *conversion) decode(into any) bool {
-	if c.faults = append(c.faults, quantity.Check(c.source.Object, into)...); len(c.faults) > 0 {
+	c.faults = append(c.faults, quantity.Check(c.source.Object, into)...)
+	if len(c.faults) > 0 {
 		return false
 	}
 	text, err := json.Marshal(c.source.Object)

@@ -56,7 +56,8 @@ func begin[Spec any](c *conversion) (*draft, *Spec) {
 	}
 	metadata := old.Metadata
 	if path := field.NewPath("metadata"); metadata.Name == "" {
-		if metadata.Name = strings.TrimRight(metadata.GenerateName, "-"); metadata.Name == "" {
+		metadata.Name = strings.TrimRight(metadata.GenerateName, "-")
+		if metadata.Name == "" {
 			c.faults.Add(path.Child("name"), "is missing; name the job")
 			return nil, nil
 		}

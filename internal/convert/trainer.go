@@ -109,7 +109,8 @@ func (c *conversion) gatherPatches(spec map[string]any) {
 			delete(pod, "targetJobs")
 			var size manifest.Size
 			size.Add(pod)
-			if copied += len(targets) * size.Values; copied > manifest.MaxObjectValues {
+			copied += len(targets) * size.Values
+			if copied > manifest.MaxObjectValues {
 				c.faults.Add(specPath.Child(name).Index(i).Child("targetJobs"), "a patch for each of these would bring the job to more than %d values, "+
 					"which is the limit; move what the roles share to the runtime", manifest.MaxObjectValues)
 				return
@@ -140,7 +141,8 @@ func (c *conversion) gatherPatches(spec map[string]any) {
 			kept = append(kept, patch)
 		}
 	}
-	if spec["runtimePatches"] = kept; kept == nil {
+	spec["runtimePatches"] = kept
+	if kept == nil {
 		delete(spec, "runtimePatches")
 	}
 }

@@ -48,7 +48,8 @@ func (d *definition) alternatives(path string) string {
 	at := *d.structure
 	for _, step := range steps[:len(steps)-1] {
 		name, _, indexed := strings.Cut(step, "[")
-		if at = at.Properties[name]; indexed && at.Items != nil {
+		at = at.Properties[name]
+		if indexed && at.Items != nil {
 			at = *at.Items
 		}
 	}

@@ -54,7 +54,8 @@ func (in *input) add(file string, r io.Reader) error {
 	documentsBefore := in.documents
 	parts := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
 	for linesAbove := 0; unreadable == nil; {
-		if text, unreadable = parts.Read(); unreadable == nil {
+		text, unreadable = parts.Read()
+		if unreadable == nil {
 			in.parts = append(in.parts, &part{file: file, text: text, linesAbove: linesAbove})
 			linesAbove += bytes.Count(text, []byte("\n")) + 1
 			if err := in.addDocuments(1); err != nil {
@@ -120,7 +121,8 @@ func jsonValues(text []byte) []json.RawMessage {
 var tagDirective = regexp.MustCompile(`(^|[\n\r\x{85}\x{2028}\x{2029}\x{FEFF}])%TAG`)
 
 func (in *input) scan(p *part) error {
-	if p.json = jsonValues(p.text); p.json != nil {
+	p.json = jsonValues(p.text)
+	if p.json != nil {
 		for _, value := range p.json {
 			decoder := json.NewDecoder(bytes.NewReader(value))
 			decoder.UseNumber()
@@ -197,7 +199,8 @@ func (p *part) hint(line int) string {
 
 func (in *input) decode(p *part) ([]*Document, error) {
 	values := p.json
-	if p.json = nil; values == nil {
+	p.json = nil
+	if values == nil {
 		value, err := kubeyaml.YAMLToJSON(p.text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %s", p.file, p.place(), printable(err.Error()))

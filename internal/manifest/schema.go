@@ -107,7 +107,8 @@ func (d *Document) Decode() (runtime.Object, plan.Faults) {
 	fresh := d.Fresh()
 	// A job that was converted, or built from flags, has not been measured as text.
 	var size Size
-	if size.Add(fresh.Object); size.tooLarge() {
+	size.Add(fresh.Object)
+	if size.tooLarge() {
 		faults.Add(field.NewPath("spec"), "makes the object larger than 3 MiB or 65,000 values, which is the limit; %s", useConfigMap)
 		return nil, faults
 	}

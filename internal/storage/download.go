@@ -51,7 +51,7 @@ func (d download) run(ctx context.Context) error {
 		return permanentf("STORAGE_URI (the initializer's storageUri): %w", err)
 	}
 	secrets := newRedactor(address)
-	logger := log.New(secrets.writer(d.out), "", log.LstdFlags|log.LUTC)
+	logger := log.New(redactingWriter{secrets, d.out}, "", log.LstdFlags|log.LUTC)
 	if err := d.mirror(ctx, address, logger); err != nil {
 		return secrets.error(fmt.Errorf("cannot download %s: %w", address, err))
 	}

@@ -56,8 +56,6 @@ func (r redactor) error(err error) error {
 	return clean
 }
 
-func (r redactor) writer(out io.Writer) io.Writer { return redactingWriter{r, out} }
-
 type redactingWriter struct {
 	secrets redactor
 	out     io.Writer

@@ -132,9 +132,12 @@ func (a *app) check(documents []*manifest.Document, goal purpose) ([]*entry, err
 			a.checkJob(e, job, given, goal)
 		}
 		errs = append(errs, e.document.Err(e.faults))
-		if goal != rendering || e.built == nil {
+		if goal != rendering {
 			e.built = nil
-		} else if rendered += limits.JSONSize(e.built); rendered > maxRenderedBytes {
+		} else if e.built != nil {
+			rendered += limits.JSONSize(e.built)
+		}
+		if rendered > maxRenderedBytes {
 			return nil, fmt.Errorf("%s: brings the rendered objects to more than %d MiB, which is the limit; render fewer jobs at a time", e.document, maxRenderedBytes>>20)
 		}
 	}
@@ -151,7 +154,8 @@ func (a *app) checkRuntimeBytes(entries []*entry, given catalog) error {
 		if source != nil && sizes[source] == 0 {
 			sizes[source] = limits.JSONSize(source.object)
 		}
-		if total += sizes[source]; total > maxRuntimeBytes {
+		total += sizes[source]
+		if total > maxRuntimeBytes {
 			return fmt.Errorf("%s: brings the runtimes, counted once for each of their jobs, to more than %d MiB, which is the limit; give fewer jobs at a time",
 				e.document, maxRuntimeBytes>>20)
 		}
@@ -194,7 +198,8 @@ func (a *app) build(e *entry, job *api.TrainJob, runtime *plan.Runtime) []string
 			warnings = append(warnings, queue.SuspendWarning)
 		}
 	}
-	if e.add(a.chain.Check(p)); len(e.faults) == 0 {
+	e.add(a.chain.Check(p))
+	if len(e.faults) == 0 {
 		e.built, e.faults = a.chain.Build(p, p.FirstAttempt())
 	}
 	return warnings

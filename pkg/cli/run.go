@@ -149,7 +149,8 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 
 	if local != nil {
 		p := s.chain.Plan(job, runtime)
-		if command = local.inPod(command); len(command) == 0 {
+		command = local.inPod(command)
+		if len(command) == 0 {
 			if err := local.runIn(trainerOf(job), p); err != nil {
 				return err
 			}

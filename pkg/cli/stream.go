@@ -98,7 +98,8 @@ func (p *logPrinter) stream(ctx context.Context, source *logSource) {
 			return
 		}
 		// One more read gets what was written between a break and the end.
-		if ended = lookup == nil && !source.runsIn(pod); ended {
+		ended = lookup == nil && !source.runsIn(pod)
+		if ended {
 			continue
 		}
 		select {

@@ -63,27 +63,23 @@ func (p *Plan) SizePath(role *Role) *field.Path {
 	return p.RolePath(role).Child("template", "spec", "parallelism")
 }
 
-// podSource says where a field of a role's pod got its value: from the last patch that sets it, or else from the template.
-func (p *Plan) podSource(role *Role, isSet func(*api.PodSpecPatch) bool, name string) Source {
-	source := Source{Path: podSpecPath(p.RolePath(role)).Child(name)}
-	for path, patch := range p.rolePatches() {
-		if patch.Name == role.Name && isSet(&patch.Template.Spec.Template.Spec) {
-			source = Source{Path: podSpecPath(path).Child(name), InJob: true}
-		}
-	}
-	return source
-}
-
 // SchedulerSource says where a role's schedulerName got its value.
 func (p *Plan) SchedulerSource(role *Role) Source {
 	const name = "schedulerName"
-	inPolicy := func(r *api.RunPolicy) bool { return r != nil && r.SchedulerName != nil }
-	policySource := p.PolicySource(inPolicy, name)
-	fromPod := p.podSource(role, func(pod *api.PodSpecPatch) bool { return pod.SchedulerName != nil }, name)
-	if policySource.InJob || !fromPod.InJob && inPolicy(p.Runtime.Spec.RunPolicy) {
-		return policySource
+	isSet := func(r *api.RunPolicy) bool { return r != nil && r.SchedulerName != nil }
+	source := Source{Path: podSpecPath(p.RolePath(role)).Child(name)}
+	if isSet(p.Runtime.Spec.RunPolicy) {
+		source = Source{Path: p.RuntimePath("runPolicy", name)}
 	}
-	return fromPod
+	for path, patch := range p.rolePatches() {
+		if patch.Name == role.Name && patch.Template.Spec.Template.Spec.SchedulerName != nil {
+			source = Source{Path: podSpecPath(path).Child(name), InJob: true}
+		}
+	}
+	if isSet(p.Job.Spec.RunPolicy) {
+		source = Source{Path: JobPath("runPolicy", name), InJob: true}
+	}
+	return source
 }
 
 // AnnotationPath is the path at which an annotation of the JobSet got its value.
