@@ -18,7 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -27,8 +29,8 @@ import (
 
 // validator validates all three kinds.
 type validator struct {
-	chain        framework.Chain
-	cached, live client.Reader
+	chain             framework.Chain
+	cached, apiReader client.Reader
 }
 
 type verdict struct {
@@ -71,7 +73,7 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	}
 
 	job, old, err := decode[api.TrainJob](request)
-	if err != nil || !plan.Managed(job) || job.DeletionTimestamp != nil {
+	if err != nil || !jobspec.Managed(job) || job.DeletionTimestamp != nil {
 		return verdict{}, err
 	}
 	if old != nil {
@@ -81,7 +83,7 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	result, err := v.validateJob(ctx, v.cached, job)
 	// The runtime may have been applied or mended a moment ago.
 	if err != nil || len(result.faults)+len(result.warnings) > 0 {
-		result, err = v.validateJob(ctx, v.live, job)
+		result, err = v.validateJob(ctx, v.apiReader, job)
 	}
 	if job.Labels[plan.QueueLabel] != "" && ptr.Deref(job.Spec.Suspend, false) {
 		result.warnings = append(result.warnings, queue.SuspendWarning)
@@ -90,8 +92,8 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 }
 
 func decode[T any](request admission.Request) (object, old *T, err error) {
-	if err = plan.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
-		err = plan.Unmarshal(request.OldObject.Raw, &old)
+	if err = quantity.Unmarshal(request.Object.Raw, &object); err == nil && request.Operation == admissionv1.Update {
+		err = quantity.Unmarshal(request.OldObject.Raw, &old)
 	}
 	return object, old, err
 }
@@ -100,12 +102,12 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 	if job.Generation == old.Generation && maps.Equal(job.Labels, old.Labels) && maps.Equal(job.Annotations, old.Annotations) {
 		return verdict{}, nil
 	}
-	result, err := v.validateJob(ctx, v.live, job)
+	result, err := v.validateJob(ctx, v.apiReader, job)
 	if err != nil {
 		return verdict{faults: checkEdit(job, old)}, err
 	}
 	// A job that got in with a fault can still be suspended, stopped, or mended a step at a time.
-	before, err := v.validateJob(ctx, v.live, old)
+	before, err := v.validateJob(ctx, v.apiReader, old)
 	if err != nil {
 		return verdict{faults: checkEdit(job, old)}, err
 	}
@@ -121,7 +123,7 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 }
 
 func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *api.TrainJob) (verdict, error) {
-	if faults := plan.CheckRuntimeRef(job); len(faults) > 0 {
+	if faults := jobspec.CheckRuntimeRef(job); len(faults) > 0 {
 		return verdict{faults: faults}, nil
 	}
 	runtime, err := runtimeOf(ctx, reader, job)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -28,7 +29,7 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 	workloads := kubectl("describe", "workloads", "-l", api.JobNameLabel+"="+job.Name)
 
 	switch {
-	case !plan.Managed(job):
+	case !jobspec.Managed(job):
 		return []string{"spec.managedBy leaves the job to " + *job.Spec.ManagedBy}
 	case status.Phase == "":
 		return []string{"If this lasts, " + noController}

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // exitStatus ends the program with that status. Whatever there is to say has been said.
@@ -87,7 +87,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 			if !seen && apierrors.IsNotFound(s.client.Get(ctx, client.ObjectKeyFromObject(job), &api.TrainJob{})) {
 				return deleted
 			}
-			if job.Status.Phase == "" && plan.Managed(job) {
+			if job.Status.Phase == "" && jobspec.Managed(job) {
 				s.warn(noController)
 			}
 		case <-ctx.Done():
@@ -111,6 +111,6 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 func reached(job *api.TrainJob, phase api.Phase) bool {
 	status, restart := &job.Status, job.Annotations[api.RestartAnnotation]
 	current := status.ObservedGeneration == job.Generation && (restart == "" || restart == status.ObservedRestart)
-	held := phase == api.PhaseSuspended || phase == api.PhaseQueued
-	return phase != "" && status.Phase == phase && current && (!held || !status.Attempt.MayHavePods())
+	paused := phase == api.PhaseSuspended || phase == api.PhaseQueued
+	return phase != "" && status.Phase == phase && current && (!paused || !status.Attempt.MayHavePods())
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
+	"github.com/trainyard-dev/trainyard/internal/quantity"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -53,8 +54,7 @@ var jobFlags = []struct {
 			return errors.New("write it as NAME=VALUE")
 		}
 		trainer := trainerOf(job)
-		trainer.Env = slices.DeleteFunc(trainer.Env, func(e corev1.EnvVar) bool { return e.Name == name })
-		trainer.Env = append(trainer.Env, corev1.EnvVar{Name: name, Value: literal(text)})
+		trainer.Env = podenv.Set(trainer.Env, corev1.EnvVar{Name: name, Value: literal(text)})
 		return nil
 	}},
 	{"queue", "`name` of the Kueue LocalQueue to wait in", func(job *api.TrainJob, value string) error {
@@ -63,8 +63,7 @@ var jobFlags = []struct {
 	}},
 	{"elastic", "`MIN:MAX` nodes; Trainyard sizes the job or, with --nodes or numNodes, you do with kubectl scale", setElastic},
 	{"workspace", "`size` of a volume at /workspace that outlives restarts and the job", func(job *api.TrainJob, value string) (err error) {
-		job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
-		job.Spec.Workspace.Size, err = quantity(value)
+		workspaceOf(job).Size, err = parseQuantity(value)
 		return err
 	}},
 	{"retries", "`number` of times that a failed program is started again (default: the runtime's, or 6)", func(job *api.TrainJob, value string) (err error) {
@@ -81,15 +80,6 @@ var jobFlags = []struct {
 	}},
 }
 
-// existingFlags are the flags of run that each stand for a value of workspace.existing.
-var existingFlags = []struct {
-	name, usage string
-	value       api.ExistingOutput
-}{
-	{"resume", "go on from the output that an earlier job left in the workspace, whatever its program was", api.ExistingResume},
-	{"fresh", "set the output of an earlier job aside, and start afresh", api.ExistingArchive},
-}
-
 // setFromFlags lays the flags that were given over a job.
 func setFromFlags(job *api.TrainJob, flags *pflag.FlagSet) error {
 	var errs []error
@@ -102,23 +92,25 @@ func setFromFlags(job *api.TrainJob, flags *pflag.FlagSet) error {
 			}
 		}
 	}
-	return errors.Join(append(errs, setExisting(job, flags))...)
+	return errors.Join(errs...)
 }
 
-func setExisting(job *api.TrainJob, flags *pflag.FlagSet) error {
-	given := false
-	for _, flag := range existingFlags {
-		if flags.Lookup(flag.name).Value.String() != "true" {
-			continue
-		}
-		if given {
-			return errors.New("--resume and --fresh exclude each other; keep one")
-		}
-		given = true
-		job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
-		job.Spec.Workspace.Existing = &flag.value
+// setExisting sets workspace.existing from the flags --resume and --fresh.
+func setExisting(job *api.TrainJob, resume, fresh bool) error {
+	if resume && fresh {
+		return errors.New("--resume and --fresh exclude each other; keep one")
+	}
+	if resume {
+		workspaceOf(job).Existing = ptr.To(api.ExistingResume)
+	} else if fresh {
+		workspaceOf(job).Existing = ptr.To(api.ExistingArchive)
 	}
 	return nil
+}
+
+func workspaceOf(job *api.TrainJob) *api.Workspace {
+	job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
+	return job.Spec.Workspace
 }
 
 func trainerOf(job *api.TrainJob) *api.Trainer {
@@ -142,8 +134,8 @@ func count(text string, least int32) (*int32, error) {
 	return ptr.To(int32(n)), nil
 }
 
-func quantity(text string) (*resource.Quantity, error) {
-	amount, err := plan.ParseQuantity(text)
+func parseQuantity(text string) (*resource.Quantity, error) {
+	amount, err := quantity.Parse(text)
 	if err != nil || amount.Sign() < 0 {
 		return nil, errors.New("use a quantity, such as 2, 500m or 4Gi")
 	}
@@ -152,7 +144,7 @@ func quantity(text string) (*resource.Quantity, error) {
 
 // setResource sets the limit with the request, so that neither can be at odds with one that was there.
 func setResource(job *api.TrainJob, name corev1.ResourceName, value string) error {
-	amount, err := quantity(value)
+	amount, err := parseQuantity(value)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -22,10 +23,10 @@ const (
 )
 
 type runOptions struct {
-	input          files
-	output         format
-	script, dryRun string
-	detach         bool
+	input                 files
+	output                format
+	script, dryRun        string
+	detach, resume, fresh bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -49,9 +50,8 @@ func (a *app) runCommand() *cobra.Command {
 	for _, flag := range jobFlags {
 		flags.StringArray(flag.name, nil, flag.usage)
 	}
-	for _, flag := range existingFlags {
-		flags.Bool(flag.name, false, flag.usage)
-	}
+	flags.BoolVar(&o.resume, "resume", false, "go on from the output that an earlier job left in the workspace, whatever its program was")
+	flags.BoolVar(&o.fresh, "fresh", false, "set the output of an earlier job aside, and start afresh")
 	flags.StringVar(&o.script, "script", "", "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, the framework's launcher runs it")
 	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the job is submitted")
 	flags.StringVar(&o.dryRun, "dry-run", "", "print the manifest and create nothing; in `mode` server, the cluster checks it")
@@ -86,7 +86,7 @@ func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
 	} else if job.Name == "" && job.GenerateName != "" {
 		job.Name = job.GenerateName + rand.String(5)
 	}
-	if err := setFromFlags(job, cmd.Flags()); err != nil {
+	if err := errors.Join(setFromFlags(job, cmd.Flags()), setExisting(job, o.resume, o.fresh)); err != nil {
 		return err
 	}
 	if job.Name == "" || job.Spec.RuntimeRef.Name == "" {
@@ -143,13 +143,14 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 		return err
 	case runtime == nil && local != nil:
 		return fmt.Errorf("--script needs to know the roles of %s, which only the cluster can tell; use --dry-run=server", job.Spec.RuntimeRef.Name)
-	case runtime != nil && runtime.Kind != plan.RuntimeKind(job):
+	case runtime != nil && runtime.Kind != jobspec.RuntimeKind(job):
 		job.Spec.RuntimeRef.Kind = &runtime.Kind
 	}
 
 	if local != nil {
 		p := s.chain.Plan(job, runtime)
-		if command = local.inPod(command); len(command) == 0 {
+		command = local.inPod(command)
+		if len(command) == 0 {
 			if err := local.runIn(trainerOf(job), p); err != nil {
 				return err
 			}
@@ -197,7 +198,7 @@ func (s *session) findRuntime(ctx context.Context, sub *submission, anyKind bool
 	wanted := sub.job.Spec.RuntimeRef.Name
 	var names []string
 	for _, runtime := range slices.Concat(sub.runtimes, known) {
-		if !anyKind && runtime.Kind != plan.RuntimeKind(sub.job) {
+		if !anyKind && runtime.Kind != jobspec.RuntimeKind(sub.job) {
 			continue
 		}
 		if runtime.Name == wanted {
@@ -209,7 +210,7 @@ func (s *session) findRuntime(ctx context.Context, sub *submission, anyKind bool
 		s.warn("Trainyard ships no runtime %q, so the job is not checked against it; --dry-run=server asks the cluster", wanted)
 		return nil, nil
 	}
-	kind := plan.RuntimeKind(sub.job)
+	kind := jobspec.RuntimeKind(sub.job)
 	if anyKind {
 		kind = "runtime"
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -16,7 +17,7 @@ import (
 const (
 	// OwnIndex is the pod's index in its role.
 	OwnIndex = "$(" + indexEnv + ")"
-	// OwnHost is the pod's DNS name, spelled as Builder.Host spells it.
+	// OwnHost is the pod's DNS name, in the same form as Builder.Host returns it.
 	OwnHost = "$(" + hostEnv + ")"
 )
 
@@ -32,7 +33,7 @@ const (
 
 var identityNames = []string{nameEnv, namespaceEnv, roleEnv, indexEnv, restartsEnv, hostEnv, portsEnv}
 
-// addIdentity tells every container of a role who it is. The variables come first, because $(NAME)
+// addIdentity gives every container of a role the TRAININGJOB_* variables. They come first, because $(NAME)
 // expands only from earlier entries.
 func (b *Builder) addIdentity(role *plan.Role) {
 	env := []corev1.EnvVar{
@@ -50,14 +51,12 @@ func (b *Builder) addIdentity(role *plan.Role) {
 	env = append(env, Env(hostEnv, hostname+"."+b.subdomain()), Env(portsEnv, ""))
 
 	for _, container := range plan.Containers(&b.Pod(role).Spec) {
-		own := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool {
-			return slices.ContainsFunc(env, func(ours corev1.EnvVar) bool { return ours.Name == e.Name })
-		})
+		own := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool { return podenv.Index(env, e.Name) >= 0 })
 		container.Env = slices.Concat(env, own)
 	}
 }
 
-// announcePorts fills in the main container's ports, once the plugins have added theirs.
+// announcePorts sets TRAININGJOB_PORTS to the main container's ports. It runs after the plugins, which add ports.
 func (b *Builder) announcePorts() {
 	for _, role := range b.roles {
 		if !role.Training() {
@@ -65,7 +64,7 @@ func (b *Builder) announcePorts() {
 		}
 		ports := strings.Join(Ports(b.Main(role)), ",")
 		for _, container := range plan.Containers(&b.Pod(role).Spec) {
-			plan.MergeEnv(container, Env(portsEnv, ports))
+			container.Env = podenv.Merge(container.Env, Env(portsEnv, ports))
 		}
 	}
 }

@@ -10,20 +10,28 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
+
+// templatePatches yields the job's patches of the JobSet template in order, each with its path.
+func (p *Plan) templatePatches() iter.Seq2[*field.Path, *api.JobSetPatch] {
+	return func(yield func(*field.Path, *api.JobSetPatch) bool) {
+		for i, patch := range p.Job.Spec.RuntimePatches {
+			path := JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template")
+			if patch.TrainingRuntimeSpec != nil && !yield(path, &patch.TrainingRuntimeSpec.Template) {
+				return
+			}
+		}
+	}
+}
 
 // rolePatches yields the job's patches of single roles in order, each with its path.
 func (p *Plan) rolePatches() iter.Seq2[*field.Path, *api.RolePatch] {
 	return func(yield func(*field.Path, *api.RolePatch) bool) {
-		for i, patch := range p.Job.Spec.RuntimePatches {
-			if patch.TrainingRuntimeSpec == nil {
-				continue
-			}
-			path := JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
-			roles := patch.TrainingRuntimeSpec.Template.Spec.ReplicatedJobs
-			for j := range roles {
-				if !yield(path.Index(j), &roles[j]) {
+		for path, patch := range p.templatePatches() {
+			for i := range patch.Spec.ReplicatedJobs {
+				if !yield(path.Child("spec", "replicatedJobs").Index(i), &patch.Spec.ReplicatedJobs[i]) {
 					return
 				}
 			}
@@ -31,7 +39,8 @@ func (p *Plan) rolePatches() iter.Seq2[*field.Path, *api.RolePatch] {
 	}
 }
 
-func podPatchPath(role *field.Path) *field.Path {
+// podSpecPath is the path of the pod spec in a replicated job, or in a patch of one.
+func podSpecPath(role *field.Path) *field.Path {
 	return role.Child("template", "spec", "template", "spec")
 }
 
@@ -52,12 +61,12 @@ func (r *Role) applyPatch(patch *api.JobPatch) error {
 
 	pod, from := &r.Pod().Spec, patch.Spec.Template.Spec
 	r.applyPlacement(from.Placement)
-	assign(&pod.SchedulerName, from.SchedulerName)
-	assign(&pod.ServiceAccountName, from.ServiceAccountName)
-	upsert(&pod.Volumes, volumeName, from.Volumes...)
-	upsert(&pod.ResourceClaims, podClaimName, from.ResourceClaims...)
-	upsert(&pod.ImagePullSecrets, func(s corev1.LocalObjectReference) string { return s.Name }, from.ImagePullSecrets...)
-	upsert(&pod.SchedulingGates, func(g corev1.PodSchedulingGate) string { return g.Name }, from.SchedulingGates...)
+	overrideValue(&pod.SchedulerName, from.SchedulerName)
+	overrideValue(&pod.ServiceAccountName, from.ServiceAccountName)
+	replaceOrAppend(&pod.Volumes, volumeName, from.Volumes...)
+	replaceOrAppend(&pod.ResourceClaims, podClaimName, from.ResourceClaims...)
+	replaceOrAppend(&pod.ImagePullSecrets, func(s corev1.LocalObjectReference) string { return s.Name }, from.ImagePullSecrets...)
+	replaceOrAppend(&pod.SchedulingGates, func(g corev1.PodSchedulingGate) string { return g.Name }, from.SchedulingGates...)
 	if err := patchContainers(pod.InitContainers, from.InitContainers); err != nil {
 		return err
 	}
@@ -77,8 +86,8 @@ func patchContainers(containers []corev1.Container, patches []api.ContainerPatch
 			continue
 		}
 		container := &containers[i]
-		MergeEnv(container, patch.Env...)
-		upsert(&container.VolumeMounts, mountPath, patch.VolumeMounts...)
+		container.Env = podenv.Merge(container.Env, patch.Env...)
+		replaceOrAppend(&container.VolumeMounts, mountPath, patch.VolumeMounts...)
 		mergeResources(&container.Resources, patch.Resources)
 		if err := mergeFields(&container.SecurityContext, patch.SecurityContext); err != nil {
 			return err
@@ -90,7 +99,7 @@ func patchContainers(containers []corev1.Container, patches []api.ContainerPatch
 func volumeName(v corev1.Volume) string     { return v.Name }
 func mountPath(m corev1.VolumeMount) string { return strings.TrimSuffix(m.MountPath, "/") }
 
-// mergeFields lays the fields that from sets over to, at every depth.
+// mergeFields applies the second struct to the first as a strategic merge patch.
 func mergeFields[T any](to **T, from *T) error {
 	if *to == nil || from == nil {
 		override(to, from)
@@ -113,11 +122,8 @@ func mergeFields[T any](to **T, from *T) error {
 }
 
 func (p *Plan) validatePatches() {
-	for i, patch := range p.Job.Spec.RuntimePatches {
-		if patch.TrainingRuntimeSpec != nil {
-			metadata := patch.TrainingRuntimeSpec.Template.Metadata
-			p.validateMetadata(JobPath("runtimePatches").Index(i).Child("trainingRuntimeSpec", "template", "metadata"), metadata)
-		}
+	for path, patch := range p.templatePatches() {
+		p.validateMetadata(path.Child("metadata"), patch.Metadata)
 	}
 	for path, patch := range p.rolePatches() {
 		role := p.Role(patch.Name)
@@ -127,7 +133,7 @@ func (p *Plan) validatePatches() {
 		}
 		p.validateMetadata(path.Child("template", "metadata"), patch.Template.Metadata)
 		p.validateMetadata(path.Child("template", "spec", "template", "metadata"), patch.Template.Spec.Template.Metadata)
-		pod, path := patch.Template.Spec.Template.Spec, podPatchPath(path)
+		pod, path := patch.Template.Spec.Template.Spec, podSpecPath(path)
 		p.validatePodFields(path, pod)
 		if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == WorkspaceVolume }); i >= 0 && p.Workspace != nil {
 			p.Refuse(path.Child("volumes").Index(i).Child("name"), "is the name of the job's workspace; rename it, or set spec.workspace.claimName")
@@ -151,11 +157,4 @@ func (p *Plan) validateContainerPatches(path *field.Path, role *Role, containers
 			}
 		}
 	}
-}
-
-func list(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	return strings.Join(names, ", ")
 }
