@@ -67,8 +67,8 @@ func (w *world) liveJobSet() *observed.JobSet {
 // decide calls Decide on what the caches hold, and checks that it leaves its input alone.
 func (w *world) decide() decision.Result {
 	in := w.input
-	in.Plan, in.Chain, in.Now, in.Observed = w.plan, chain, w.now, w.snapshot
-	if p, edited := decision.PlanAttempt(chain, w.job.DeepCopy(), w.runtime, nil); edited {
+	in.Plan, in.Chain, in.Now, in.Observed = w.plan, w.chain, w.now, w.snapshot
+	if p, edited := decision.PlanAttempt(w.chain, w.job.DeepCopy(), w.runtime, nil); edited {
 		in.Plan, in.PoliciesEdited = p, true
 	}
 	in.Observed.DownNodes = w.down
@@ -175,7 +175,7 @@ func (w *world) deleteJobSet() {
 }
 
 func (w *world) createJobSet() {
-	objects, faults := chain.Build(w.plan, w.plan.AttemptOf(w.status()))
+	objects, faults := w.chain.Build(w.plan, w.plan.AttemptOf(w.status()))
 	if len(faults) > 0 {
 		w.fatalf("can't build the attempt: %v", faults.Err())
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 	"github.com/trainyard-dev/trainyard/pkg/plugins"
 )
@@ -40,6 +41,7 @@ type world struct {
 	cluster
 	memory
 	t       *testing.T
+	chain   framework.Chain
 	job     *api.TrainJob
 	runtime *plan.Runtime
 	plan    *plan.Plan
@@ -58,7 +60,7 @@ type world struct {
 // newWorld applies a job, whose spec is given as the inside of a YAML mapping. Nothing has run yet.
 func newWorld(t *testing.T, runtime, spec string) *world {
 	t.Helper()
-	w := &world{t: t, job: &api.TrainJob{}, runtime: &plan.Runtime{Name: "test"}, starts: map[string]int{}}
+	w := &world{t: t, chain: chain, job: &api.TrainJob{}, runtime: &plan.Runtime{Name: "test"}, starts: map[string]int{}}
 	w.cluster = cluster{
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), termCode: 143, onStart: w.checkStart,
 		dead: map[string]bool{}, down: map[string]observed.DownNode{},
@@ -88,7 +90,7 @@ func (w *world) edit(spec string) {
 	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &w.job.Spec); err != nil {
 		w.t.Fatal(err)
 	}
-	w.plan = chain.Plan(w.job, w.runtime)
+	w.plan = w.chain.Plan(w.job, w.runtime)
 	if err := w.plan.Faults.Err(); err != nil {
 		w.t.Fatal(err)
 	}
