@@ -1,196 +1,154 @@
 package controller
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/actions"
+	"github.com/trainyard-dev/trainyard/internal/controller/attempt"
+	"github.com/trainyard-dev/trainyard/internal/controller/guards"
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/queue"
+	"github.com/trainyard-dev/trainyard/internal/workspace"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // act carries out a decision that has been written. A failure of one part doesn't hold up the rest.
-func (r *reconciler) act(ctx context.Context, p *pass) error {
-	// Pods are deleted only after whatever would make them again.
-	err := r.stopParents(ctx, p)
-	if err == nil {
-		err = r.actOnPods(ctx, p)
+func (r *run) act(ctx context.Context) error {
+	executor, decided := r.executor(), &r.decided
+	errs := []error{
+		executor.Apply(ctx, decided.Actions, &r.memory.expectations),
+		r.syncCompanions(ctx),
+		r.writeWorkloads(ctx),
+		r.removeLeftovers(ctx, r.Job.UID),
+		guards.DeleteLeftoverServices(ctx, r.cluster, r.Snapshot, &decided.Status, &r.memory.guards),
+		executor.DeleteStuckJobs(ctx, decided.Actions, func(job *lifecycle.Job) (bool, error) {
+			return guards.ConfirmStuck(ctx, r.cluster, r.diagnoser, r.Key.Namespace, job.UID)
+		}),
 	}
-	errs := []error{err, r.tendCompanions(ctx, p), r.writeQueue(ctx, p), r.sweep(ctx, p, p.job.UID), r.removeStrandedServices(ctx, p), r.renewJobs(ctx, p)}
-	switch actions := p.decision.Actions; {
-	case actions.CreateJobSet:
-		errs = append(errs, r.create(ctx, p))
-	case actions.ResizeJobSet:
-		errs = append(errs, r.resize(ctx, p, p.input.Plan.SizedPods(p.decision.Status.DesiredNodes)))
-	case actions.DeleteTrainJob:
-		// An edit of the TTL in the meantime fails the precondition.
-		errs = append(errs, client.IgnoreNotFound(r.writer.Delete(ctx, p.job, client.PropagationPolicy(metav1.DeletePropagationBackground),
-			client.Preconditions{UID: &p.job.UID, ResourceVersion: &p.job.ResourceVersion})))
+	switch {
+	case decided.CreateJobSet:
+		errs = append(errs, r.startAttempt(ctx))
+	case decided.ResizeJobSet:
+		errs = append(errs, executor.Resize(ctx, r.Plan.Sized.Name, r.Plan.SizedPods(decided.Status.DesiredNodes)))
+	case decided.DeleteTrainJob:
+		errs = append(errs, executor.DeleteTrainJob(ctx))
 	}
 	return errors.Join(errs...)
 }
 
-func (r *reconciler) stopParents(ctx context.Context, p *pass) error {
-	actions := p.decision.Actions
-	if actions.DeleteJobSet {
-		if err := r.delete(ctx, &jobset.JobSet{}, p.key, p.jobSet.UID, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil {
-			return fmt.Errorf("deleting the JobSet: %w", err)
-		}
-	}
-	if actions.SuspendJobSet {
-		if err := r.patchJobSet(ctx, p, []operation{{"add", "/spec/suspend", true}}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("suspending the JobSet: %w", err)
-		}
-	}
-	for _, job := range slices.Concat(actions.DeleteJobsInBackground, actions.DeleteJobsInForeground) {
-		policy := metav1.DeletePropagationBackground
-		if slices.Contains(actions.DeleteJobsInForeground, job) {
-			policy = metav1.DeletePropagationForeground
-		}
-		key := client.ObjectKey{Namespace: p.key.Namespace, Name: job.Name}
-		if err := r.delete(ctx, &batchv1.Job{}, key, job.UID, client.PropagationPolicy(policy)); err != nil {
-			return fmt.Errorf("deleting Job %s: %w", job.Name, err)
-		}
-	}
-	return nil
+func (r *run) executor() actions.Executor {
+	return actions.Executor{Writer: r.cluster.Writer, Pods: r.cluster.Children, Recorder: r.cluster.Recorder, Job: r.Job, JobSet: r.JobSet}
 }
 
-// delete deletes the object of that UID. If the name has passed to another, it is gone already.
-func (r *reconciler) delete(ctx context.Context, object client.Object, key client.ObjectKey, uid types.UID, options ...client.DeleteOption) error {
-	object.SetNamespace(key.Namespace)
-	object.SetName(key.Name)
-	err := r.writer.Delete(ctx, object, append(options, client.Preconditions{UID: &uid})...)
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+func (r *run) creator() attempt.Creator {
+	return attempt.Creator{Cluster: r.cluster, Job: r.Job, Attempt: r.decided.Status.Attempt.Number}
+}
+
+func (r *run) syncCompanions(ctx context.Context) error {
+	if r.decided.Status.Attempt.Number == 0 {
 		return nil
+	}
+	return r.creator().SyncCompanions(ctx, r.Snapshot, r.options.Chain.Watches(r.Plan), r.decided.DeleteCompanions, &r.memory.companions, r.build)
+}
+
+// writeWorkloads brings the job's Workloads in line with the status that has been written.
+func (r *run) writeWorkloads(ctx context.Context) error {
+	if r.standing.State == nil {
+		return nil
+	}
+	status := &r.decided.Status
+	changes := r.standing.State.Reconcile(queue.Usage{Status: status, PodsReady: r.decided.PodsReady, Nodes: queue.NodesInUse(r.Plan, status, r.Observed)})
+	r.requeue(changes.RecheckAfter)
+	refusal, err := r.queues.Write(ctx, changes)
+	r.memory.refusal = cmp.Or(refusal, r.memory.refusal)
+	return err
+}
+
+// startAttempt creates the attempt's objects. If that fails, the next reconcile reports why, and tries again.
+func (r *run) startAttempt(ctx context.Context) error {
+	err := r.createObjects(ctx)
+	if err == nil {
+		r.memory.guards.CreatedAttempt, r.memory.refusal, r.memory.companions = r.decided.Status.Attempt.Number, lifecycle.Why{}, attempt.Memory{}
+	} else if !errors.Is(err, kube.ErrStale) {
+		r.memory.refusal = lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: err.Error()}
 	}
 	return err
 }
 
-// operation is one step of a JSON patch.
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-func (r *reconciler) patchJobSet(ctx context.Context, p *pass, operations []operation, options ...client.PatchOption) error {
-	patch, err := json.Marshal(append([]operation{{"test", "/metadata/uid", p.jobSet.UID}}, operations...))
+func (r *run) createObjects(ctx context.Context) error {
+	objects, err := r.build(ctx)
 	if err != nil {
 		return err
 	}
-	set := &jobset.JobSet{ObjectMeta: metav1.ObjectMeta{Namespace: p.key.Namespace, Name: p.key.Name}}
-	return r.writer.Patch(ctx, set, client.RawPatch(types.JSONPatchType, patch), options...)
+	if err := r.creator().Check(ctx, objects, r.standing.State != nil); err != nil {
+		return err
+	}
+	otherCompanions, err := r.claims.Take(ctx, r.Job, r.jobClaims, objects.Companions)
+	if err != nil {
+		return err
+	}
+	return r.creator().Create(ctx, objects.JobSet, otherCompanions)
 }
 
-// podAction names one thing that is done to one pod.
-type podAction struct {
-	verb string
-	uid  types.UID
-}
-
-const (
-	// A pass acts on at most podBatch pods, podWorkers at a time, so that one large job doesn't keep a
-	// worker from the others. The pods' own events bring on the next pass.
-	podBatch   = 256
-	podWorkers = 16
-)
-
-func (r *reconciler) actOnPods(ctx context.Context, p *pass) error {
-	actions, done := p.decision.Actions, sets.New[podAction]()
-	var errs []error
-	each := func(verb string, pods []*lifecycle.Pod, do func(i int) error) {
-		var batch []int
-		for i, pod := range pods {
-			if action := (podAction{verb, pod.UID}); p.memo.done.Has(action) {
-				done.Insert(action)
-			} else if len(batch) < podBatch {
-				batch = append(batch, i)
-			}
+func (r *run) build(ctx context.Context) (objects *framework.Objects, err error) {
+	next := r.Plan.AttemptOf(&r.decided.Status)
+	next.Workspace = workspace.State(r.jobClaims)
+	if r.standing.State != nil {
+		if next.Admission, err = r.queues.ConfirmAdmission(ctx, r.standing.State, &r.decided); err != nil {
+			return nil, err
 		}
-		results := make([]error, len(batch))
-		workqueue.ParallelizeUntil(context.WithoutCancel(ctx), podWorkers, len(batch), func(i int) { results[i] = client.IgnoreNotFound(do(batch[i])) })
-		for i, err := range results {
-			if pod := pods[batch[i]]; err == nil {
-				done.Insert(podAction{verb, pod.UID})
-			} else {
-				errs = append(errs, fmt.Errorf("failed to %s pod %s: %w", verb, pod.Name, err))
+	}
+	objects, faults := r.options.Chain.Build(r.Plan, next)
+	return objects, faults.Err()
+}
+
+// cleanUp is for a job that is deleted, or that another controller manages.
+func (r *run) cleanUp(ctx context.Context) error {
+	r.memories.Delete(r.Key)
+	r.planner.Forget(r.Key)
+	return r.removeLeftovers(ctx, "")
+}
+
+// removeLeftovers finishes what the garbage collector can't. It removes leftover finalizers from pods. For every job of
+// this name but the current one, it deletes the pods on lost nodes, and gives back the quota once no pod may run.
+func (r *run) removeLeftovers(ctx context.Context, current types.UID) error {
+	own, leftovers := r.pods.List(r.Key, current)
+	r.pods.DropGone(r.Key, leftovers)
+	down, err := r.nodes.Down(ctx, leftovers)
+	if err != nil {
+		return err
+	}
+	errs := []error{r.removeLeftoverFinalizers(ctx, own), r.removeLeftoverFinalizers(ctx, leftovers)}
+	for _, pod := range leftovers {
+		// A pod that nobody is deleting was orphaned on purpose.
+		if node, isDown := down[pod.Node]; isDown && pod.Deleting && !pod.Gone && r.options.Nodes.ForceDelete {
+			lost, wait := node.Lost(pod, r.options.Nodes.Grace, r.Now)
+			r.requeue(wait)
+			if lost {
+				errs = append(errs, r.executor().ForceDelete(ctx, pod, fmt.Sprintf("its job was deleted, and node %s is lost", pod.Node)))
 			}
 		}
 	}
-	each("forget", actions.RemovePodFinalizers, func(i int) error { return r.forgetPod(ctx, p, actions.RemovePodFinalizers[i]) })
-	each("delete", actions.DeletePods, func(i int) error { return r.deletePod(ctx, p, actions.DeletePods[i], false) })
-	each("force-delete", actions.ForceDeletePods, func(i int) error { return r.deletePod(ctx, p, actions.ForceDeletePods[i], true) })
-	gated := make([]*lifecycle.Pod, len(actions.RemoveSchedulingGates))
-	for i, release := range actions.RemoveSchedulingGates {
-		gated[i] = release.Pod
-	}
-	each("release", gated, func(i int) error { return r.release(ctx, p, actions.RemoveSchedulingGates[i]) })
-
-	if p.memo.done = nil; done.Len() > 0 {
-		p.memo.done = done
+	if kube.CountMayRun(leftovers) == 0 {
+		errs = append(errs, r.queues.ReleaseDeletedJobs(ctx, r.Key, current))
 	}
 	return errors.Join(errs...)
 }
 
-func (r *reconciler) deletePod(ctx context.Context, p *pass, pod *lifecycle.Pod, force bool) error {
-	var options []client.DeleteOption
-	if force {
-		options = append(options, client.GracePeriodSeconds(0))
-	}
-	return r.delete(ctx, &corev1.Pod{}, client.ObjectKey{Namespace: p.key.Namespace, Name: pod.Name}, pod.UID, options...)
-}
-
-func (r *reconciler) forgetPod(ctx context.Context, p *pass, pod *lifecycle.Pod) error {
-	return r.patchPod(ctx, p, pod, map[string]any{"$deleteFromPrimitiveList/finalizers": []string{batchv1.JobTrackingFinalizer}}, nil)
-}
-
-func (r *reconciler) release(ctx context.Context, p *pass, release lifecycle.GateRemoval) error {
-	spec := map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}}
-	annotations := map[string]string{
-		plan.RestartCountAnnotation: strconv.Itoa(int(release.RestartCount)),
-		plan.IndexAnnotation:        strconv.Itoa(int(release.Index)),
-		plan.FirstAnnotation:        strconv.FormatBool(release.Index == 0),
-	}
-	if len(release.ExcludedNodes) > 0 {
-		annotations[plan.ExcludedNodesAnnotation] = strings.Join(release.ExcludedNodes, ",")
-	}
-	if len(release.AvoidNodes) > 0 {
-		pod := &corev1.Pod{}
-		if err := r.children.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: release.Pod.Name}, pod); err != nil {
+func (r *run) removeLeftoverFinalizers(ctx context.Context, pods []*lifecycle.Pod) error {
+	overdue, wait, err := guards.LeftoverFinalizers(ctx, r.cluster, r.Snapshot, pods)
+	r.requeue(wait)
+	for _, pod := range overdue {
+		if err := r.executor().RemoveFinalizer(ctx, pod, "removing the Job controller's finalizer, since its Job is long gone"); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		plan.AvoidNodes(&pod.Spec, release.AvoidNodes)
-		plan.ExcludeNodes(&pod.Spec, release.ExcludedNodes)
-		spec["affinity"] = pod.Spec.Affinity
 	}
-	return r.patchPod(ctx, p, release.Pod, map[string]any{"annotations": annotations}, spec)
-}
-
-// patchPod applies a strategic merge patch, which fails if the name has passed to another pod.
-func (r *reconciler) patchPod(ctx context.Context, p *pass, pod *lifecycle.Pod, metadata, spec map[string]any) error {
-	metadata["uid"] = pod.UID
-	fields := map[string]any{"metadata": metadata}
-	if spec != nil {
-		fields["spec"] = spec
-	}
-	patch, err := json.Marshal(fields)
-	if err != nil {
-		return err
-	}
-	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: p.key.Namespace, Name: pod.Name}}
-	return r.writer.Patch(ctx, object, client.RawPatch(types.StrategicMergePatchType, patch))
+	return err
 }

@@ -13,11 +13,11 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/cluster"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/controller/queueing"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
@@ -35,27 +35,10 @@ func CacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform: trim,
 		ByObject: map[client.Object]cache.ByObject{
-			&appsv1.ControllerRevision{}: {Label: labels.SelectorFromSet(labels.Set{pin.Label: "true"})},
-			metadataOf(crdKind):          {Field: fields.OneTermEqualSelector("metadata.name", workloadCRD)},
+			&appsv1.ControllerRevision{}:      {Label: labels.SelectorFromSet(labels.Set{pin.Label: "true"})},
+			kube.MetadataOf(queueing.CRDKind): {Field: fields.OneTermEqualSelector("metadata.name", queueing.WorkloadCRD)},
 		},
 	}
-}
-
-// addChildCache adds a cache of only those objects that were made for a job. It is a second one because
-// a filter for a single kind needs that kind to be installed at the start.
-func addChildCache(mgr manager.Manager) (cache.Cache, error) {
-	selector, err := labels.Parse(api.JobNameLabel)
-	if err != nil {
-		return nil, err
-	}
-	children, err := cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
-		o.Scheme, o.HTTPClient = mgr.GetScheme(), mgr.GetHTTPClient()
-		o.Cache = cache.Options{Mapper: mgr.GetRESTMapper(), DefaultLabelSelector: selector, DefaultTransform: trim}
-	})
-	if err != nil {
-		return nil, err
-	}
-	return children.GetCache(), mgr.Add(children)
 }
 
 // trim drops what the controller never reads. Nothing that is trimmed beyond its managed fields is ever

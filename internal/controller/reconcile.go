@@ -1,133 +1,145 @@
-// Package controller connects the pure parts of Trainyard to a cluster. It reads, lets the chain and
-// the lifecycle decide, writes the decision down, and carries it out.
+// Package controller connects the pure parts of Trainyard to a cluster. It reads, lets the chain and the lifecycle decide,
+// writes the decision down, and carries it out. This package holds the order of the steps, and those below it do the I/O.
 package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/actions"
+	"github.com/trainyard-dev/trainyard/internal/controller/attempt"
+	"github.com/trainyard-dev/trainyard/internal/controller/claims"
+	"github.com/trainyard-dev/trainyard/internal/controller/diagnosis"
+	"github.com/trainyard-dev/trainyard/internal/controller/guards"
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/controller/pods"
+	"github.com/trainyard-dev/trainyard/internal/controller/queueing"
+	"github.com/trainyard-dev/trainyard/internal/controller/status"
 	"github.com/trainyard-dev/trainyard/internal/queue"
+	"github.com/trainyard-dev/trainyard/internal/workspace"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// pass is one reconcile of one job. Each step fills in what the later ones need.
-type pass struct {
-	key client.ObjectKey
-	// job is a copy, with the policies of its live attempt. Its status is the stored one until the decision has been written.
-	job *api.TrainJob
-	// stored is the status as it was read, before the pin was entered in it.
-	stored api.TrainJobStatus
-	memo   *memo
-
-	input    lifecycle.Input
-	decision lifecycle.Decision
-	// jobSet is the job's own, or nil. It belongs to the cache.
-	jobSet *jobset.JobSet
-	// queue is nil for a job that is in no queue.
-	queue *queue.State
-	// queueUnknown means that Kueue could not be asked whether the job may run outside a queue.
-	queueUnknown bool
-	// claims are the job's workspace and the claims of its volumeClaimPolicies.
-	claims []observedClaim
-	// unlockFolder ends the job's turn at a shared claim's folder.
-	unlockFolder func()
-
-	recheckAfter time.Duration
-}
-
-func (p *pass) recheck(after time.Duration) {
-	p.recheckAfter = lifecycle.Sooner(p.recheckAfter, after)
-}
-
 // Reconcile implements reconcile.Reconciler.
-func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	p := &pass{key: request.NamespacedName, job: &api.TrainJob{}, unlockFolder: func() {}}
-	defer func() { p.unlockFolder() }()
-	p.input.Now, p.input.Nodes = r.clock.Now(), r.options.Nodes
-	if err := r.cache.Get(ctx, p.key, p.job); client.IgnoreNotFound(err) != nil {
+func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	job := &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, Name: request.Name}}
+	if err := c.cluster.Cache.Get(ctx, request.NamespacedName, job); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	steps := []func(context.Context, *pass) error{r.releaseClaims, r.cleanUp}
-	if p.job.UID != "" && p.job.DeletionTimestamp == nil && plan.Managed(p.job) {
-		p.memo, p.stored = r.memos.of(p.job), p.job.Status
-		// Acting on the status from before its own last write could undo that write's work.
-		if p.job.ResourceVersion == p.memo.supersededVersion {
-			return reconcile.Result{}, nil
-		}
-		steps = []func(context.Context, *pass) error{
-			r.releaseClaims,
-			r.resolve,
-			r.observe,
-			r.observeEvictions,
-			r.diagnose,
-			r.check,
-			r.checkOrphans,
-			r.observeClaims,
-			r.observeDownloads,
-			r.readQueue,
-			r.size,
-			r.decide,
-			r.recordClaims,
-			r.writeStatus,
-			r.act,
-		}
+	r := &run{reconciler: c, Snapshot: kube.Snapshot{Key: request.NamespacedName, Job: job, Now: time.Now()}, stored: job.Status}
+	if job.UID == "" || job.DeletionTimestamp != nil || !plan.Managed(job) {
+		return r.do(ctx, r.finalizeClaims, r.cleanUp)
 	}
+	r.memory = c.memoryOf(job)
+	// Acting on the status from before the last write could undo that write's work.
+	if r.memory.status.Supersedes(job) {
+		return reconcile.Result{}, nil
+	}
+	return r.do(ctx,
+		r.finalizeClaims, // Writes, for a deleted job that had this name.
+		r.pinRuntime,     // Writes a ControllerRevision.
+		r.plan,
+		r.observe,
+		r.adoptJobSet, // Writes an owner reference, and then starts over.
+		r.checkBuildable,
+		r.observeClaims,
+		r.deleteUnusableClaims, // Writes.
+		r.dropUntrustedDownloads,
+		r.observeQueue,
+		r.size,
+		r.decide,
+		r.confirm,
+		r.recordClaims, // Writes to the claims, and the job's finalizer.
+		r.writeStatus,
+		r.act,
+	)
+}
+
+// run is one reconcile of one job. Its steps hand each package what that needs, and keep what it returns.
+type run struct {
+	*reconciler
+	kube.Snapshot
+	memory *memory
+	// stored is the status as it was read, before pinRuntime and dropUntrustedDownloads amended the copy in Job.
+	stored api.TrainJobStatus
+
+	runtime   *plan.Runtime
+	jobClaims []workspace.Claim
+	standing  queueing.Standing
+	// input gathers what the decision needs beyond the Snapshot.
+	input   lifecycle.Input
+	decided lifecycle.Decision
+
+	unlockFolder func()
+	requeueAfter time.Duration
+}
+
+// do runs the steps until one fails.
+func (r *run) do(ctx context.Context, steps ...func(context.Context) error) (reconcile.Result, error) {
+	r.unlockFolder = func() {}
+	defer func() { r.unlockFolder() }()
 	for _, step := range steps {
-		if err := step(ctx, p); err != nil {
-			return r.retry(request, err)
+		if err := step(ctx); onlyCacheLag(err) {
+			return reconcile.Result{RequeueAfter: r.staleBackoff.When(r.Key)}, nil
+		} else if err != nil {
+			return reconcile.Result{}, err
 		}
 	}
-	r.staleBackoff.Forget(request)
-	return reconcile.Result{RequeueAfter: p.recheckAfter}, nil
+	r.staleBackoff.Forget(r.Key)
+	return reconcile.Result{RequeueAfter: r.requeueAfter}, nil
 }
 
-// check finds out whether an attempt could be built. That is only of interest when one is about to be.
-func (r *reconciler) check(_ context.Context, p *pass) error {
-	if p.input.Blocked.Reason == "" && p.mayBuild() {
-		p.block(r.options.Chain.Check(p.input.Plan))
+// requeue asks for another reconcile after at most this long. Zero asks for none.
+func (r *run) requeue(after time.Duration) { r.requeueAfter = lifecycle.Sooner(r.requeueAfter, after) }
+
+// onlyCacheLag reports whether an error, and every error that is joined in it, comes from a cache that is behind.
+// Such an error is not worth logging.
+func onlyCacheLag(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !onlyCacheLag(part) })
 	}
-	return nil
-}
-
-func (p *pass) mayBuild() bool {
-	suspended := p.job.Spec.Suspend != nil && *p.job.Spec.Suspend
-	running := p.job.Status.Attempt.State == api.AttemptLive && p.jobSet != nil
-	return !suspended && !running && p.job.Status.Outcome == nil
-}
-
-func (p *pass) block(faults plan.Faults) {
-	if err := faults.Err(); err != nil {
-		p.input.Blocked = lifecycle.Why{Reason: lifecycle.ReasonInvalidSpec, Message: err.Error()}
+	if wrapped := errors.Unwrap(err); wrapped != nil {
+		return onlyCacheLag(wrapped)
 	}
+	return errors.Is(err, kube.ErrStale) || apierrors.IsConflict(err)
 }
 
-func (r *reconciler) decide(ctx context.Context, p *pass) error {
-	p.input.Judge = r.options.Chain.Judge(p.input.Plan)
-	if p.queue != nil {
-		p.input.Queue = p.queue.Read()
-	}
-	p.decision = lifecycle.Decide(p.input)
-	p.decision.CreateJobSet = p.decision.CreateJobSet && !p.queueUnknown
-	p.recheck(p.decision.RecheckAfter)
-
-	if p.job.Status.Attempt.State == api.AttemptLive && p.jobSet != nil && p.answersFault() {
-		if err := r.confirmJobSet(ctx, p); err != nil {
-			return err
-		}
-	}
-	return r.confirmPods(ctx, p)
+// memory is what one reconcile leaves for the next of the same job. It is lost when the controller stops. Only one worker
+// has a job at a time, so it needs no lock.
+type memory struct {
+	uid types.UID
+	// refusal is why the JobSet or the Workload could not be created.
+	refusal      lifecycle.Why
+	penalty      queue.RefusalPenalty
+	evictions    pods.Evictions
+	expectations actions.Expectations
+	claims       claims.Memory
+	companions   attempt.Memory
+	diagnosis    diagnosis.Memory
+	guards       guards.Memory
+	status       status.Memory
 }
 
-// answersFault reports whether the decision counts a restart, or gives a pod up.
-func (p *pass) answersFault() bool {
-	before, after := &p.job.Status, &p.decision.Status
-	return after.Restarts > before.Restarts ||
-		!slices.EqualFunc(before.Roles, after.Roles, func(a, b api.RoleStatus) bool { return a.Ledger.Failed == b.Ledger.Failed })
+func (c *reconciler) memoryOf(job *api.TrainJob) *memory {
+	key := client.ObjectKeyFromObject(job)
+	if known, found := c.memories.Load(key); found && known.(*memory).uid == job.UID {
+		return known.(*memory)
+	}
+	fresh := &memory{uid: job.UID}
+	// What the last controller found stands until this one knows better, so that a restart writes nothing.
+	if job.Status.Reason == lifecycle.ReasonRefused || job.Status.Reason == queueing.ReasonWorkloadRefused {
+		fresh.refusal = lifecycle.Why{Reason: job.Status.Reason, Message: job.Status.Message}
+	}
+	c.memories.Store(key, fresh)
+	return fresh
 }

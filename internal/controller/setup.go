@@ -4,39 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	expiring "k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/clock"
-	"k8s.io/utils/keymutex"
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/claims"
+	"github.com/trainyard-dev/trainyard/internal/controller/diagnosis"
+	"github.com/trainyard-dev/trainyard/internal/controller/guards"
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/controller/nodes"
 	"github.com/trainyard-dev/trainyard/internal/controller/planner"
-	"github.com/trainyard-dev/trainyard/internal/pin"
+	"github.com/trainyard-dev/trainyard/internal/controller/pods"
+	"github.com/trainyard-dev/trainyard/internal/controller/queueing"
+	"github.com/trainyard-dev/trainyard/internal/controller/runtimes"
+	"github.com/trainyard-dev/trainyard/internal/controller/status"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // Options configures the controller.
@@ -48,48 +47,25 @@ type Options struct {
 	MaxLoad float64
 }
 
-const (
-	// ownerIndex finds children by the namespace and name of their TrainJob.
-	ownerIndex = "owner"
-	// revisionIndex finds jobs by their pinned revision, and unpinnedIndex by the runtime that they have yet to pin.
-	revisionIndex = "revision"
-	unpinnedIndex = "unpinned"
-
-	// maxRetryDelay is how soon a job goes on after a refusal is lifted, of which no event tells.
-	maxRetryDelay = 15 * time.Second
-)
-
-type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
+// reconciler holds what all jobs share.
 type reconciler struct {
-	options Options
-	clock   clock.PassiveClock
-	// cache and children may lag. live is the API server, for the few reads that must not.
-	cache, children cache.Cache
-	live            client.Reader
-	writer          client.Client
-	terse           terseWriter
-	recorder        events.EventRecorder
-	planner         *planner.Planner
-	allWorkloads    *workloadCache
-	// queueAnswers holds for a moment what Kueue said of jobs that name no queue.
-	queueAnswers *expiring.Expiring
+	options   Options
+	cluster   *kube.Cluster
+	runtimes  *runtimes.Store
+	pods      *pods.Store
+	nodes     *nodes.Store
+	claims    *claims.Manager
+	queues    *queueing.Client
+	diagnoser *diagnosis.Diagnoser
+	planner   *planner.Planner
+	status    status.Writer
 
-	folderLocks    keymutex.KeyMutex
-	pods           podStore
-	nodes          nodeStore
-	memos          memos
-	deletedJobs    deletedJobs
-	warnings       warnings
-	elasticGate    gateProbe
-	progressBudget *rate.Limiter
-	staleBackoff   workqueue.TypedRateLimiter[reconcile.Request]
-	// runtimes holds decoded revisions by their key, and their names by the version of the runtime.
-	runtimes *lru.Cache
-
-	controller   controller.Controller
-	watchedMutex sync.Mutex
-	watched      sets.Set[schema.GroupVersionKind]
+	// memories holds a *memory for each job, by its key.
+	memories    sync.Map
+	resizeProbe atomic.Pointer[resizeProbe]
+	// staleBackoff spaces the reconciles of a job whose caches stay behind, since each may ask the API server for all of
+	// the job's pods. The event that the cache is missing enqueues the job anyway, when it comes.
+	staleBackoff workqueue.TypedRateLimiter[client.ObjectKey]
 }
 
 // Setup adds the controller to a manager that was made with NewScheme and CacheOptions.
@@ -97,73 +73,29 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err := requireAPIs(mgr.GetRESTMapper()); err != nil {
 		return err
 	}
-	children, err := addChildCache(mgr)
+	c := &reconciler{options: options, staleBackoff: workqueue.NewTypedItemExponentialFailureRateLimiter[client.ObjectKey](100*time.Millisecond, kube.MaxRetryDelay)}
+	c.resizeProbe.Store(&resizeProbe{})
+	jobs, err := builder.ControllerManagedBy(mgr).For(&api.TrainJob{}).WithOptions(controller.Options{
+		MaxConcurrentReconciles: options.Workers,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, kube.MaxRetryDelay),
+		ReconciliationTimeout:   time.Minute,
+	}).Build(c)
 	if err != nil {
 		return err
 	}
-	allWorkloads, err := addWorkloadCache(mgr)
-	if err != nil {
+	if c.cluster, err = kube.NewCluster(mgr, jobs, trim); err != nil {
 		return err
 	}
-	terse, err := newTerseWriter(mgr)
-	if err != nil {
-		return err
-	}
-	r := &reconciler{
-		options: options, clock: clock.RealClock{},
-		cache: mgr.GetCache(), children: children, live: mgr.GetAPIReader(), writer: mgr.GetClient(), terse: terse,
-		recorder:       mgr.GetEventRecorder("trainyard"),
-		allWorkloads:   allWorkloads,
-		folderLocks:    keymutex.NewHashed(16 * options.Workers),
-		queueAnswers:   expiring.NewExpiring(),
-		pods:           podStore{byJob: map[types.NamespacedName]*jobPods{}},
-		nodes:          nodeStore{ready: sets.New[string](), down: map[string]lifecycle.DownNode{}},
-		memos:          memos{byJob: map[types.NamespacedName]*memo{}},
-		warnings:       warnings{live: mgr.GetAPIReader(), recent: expiring.NewExpiring()},
-		progressBudget: rate.NewLimiter(progressRate, progressBurst),
-		staleBackoff:   newStaleBackoff(),
-		runtimes:       lru.New(1024),
-		watched:        sets.New[schema.GroupVersionKind](),
-	}
-	if err := r.addIndexes(context.Background()); err != nil {
-		return err
-	}
-	wishes, err := r.addPlanner(mgr)
-	if err != nil {
-		return err
-	}
-
-	toOwner := handler.EnqueueRequestsFromMapFunc(toOwner)
-	r.controller, err = builder.ControllerManagedBy(mgr).
-		For(&api.TrainJob{}).
-		WatchesRawSource(source.Kind[client.Object](children, &jobset.JobSet{}, toOwner, jobSetChanged)).
-		WatchesRawSource(source.Kind[client.Object](children, &batchv1.Job{}, toOwner, jobChanged)).
-		WatchesRawSource(source.Kind(children, &corev1.Pod{}, r.pods.handler())).
-		WatchesRawSource(source.Kind(r.cache, &corev1.Node{}, r.nodeHandler())).
-		WatchesRawSource(wishes).
-		Watches(&api.TrainingRuntime{}, r.toIndexed(unpinnedIndex)).
-		Watches(&api.ClusterTrainingRuntime{}, r.toIndexed(unpinnedIndex)).
-		Watches(&appsv1.ControllerRevision{}, r.toIndexed(revisionIndex), builder.WithPredicates(onlyDeletes)).
-		WatchesMetadata(metadataOf(crdKind), r.toQueued()).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: options.Workers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxRetryDelay),
-			ReconciliationTimeout:   time.Minute,
-		}).
-		Build(r)
-	if err != nil {
-		return err
-	}
-	if err := r.watchClaims(context.Background()); err != nil {
-		return err
-	}
-	if err := builder.ControllerManagedBy(mgr).Named("kueue").For(metadataOf(crdKind)).Complete(reconcile.Func(r.watchKueue)); err != nil {
-		return err
-	}
-	return builder.ControllerManagedBy(mgr).
-		For(&appsv1.ControllerRevision{}).
-		Watches(&api.TrainJob{}, handler.EnqueueRequestsFromMapFunc(toRevision), builder.WithPredicates(unpins)).
-		Complete(reconcile.Func(r.collectRevision))
+	// Each package adds its own watches and indexes.
+	ctx := context.Background()
+	var errs [5]error
+	c.runtimes, errs[0] = runtimes.NewStore(ctx, mgr, c.cluster)
+	c.pods, errs[1] = pods.NewStore(c.cluster)
+	c.nodes, errs[2] = nodes.NewStore(c.cluster, c.pods.JobsOn)
+	c.claims, errs[3] = claims.NewManager(ctx, c.cluster, c.runtimes, options.Workers)
+	c.queues, errs[4] = queueing.NewClient(mgr, c.cluster, options.Chain)
+	c.diagnoser, c.status = diagnosis.New(c.cluster.APIReader), status.NewWriter(c.cluster)
+	return errors.Join(errors.Join(errs[:]...), guards.AddIndex(ctx, c.cluster), c.addPlanner(mgr), watchJobSetsAndJobs(ctx, c.cluster))
 }
 
 func requireAPIs(mapper meta.RESTMapper) error {
@@ -181,31 +113,25 @@ func requireAPIs(mapper meta.RESTMapper) error {
 	return errors.Join(errs...)
 }
 
-func (r *reconciler) addIndexes(ctx context.Context) error {
-	return errors.Join(
-		r.children.IndexField(ctx, &batchv1.Job{}, ownerIndex, indexByOwner),
-		r.children.IndexField(ctx, &corev1.Pod{}, ownerlessIndex, indexOwnerless),
-		r.cache.IndexField(ctx, &api.TrainJob{}, revisionIndex, func(object client.Object) []string {
-			return []string{object.(*api.TrainJob).Status.RuntimeRevision}
-		}),
-		r.cache.IndexField(ctx, &api.TrainJob{}, unpinnedIndex, func(object client.Object) []string {
-			job := object.(*api.TrainJob)
-			unpinned := job.Status.RuntimeRevision == "" || job.Status.Reason == lifecycle.ReasonRuntimeNotFound || pin.Requested(job)
-			if !unpinned || job.Status.Phase.Final() || !plan.Managed(job) {
-				return nil
-			}
-			return []string{job.Spec.RuntimeRef.Name}
-		}),
-	)
+func watchJobSetsAndJobs(ctx context.Context, c *kube.Cluster) error {
+	jobSetChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return !reflect.DeepEqual(lifecycle.JobSetOf(e.ObjectOld.(*jobset.JobSet)), lifecycle.JobSetOf(e.ObjectNew.(*jobset.JobSet))) ||
+			!reflect.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
+	}}
+	jobChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return *lifecycle.JobOf(e.ObjectOld.(*batchv1.Job)) != *lifecycle.JobOf(e.ObjectNew.(*batchv1.Job))
+	}}
+	return errors.Join(c.Children.IndexField(ctx, &batchv1.Job{}, kube.OwnerIndex, kube.IndexByOwner),
+		c.Watch(c.ChildSource(&jobset.JobSet{}, jobSetChanged)), c.Watch(c.ChildSource(&batchv1.Job{}, jobChanged)))
 }
 
-// addPlanner returns the source through which the planner wakes a job that it wants resized.
-func (r *reconciler) addPlanner(mgr manager.Manager) (source.Source, error) {
-	// The planner has no wishes before a reconcile has given it a job, and by then the queue is set.
-	var queue workQueue
-	r.planner = planner.New(mgr, r.options.MaxLoad, func(key types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: key}) })
-	return source.Func(func(_ context.Context, q workQueue) error {
+// addPlanner starts the planner, which enqueues a job that it wants resized.
+func (c *reconciler) addPlanner(mgr manager.Manager) error {
+	// The planner enqueues nothing before a reconcile has given it a job, and by then the queue is set.
+	var queue kube.WorkQueue
+	c.planner = planner.New(mgr, c.options.MaxLoad, func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) })
+	return errors.Join(mgr.Add(c.planner), c.cluster.Watch(source.Func(func(_ context.Context, q kube.WorkQueue) error {
 		queue = q
 		return nil
-	}), mgr.Add(r.planner)
+	})))
 }

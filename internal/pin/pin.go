@@ -69,3 +69,8 @@ func Decode(revision *appsv1.ControllerRevision) (*plan.Runtime, error) {
 	}
 	return pinned, nil
 }
+
+// Due reports whether a requested repin can happen now. Between the attempts of a restart the job's program must not change.
+func Due(job *api.TrainJob) bool {
+	return Requested(job) && job.Status.Phase != api.PhaseRestarting && job.Status.Phase != api.PhaseScaling
+}

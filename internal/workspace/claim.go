@@ -25,8 +25,12 @@ type Claim struct {
 	Want plan.Claim
 	// Have is nil if the claim doesn't exist. Nothing here changes it.
 	Have *corev1.PersistentVolumeClaim
-	// Writers names the other live jobs that use the same folder.
+	// Writers names the other jobs that write to the same folder.
 	Writers []string
+	// Mounted means that the pods of the live attempt mount the claim.
+	Mounted bool
+	// Next is the result of Start. It is only decided while an attempt may be built.
+	Next Start
 }
 
 // Listed returns the claim's entry in the job's status, or nil.
@@ -88,8 +92,8 @@ func (c Claim) LatestOthers() map[string]types.UID {
 	return others
 }
 
-// WriterNames lists the first few of the Writers for a message.
-func (c Claim) WriterNames() string {
+// writerNames lists the first few of the Writers for a message.
+func (c Claim) writerNames() string {
 	return strings.Join(c.Writers[:min(len(c.Writers), maxWritersNamed)], ", ")
 }
 
@@ -146,9 +150,9 @@ func (c Claim) withRecord(own *record) *corev1.PersistentVolumeClaim {
 	return updated
 }
 
-// Overwritten reports whether the job's finished downloads may be gone from the claim: it has been replaced, or
+// overwritten reports whether the job's finished downloads may be gone from the claim: it has been replaced, or
 // another job has downloaded something else into the folder since.
-func (c Claim) Overwritten() bool {
+func (c Claim) overwritten() bool {
 	if c.Have == nil {
 		return false
 	}

@@ -73,8 +73,8 @@ func (c Claim) Start() Start {
 	return c.takeOver()
 }
 
-// rivalDownload names a live job whose downloads this job's would remove, or is empty. Of two such jobs that are
-// both live, the one that started last goes on, so they never wait for each other.
+// rivalDownload names a writer whose downloads this job's would remove, or is empty. Of two such jobs that are
+// both writers, the one that started last goes on, so they never wait for each other.
 func (c Claim) rivalDownload() string {
 	sources, own := c.Plan.SourcesDigest(), c.record()
 	if !c.Want.IsWorkspace || sources == "" {
@@ -189,7 +189,7 @@ func (c Claim) take(before *record, reused string, event lifecycle.Event) Start 
 	if own.Archive == c.Plan.ArchiveName() && c.Have.UID != "" && (stored == nil || stored.Archive != own.Archive) {
 		if len(c.Writers) > 0 {
 			return wait(lifecycle.ReasonWorkspaceExists, "The old output/ can't be set aside while other jobs write to %s: %s. "+
-				"Wait for them, or give the job a spec.workspace.subPath of its own", c, c.WriterNames())
+				"Wait for them, or give the job a spec.workspace.subPath of its own", c, c.writerNames())
 		}
 		own.Archives, own.Reused = own.Archives+1, ""
 		event = lifecycle.Event{Reason: "WorkspaceArchived", Message: fmt.Sprintf("Whatever output/ holds in %s is set aside as %s/", c, own.Archive)}

@@ -1,0 +1,239 @@
+// Package actions carries out a decision's Actions on the JobSet, the Jobs, the pods and the TrainJob itself.
+// It needs no manager and no cache, so a simulator can drive it.
+package actions
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// Why each kind of action is taken, for the log.
+const (
+	whyDeleteJobSet    = "its attempt is over"
+	whySuspendJobSet   = "the job has ended, and its pods' logs are kept"
+	whyDeleteJob       = "its attempt is over"
+	whyRestartJob      = "its role restarts"
+	whyDeleteStuckJob  = "the Job controller makes no pods for it"
+	whyRemoveFinalizer = "removing the Job controller's finalizer, so that no back-off delays the replacement"
+	whyDeletePod       = "it is stopped or replaced"
+	whyForceDeletePod  = "its node is lost, so it is deleted with no grace period"
+	whyRemoveGate      = "removing its scheduling gate, so that it starts"
+)
+
+const (
+	// A reconcile takes each kind of action on at most podBatch pods, podWorkers at a time, so that one large job doesn't
+	// keep a worker from the others. The pods' own events enqueue the job again.
+	podBatch, podWorkers = 256, 16
+
+	background = client.PropagationPolicy(metav1.DeletePropagationBackground)
+	foreground = client.PropagationPolicy(metav1.DeletePropagationForeground)
+)
+
+// Executor acts on one TrainJob's objects. It only patches and deletes, and calls Writer from several goroutines.
+type Executor struct {
+	Writer kube.Writer
+	// Pods is read for the affinity of a gated pod. It may be a cache.
+	Pods     client.Reader
+	Recorder events.EventRecorder
+	Job      *api.TrainJob
+	// JobSet is the job's own, or nil.
+	JobSet *jobset.JobSet
+}
+
+// Expectations holds the writes to a job's pods that have succeeded and that the cache doesn't show yet.
+type Expectations struct{ done sets.Set[podWrite] }
+
+type podWrite struct {
+	verb string
+	uid  types.UID
+}
+
+// Apply takes the actions that stop the JobSet and Jobs, and then those on pods. Pods are deleted only after
+// whatever would make them again.
+func (e Executor) Apply(ctx context.Context, actions lifecycle.Actions, expectations *Expectations) error {
+	if actions.DeleteJobSet {
+		if err := e.Writer.DeleteByUID(ctx, &jobset.JobSet{ObjectMeta: e.meta(e.Job.Name, e.JobSet.UID)}, whyDeleteJobSet, background); err != nil {
+			return fmt.Errorf("deleting the JobSet: %w", err)
+		}
+	}
+	if actions.SuspendJobSet {
+		set, patch := e.jobSetPatch(operation{"add", "/spec/suspend", true})
+		if err := e.Writer.Patch(ctx, set, patch, whySuspendJobSet); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("suspending the JobSet: %w", err)
+		}
+	}
+	for _, job := range slices.Concat(actions.DeleteJobsInBackground, actions.DeleteJobsInForeground) {
+		policy, why := background, whyDeleteJob
+		if slices.Contains(actions.DeleteJobsInForeground, job) {
+			policy, why = foreground, whyRestartJob
+		}
+		if err := e.Writer.DeleteByUID(ctx, &batchv1.Job{ObjectMeta: e.meta(job.Name, job.UID)}, why, policy); err != nil {
+			return fmt.Errorf("deleting Job %s: %w", job.Name, err)
+		}
+	}
+	return e.applyToPods(ctx, actions, expectations)
+}
+
+func (e Executor) applyToPods(ctx context.Context, actions lifecycle.Actions, expectations *Expectations) error {
+	done := sets.New[podWrite]()
+	var errs []error
+	each := func(verb string, pods []*lifecycle.Pod, write func(i int) error) {
+		var batch []int
+		for i, pod := range pods {
+			if expectations.done.Has(podWrite{verb, pod.UID}) {
+				done.Insert(podWrite{verb, pod.UID})
+			} else if len(batch) < podBatch {
+				batch = append(batch, i)
+			}
+		}
+		results := make([]error, len(batch))
+		workqueue.ParallelizeUntil(context.WithoutCancel(ctx), podWorkers, len(batch), func(i int) { results[i] = client.IgnoreNotFound(write(batch[i])) })
+		for i, err := range results {
+			if pod := pods[batch[i]]; err == nil {
+				done.Insert(podWrite{verb, pod.UID})
+			} else {
+				errs = append(errs, fmt.Errorf("failed to %s pod %s: %w", verb, pod.Name, err))
+			}
+		}
+	}
+	var gated []*lifecycle.Pod
+	for _, removal := range actions.RemoveSchedulingGates {
+		gated = append(gated, removal.Pod)
+	}
+	each("remove the finalizer of", actions.RemovePodFinalizers, func(i int) error { return e.RemoveFinalizer(ctx, actions.RemovePodFinalizers[i], whyRemoveFinalizer) })
+	each("delete", actions.DeletePods, func(i int) error { return e.deletePod(ctx, actions.DeletePods[i], whyDeletePod) })
+	each("force-delete", actions.ForceDeletePods, func(i int) error { return e.ForceDelete(ctx, actions.ForceDeletePods[i], whyForceDeletePod) })
+	each("remove the scheduling gate of", gated, func(i int) error { return e.removeGate(ctx, actions.RemoveSchedulingGates[i]) })
+	expectations.done = done
+	return errors.Join(errs...)
+}
+
+// DeleteStuckJobs deletes each Job that gets no pods, if confirm agrees and the Job is as it was seen. JobSet makes it again.
+func (e Executor) DeleteStuckJobs(ctx context.Context, actions lifecycle.Actions, confirm func(*lifecycle.Job) (bool, error)) error {
+	for _, job := range actions.DeleteStuckJobs {
+		stuck, err := confirm(job)
+		if err == nil && stuck {
+			object := &batchv1.Job{ObjectMeta: e.meta(job.Name, job.UID)}
+			object.ResourceVersion = job.ResourceVersion
+			err = e.Writer.DeleteIfUnchanged(ctx, object, whyDeleteStuckJob, background)
+		}
+		if err == nil && stuck {
+			e.Recorder.Eventf(e.Job, nil, corev1.EventTypeNormal, "JobRenewed", "Reconcile", "Kubernetes made no pods for Job %s, so it is made again", job.Name)
+		} else if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return fmt.Errorf("deleting the stuck Job %s: %w", job.Name, err)
+		}
+	}
+	return nil
+}
+
+// DeleteTrainJob deletes a job whose TTL has passed. An edit of the TTL in the meantime fails the precondition.
+func (e Executor) DeleteTrainJob(ctx context.Context) error {
+	return client.IgnoreNotFound(e.Writer.DeleteIfUnchanged(ctx, e.Job, "its time to live has passed", background))
+}
+
+// Resize sets a role's number of pods. It is the only change that is ever made to a JobSet whose pods go on running.
+func (e Executor) Resize(ctx context.Context, role string, pods int32) error {
+	set, patch := e.resizePatch(role, pods)
+	if err := e.Writer.Patch(ctx, set, patch, fmt.Sprintf("resizing role %s to %d pods", role, pods)); err != nil {
+		return fmt.Errorf("resizing the JobSet: %w", err)
+	}
+	return nil
+}
+
+// DryRunResize asks whether Resize would be accepted.
+func (e Executor) DryRunResize(ctx context.Context, role string, pods int32) error {
+	set, patch := e.resizePatch(role, pods)
+	return e.Writer.DryRunPatch(ctx, set, patch)
+}
+
+func (e Executor) resizePatch(role string, pods int32) (client.Object, client.Patch) {
+	i := slices.IndexFunc(e.JobSet.Spec.ReplicatedJobs, func(job jobset.ReplicatedJob) bool { return job.Name == role })
+	path := fmt.Sprintf("/spec/replicatedJobs/%d/template/spec/", i)
+	return e.jobSetPatch(operation{"replace", path + "parallelism", pods}, operation{"replace", path + "completions", pods})
+}
+
+// operation is one step of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// jobSetPatch returns a JSON patch that fails if another JobSet has the name by now.
+func (e Executor) jobSetPatch(operations ...operation) (client.Object, client.Patch) {
+	// Strings, numbers and booleans always encode.
+	patch, _ := json.Marshal(append([]operation{{"test", "/metadata/uid", e.JobSet.UID}}, operations...))
+	return &jobset.JobSet{ObjectMeta: e.meta(e.Job.Name, e.JobSet.UID)}, client.RawPatch(types.JSONPatchType, patch)
+}
+
+// ForceDelete deletes a pod without the kubelet's word that it has stopped.
+func (e Executor) ForceDelete(ctx context.Context, pod *lifecycle.Pod, why string) error {
+	return e.deletePod(ctx, pod, why, client.GracePeriodSeconds(0))
+}
+
+func (e Executor) deletePod(ctx context.Context, pod *lifecycle.Pod, why string, options ...client.DeleteOption) error {
+	return e.Writer.DeleteByUID(ctx, &corev1.Pod{ObjectMeta: e.meta(pod.Name, pod.UID)}, why, options...)
+}
+
+// RemoveFinalizer removes the Job controller's finalizer from a pod.
+func (e Executor) RemoveFinalizer(ctx context.Context, pod *lifecycle.Pod, why string) error {
+	metadata := map[string]any{"uid": pod.UID, "$deleteFromPrimitiveList/finalizers": []string{batchv1.JobTrackingFinalizer}}
+	return e.patchPod(ctx, pod, map[string]any{"metadata": metadata}, why)
+}
+
+func (e Executor) removeGate(ctx context.Context, removal lifecycle.GateRemoval) error {
+	spec := map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}}
+	annotations := map[string]string{
+		plan.RestartCountAnnotation: strconv.Itoa(int(removal.RestartCount)),
+		plan.IndexAnnotation:        strconv.Itoa(int(removal.Index)),
+		plan.FirstAnnotation:        strconv.FormatBool(removal.Index == 0),
+	}
+	if len(removal.ExcludedNodes) > 0 {
+		annotations[plan.ExcludedNodesAnnotation] = strings.Join(removal.ExcludedNodes, ",")
+	}
+	if len(removal.AvoidNodes) > 0 {
+		pod := &corev1.Pod{}
+		if err := e.Pods.Get(ctx, client.ObjectKey{Namespace: e.Job.Namespace, Name: removal.Pod.Name}, pod); err != nil {
+			return err
+		}
+		plan.AvoidNodes(&pod.Spec, removal.AvoidNodes)
+		plan.ExcludeNodes(&pod.Spec, removal.ExcludedNodes)
+		spec["affinity"] = pod.Spec.Affinity
+	}
+	metadata := map[string]any{"uid": removal.Pod.UID, "annotations": annotations}
+	return e.patchPod(ctx, removal.Pod, map[string]any{"metadata": metadata, "spec": spec}, whyRemoveGate)
+}
+
+// patchPod applies a strategic merge patch. With the pod's UID in it, the patch fails if another pod has the name by now.
+func (e Executor) patchPod(ctx context.Context, pod *lifecycle.Pod, fields map[string]any, why string) error {
+	patch, err := json.Marshal(fields)
+	if err != nil {
+		return err
+	}
+	return e.Writer.Patch(ctx, &corev1.Pod{ObjectMeta: e.meta(pod.Name, pod.UID)}, client.RawPatch(types.StrategicMergePatchType, patch), why)
+}
+
+func (e Executor) meta(name string, uid types.UID) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: e.Job.Namespace, Name: name, UID: uid}
+}

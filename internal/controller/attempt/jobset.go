@@ -1,0 +1,93 @@
+// Package attempt creates the objects of an attempt: the JobSet, and the companions beside it.
+package attempt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// Creator makes the objects of one attempt of one job.
+type Creator struct {
+	Cluster *kube.Cluster
+	Job     *api.TrainJob
+	Attempt int32
+}
+
+// Check finds a refusal, or a name that is taken, before any of the objects is created.
+func (c Creator) Check(ctx context.Context, objects *framework.Objects, queued bool) error {
+	if err := c.checkSubdomain(ctx, objects.JobSet); err != nil || !queued && len(objects.Companions) == 0 {
+		return err
+	}
+	trial := objects.JobSet.DeepCopy()
+	kube.SetOwner(trial, c.Job)
+	if err := c.DryRun(ctx, trial); err != nil {
+		return err
+	}
+	if queued && (trial.Labels[plan.QueueLabel] != "" || ptr.Deref(trial.Spec.Suspend, false)) {
+		return errors.New("Kueue would count the job's JobSet a second time. Ask the platform team to add " + //nolint:staticcheck // A name.
+			"TrainJob.v1alpha1.trainyard.dev to integrations.externalFrameworks in Kueue's configuration")
+	}
+	return nil
+}
+
+// DryRun changes a JobSet to what the API server would store.
+func (c Creator) DryRun(ctx context.Context, set *jobset.JobSet) error {
+	return c.explainTaken(ctx, c.Cluster.Writer.DryRunCreate(ctx, set))
+}
+
+// Create creates the companions that are missing, and then the JobSet.
+func (c Creator) Create(ctx context.Context, set *jobset.JobSet, companions []framework.Companion) error {
+	if err := c.applyCompanions(ctx, companions); err != nil {
+		return err
+	}
+	kube.SetOwner(set, c.Job)
+	return c.explainTaken(ctx, c.Cluster.Writer.CreateJobSet(ctx, set, fmt.Sprintf("starting attempt %d", c.Attempt)))
+}
+
+// explainTaken finds out whose JobSet is in the way, if that is why creating one failed.
+func (c Creator) explainTaken(ctx context.Context, err error) error {
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	existing := &jobset.JobSet{}
+	if err := c.Cluster.APIReader.Get(ctx, client.ObjectKeyFromObject(c.Job), existing); client.IgnoreNotFound(err) != nil {
+		return err
+	} else if err != nil || metav1.IsControlledBy(existing, c.Job) {
+		return kube.ErrStale
+	}
+	return nameTaken("JobSet", c.Job.Name)
+}
+
+// checkSubdomain makes sure that the pods' names will resolve. JobSet would silently use any
+// Service of that name.
+func (c Creator) checkSubdomain(ctx context.Context, set *jobset.JobSet) error {
+	service := &corev1.Service{}
+	// The API server's cache is fresh enough, and spares etcd.
+	cached := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: "0"}}
+	if err := c.Cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: set.Namespace, Name: set.Spec.Network.Subdomain}, service, cached); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	// A platform team may have made a headless Service for a fixed subdomain itself.
+	selects := service.Spec.Selector[jobset.JobSetNameKey]
+	if service.Spec.ClusterIP == corev1.ClusterIPNone && (selects == set.Name || selects == "" && service.Name != set.Name) {
+		return nil
+	}
+	return nameTaken("Service", service.Name)
+}
+
+func nameTaken(kind, name string) error {
+	return fmt.Errorf("the name of %s %q is taken by one that is not this job's; delete that, or give the job another name", kind, name)
+}

@@ -1,0 +1,217 @@
+// Package diagnosis explains a stuck start where the pods themselves can't: they were refused, or wait for a claim.
+// That is told only in events and in the users' own claims, which are too many to watch, so a job that is stuck asks.
+package diagnosis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+const (
+	// A start gets firstCheck before it is checked. The checks then come further and further apart.
+	firstCheck, maxCheckSpacing = 3 * time.Second, time.Minute
+	warningsFreshFor            = 2 * time.Second
+)
+
+// Diagnoser only reads. The API server goes through all of a namespace's events whatever the selector, and jobs
+// get stuck by the hundred when it is slow, so they share one list of warnings.
+type Diagnoser struct {
+	apiReader client.Reader
+	// warnings holds, for each namespace, the latest warning by the UID of its subject.
+	warnings *cache.Expiring
+	listing  singleflight.Group
+}
+
+type warning struct{ name, message string }
+
+// New returns a Diagnoser that has listed nothing yet.
+func New(apiReader client.Reader) *Diagnoser {
+	return &Diagnoser{apiReader: apiReader, warnings: cache.NewExpiring()}
+}
+
+// Memory is the latest check of one job: which reason is suspected, since when, when to check again, and what was found.
+type Memory struct {
+	reason      string
+	since, next time.Time
+	finding     lifecycle.Why
+}
+
+// StartProblem returns what keeps the JobSet's pods from starting, if that is known, and when to ask again.
+func (d *Diagnoser) StartProblem(ctx context.Context, s kube.Snapshot, last *Memory) (lifecycle.Why, time.Duration) {
+	reason := suspectedReason(s)
+	if reason == "" {
+		*last = Memory{}
+		return lifecycle.Why{}, 0
+	}
+	if reason != last.reason {
+		*last = Memory{reason: reason, since: s.Now, next: s.Now.Add(firstCheck)}
+		if s.Job.Status.Reason == reason {
+			last.next = s.Now
+		}
+	}
+	if !s.Now.Before(last.next) {
+		check := d.whyNoPods
+		if reason == lifecycle.ReasonVolume {
+			check = d.whyNoVolume
+		}
+		// A missing explanation must not keep the job from being run.
+		if message, err := check(ctx, s); err != nil {
+			log.FromContext(ctx).Error(err, "Can't tell why the job is stuck")
+		} else if message == "" {
+			last.finding = lifecycle.Why{}
+		} else {
+			last.finding = lifecycle.Why{Reason: reason, Message: message}
+		}
+		last.next = s.Now.Add(min(max(s.Now.Sub(last.since)/2, firstCheck), maxCheckSpacing))
+	}
+	return last.finding, last.next.Sub(s.Now)
+}
+
+// suspectedReason returns the reason that a check could find, or nothing if the start is not stuck.
+func suspectedReason(s kube.Snapshot) string {
+	status := &s.Job.Status
+	if !s.HasLiveJobSet() {
+		return ""
+	}
+	// Roles that wait for another are short of pods too, but then the status gives another reason.
+	if (status.Reason == lifecycle.ReasonCreatingPods || status.Reason == lifecycle.ReasonPodsRefused) && len(shortRoles(s)) > 0 {
+		return lifecycle.ReasonPodsRefused
+	}
+	if len(awaitedClaims(s)) > 0 {
+		return lifecycle.ReasonVolume
+	}
+	return ""
+}
+
+func currentPods(s kube.Snapshot, role string) []*lifecycle.Pod {
+	return slices.DeleteFunc(slices.Clone(s.Observed.Pods), func(pod *lifecycle.Pod) bool {
+		return pod.Role != role || pod.Attempt != s.Job.Status.Attempt.Number || pod.Gone
+	})
+}
+
+// shortRoles names the roles that have fewer pods than they should.
+func shortRoles(s kube.Snapshot) (names []string) {
+	for _, role := range s.Job.Status.Roles {
+		if len(currentPods(s, role.Name)) < int(role.Desired) {
+			names = append(names, role.Name)
+		}
+	}
+	return names
+}
+
+func (d *Diagnoser) whyNoPods(ctx context.Context, s kube.Snapshot) (string, error) {
+	// If no short role has a Job, it is the Job that was refused.
+	subject, short := s.JobSet.UID, shortRoles(s)
+	for _, job := range s.Observed.Jobs {
+		if job.Attempt == s.Job.Status.Attempt.Number && slices.Contains(short, job.Role) {
+			subject = job.UID
+		}
+	}
+	return d.LatestWarning(ctx, s.Key.Namespace, subject)
+}
+
+// awaitedClaims returns the claims that a pod which has not started mounts, each with all of its users.
+func awaitedClaims(s kube.Snapshot) map[string][]*lifecycle.Pod {
+	unstarted := func(pod *lifecycle.Pod) bool {
+		return pod.MayRun && (pod.State == lifecycle.PodUnscheduled || pod.State == lifecycle.PodStarting)
+	}
+	if !slices.ContainsFunc(s.Observed.Pods, unstarted) {
+		return nil
+	}
+	users := map[string][]*lifecycle.Pod{}
+	for i := range s.JobSet.Spec.ReplicatedJobs {
+		role := &s.JobSet.Spec.ReplicatedJobs[i]
+		for _, volume := range role.Template.Spec.Template.Spec.Volumes {
+			if claim := volume.PersistentVolumeClaim; claim != nil {
+				users[claim.ClaimName] = append(users[claim.ClaimName], currentPods(s, role.Name)...)
+			}
+		}
+	}
+	for name, pods := range users {
+		if !slices.ContainsFunc(pods, unstarted) {
+			delete(users, name)
+		}
+	}
+	return users
+}
+
+func (d *Diagnoser) whyNoVolume(ctx context.Context, s kube.Snapshot) (string, error) {
+	claims := awaitedClaims(s)
+	for _, name := range sets.List(sets.KeySet(claims)) {
+		claim := &corev1.PersistentVolumeClaim{}
+		if err := d.apiReader.Get(ctx, client.ObjectKey{Namespace: s.Key.Namespace, Name: name}, claim); apierrors.IsNotFound(err) {
+			return fmt.Sprintf("Claim %q doesn't exist; create it", name), nil
+		} else if err != nil {
+			return "", err
+		}
+		if claim.DeletionTimestamp != nil {
+			return fmt.Sprintf("Claim %q is being deleted, so no new pod can mount it; copy its files out of a pod that still runs", name), nil
+		}
+		nodes, blamed := sets.New[string](), false
+		for _, pod := range claims[name] {
+			if pod.MayRun && pod.Node != "" {
+				nodes.Insert(pod.Node)
+			}
+			words := strings.ToLower(pod.Waiting.Message)
+			blamed = blamed || strings.Contains(words, "persistentvolume") || strings.Contains(words, "volume node affinity")
+		}
+		shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
+		if claim.Status.Phase == corev1.ClaimBound {
+			if !shared && len(claims[name]) > 1 && (nodes.Len() > 1 || blamed) {
+				return fmt.Sprintf("Claim %q can be mounted on only one node, and the job's pods need it on several; use a ReadWriteMany claim", name), nil
+			}
+			continue
+		}
+		// A claim may be unbound only because it waits for its pod to be scheduled.
+		warning, err := d.LatestWarning(ctx, s.Key.Namespace, claim.UID)
+		if err != nil || warning == "" && !blamed {
+			continue
+		}
+		message := strings.TrimSuffix(fmt.Sprintf("Claim %q is not bound: %s", name, warning), ": ")
+		if shared {
+			message += ". Several nodes share it, so its storage class has to offer ReadWriteMany; choose one with spec.workspace.storageClassName"
+		}
+		return message, nil
+	}
+	return "", nil
+}
+
+// LatestWarning returns the latest warning about an object that is not a pod, if there is one.
+func (d *Diagnoser) LatestWarning(ctx context.Context, namespace string, subject types.UID) (string, error) {
+	found, err, _ := d.listing.Do(namespace, func() (any, error) {
+		if known, ok := d.warnings.Get(namespace); ok {
+			return known, nil
+		}
+		var events corev1.EventList
+		err := d.apiReader.List(ctx, &events, client.InNamespace(namespace), client.MatchingFieldsSelector{Selector: fields.AndSelectors(
+			fields.OneTermEqualSelector("type", corev1.EventTypeWarning), fields.OneTermNotEqualSelector("involvedObject.kind", "Pod"))})
+		latest := map[types.UID]warning{}
+		for i := range events.Items {
+			// An event's name ends in the time at which it was first seen.
+			if event := &events.Items[i]; event.Name > latest[event.InvolvedObject.UID].name {
+				latest[event.InvolvedObject.UID] = warning{event.Name, event.Message}
+			}
+		}
+		if err == nil {
+			d.warnings.Set(namespace, latest, warningsFreshFor)
+		}
+		return latest, err
+	})
+	return strings.TrimPrefix(found.(map[types.UID]warning)[subject].message, "(combined from similar events): "), err
+}

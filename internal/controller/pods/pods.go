@@ -1,0 +1,165 @@
+// Package pods observes the jobs' pods.
+package pods
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// Store keeps a summary of every job's pods, made once for each change instead of once for each reconcile. It also keeps
+// the last state of a deleted pod until a decision has seen it, because that often is the only evidence of why the pod ended.
+type Store struct {
+	mutex sync.RWMutex
+	byJob map[client.ObjectKey]*jobPods
+}
+
+// jobPods holds pods in the order in which they appeared, so that decisions about them are repeatable.
+type jobPods struct {
+	entries []*entry
+	byUID   map[types.UID]*entry
+}
+
+type entry struct {
+	// owner tells apart jobs that had the same name.
+	owner types.UID
+	// summary is replaced, never changed, so a reconcile can use it without the lock.
+	summary *lifecycle.Pod
+}
+
+// NewStore returns a store that enqueues a job when the summary of one of its pods changes.
+func NewStore(c *kube.Cluster) (*Store, error) {
+	s := &Store{byJob: map[client.ObjectKey]*jobPods{}}
+	return s, c.Watch(kube.StoreSource(c.Children, &corev1.Pod{}, func(before, after *corev1.Pod, deleted bool) (changed []client.ObjectKey) {
+		if kube.OwnerKey(before) != kube.OwnerKey(after) || before.UID != after.UID {
+			changed = s.record(before, true)
+		}
+		return append(changed, s.record(after, deleted)...)
+	}))
+}
+
+// record returns the pod's job if the summary has changed.
+func (s *Store) record(pod *corev1.Pod, gone bool) []client.ObjectKey {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	key := kube.OwnerKey(pod)
+	pods := s.byJob[key]
+	if pods == nil {
+		pods = &jobPods{byUID: map[types.UID]*entry{}}
+	}
+	known := pods.byUID[pod.UID]
+	if known == nil {
+		if !kube.MadeForJob(pod, "Job") {
+			return nil
+		}
+		known = &entry{owner: types.UID(pod.Labels[api.JobUIDLabel])}
+		pods.entries, pods.byUID[pod.UID], s.byJob[key] = append(pods.entries, known), known, pods
+	}
+	summary := lifecycle.PodOf(pod, known.summary)
+	if gone {
+		summary.Gone, summary.MayRun = true, false
+	}
+	if reflect.DeepEqual(summary, known.summary) {
+		return nil
+	}
+	known.summary = summary
+	return []client.ObjectKey{key}
+}
+
+// List returns a job's pods, and those of other jobs that had its name.
+func (s *Store) List(key client.ObjectKey, owner types.UID) (own, others []*lifecycle.Pod) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	if pods := s.byJob[key]; pods != nil {
+		for _, known := range pods.entries {
+			if known.owner == owner && owner != "" {
+				own = append(own, known.summary)
+			} else {
+				others = append(others, known.summary)
+			}
+		}
+	}
+	return own, others
+}
+
+// DropGone drops those of the pods that were gone when they were listed.
+func (s *Store) DropGone(key client.ObjectKey, listed []*lifecycle.Pod) {
+	if !slices.ContainsFunc(listed, func(pod *lifecycle.Pod) bool { return pod.Gone }) {
+		return
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	pods := s.byJob[key]
+	for _, pod := range listed {
+		if known := pods.byUID[pod.UID]; known != nil && pod.Gone && known.summary.Gone {
+			delete(pods.byUID, pod.UID)
+		}
+	}
+	pods.entries = slices.DeleteFunc(pods.entries, func(known *entry) bool { return pods.byUID[known.summary.UID] == nil })
+	if len(pods.entries) == 0 {
+		delete(s.byJob, key)
+	}
+}
+
+// JobsOn returns the jobs that have a pod on a node.
+func (s *Store) JobsOn(node string) (keys []client.ObjectKey) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	for key, pods := range s.byJob {
+		if slices.ContainsFunc(pods.entries, func(known *entry) bool { return known.summary.Node == node }) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Evictions has an entry for each of a job's pods whose success has been checked: the kubelet's message, or nothing.
+type Evictions struct{ messages map[types.UID]string }
+
+// Mark replaces each pod that only seems to have succeeded with a copy that says so. If the kubelet evicts a pod for passing
+// a storage limit, and the program exits 0 on SIGTERM, the pod's status says Succeeded and no more. Only an event tells.
+func (e *Evictions) Mark(ctx context.Context, apiReader client.Reader, job *api.TrainJob, pods []*lifecycle.Pod) error {
+	if !job.Status.Attempt.MayHavePods() {
+		e.messages = nil
+		return nil
+	}
+	inDoubt := func(pod *lifecycle.Pod) bool {
+		return pod.HasStorageLimit && pod.State == lifecycle.PodSucceeded && pod.Stop == nil && pod.Attempt == job.Status.Attempt.Number
+	}
+	unchecked := func(pod *lifecycle.Pod) bool {
+		_, checked := e.messages[pod.UID]
+		return inDoubt(pod) && !checked
+	}
+	if slices.ContainsFunc(pods, unchecked) {
+		var events corev1.EventList
+		if err := apiReader.List(ctx, &events, client.InNamespace(job.Namespace), client.MatchingFields{"reason": "Evicted"}); err != nil {
+			return fmt.Errorf("listing evictions: %w", err)
+		}
+		all := map[types.UID]string{}
+		for _, event := range events.Items {
+			all[event.InvolvedObject.UID] = event.Message
+		}
+		e.messages = map[types.UID]string{}
+		for _, pod := range pods {
+			if inDoubt(pod) {
+				e.messages[pod.UID] = all[pod.UID]
+			}
+		}
+	}
+	for i, pod := range pods {
+		if message := e.messages[pod.UID]; message != "" {
+			pods[i] = pod.EvictedForStorage(message)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+package queueing
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/queue"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// ReasonWorkloadRefused is the reason of a job whose Workload could not be created.
+const ReasonWorkloadRefused = "WorkloadRefused"
+
+// Standing is what Kueue says of a job.
+type Standing struct {
+	// State is nil for a job that is in no queue.
+	State *queue.State
+	// Required is set for a job that names no queue where Kueue requires one.
+	Required *lifecycle.Queue
+	// Unknown is why Kueue could not be asked whether the job may run outside a queue.
+	Unknown lifecycle.Why
+	// Blocked is why no attempt can be built.
+	Blocked      lifecycle.Why
+	RequeueAfter time.Duration
+}
+
+// Read gathers the job's standing. refusal is why its JobSet or its Workload could last not be created.
+func (q *Client) Read(ctx context.Context, s kube.Snapshot, refusal lifecycle.Why, penalty *queue.RefusalPenalty) (found Standing, err error) {
+	installed, err := q.ensureWatches(ctx)
+	name := queue.LocalQueueOf(s.Job)
+	if err == nil && name == "" && installed {
+		name, found, err = q.readUnlabelled(ctx, s)
+	}
+	if err != nil || name == "" {
+		return found, err
+	}
+	state := &queue.State{Plan: s.Plan, Name: name, Now: s.Now}
+	found = Standing{State: state, Blocked: cmp.Or(s.Blocked, kube.InvalidSpec(queue.Check(s.Plan)))}
+	if !installed {
+		state.Obstacle = lifecycle.Why{Reason: lifecycle.ReasonNoKueue, Message: fmt.Sprintf("The job is in queue %s, and waits for Kueue to be installed", name)}
+		found.RequeueAfter = kube.MaxRetryDelay
+		return found, nil
+	}
+
+	workloads, err := q.workloadsOf(ctx, s.Key)
+	if err != nil {
+		return found, err
+	}
+	for i := range workloads {
+		switch workload := &workloads[i]; {
+		case workload.Labels[api.JobUIDLabel] != string(s.Job.UID):
+		case queue.IsSurplus(workload):
+			state.Surplus = append(state.Surplus, workload)
+		case workload.Name == queue.BaseName(s.Job):
+			state.Base = workload
+		}
+	}
+	if wait := penalty.Advance(s.Job, refusal.Reason == lifecycle.ReasonRefused && s.JobSet == nil, s.Now); wait > 0 && found.Blocked.Reason == "" {
+		found.Blocked = lifecycle.Why{Reason: refusal.Reason, Message: refusal.Message + ". Its quota has been given back, and it will queue again"}
+		found.RequeueAfter = wait
+	}
+	state.Obstacle = found.Blocked
+	if s.NeedsJobSet() && found.Blocked.Reason == "" {
+		if state.Want, state.Obstacle, err = q.wantedWorkload(ctx, state, &s.Job.Status); err != nil {
+			return found, err
+		}
+		if state.Obstacle.Reason == lifecycle.ReasonInvalidSpec {
+			found.Blocked = state.Obstacle
+		} else if state.Obstacle.Reason != "" {
+			// PriorityClasses are not watched.
+			found.RequeueAfter = kube.MaxRetryDelay
+		} else if state.Base == nil && refusal.Reason == ReasonWorkloadRefused {
+			state.Obstacle = refusal
+		}
+	}
+	if queue.Admitted(state.Base) && (s.Plan.Elastic.Enabled() || len(state.Surplus) > 0) {
+		err = q.readClusterQueue(ctx, state)
+	}
+	return found, err
+}
+
+// wantedWorkload returns the base Workload for the job's next attempt, or what stands in its way.
+func (q *Client) wantedWorkload(ctx context.Context, state *queue.State, status *api.TrainJobStatus) (want *kueue.Workload, obstacle lifecycle.Why, err error) {
+	p := state.Plan
+	var labelled kueue.WorkloadPriorityClass
+	var classes schedulingv1.PriorityClassList
+	if name := p.Job.Labels[queue.PriorityLabel]; name != "" {
+		err = client.IgnoreNotFound(q.cluster.Cache.Get(ctx, client.ObjectKey{Name: name}, &labelled))
+	} else {
+		err = q.cluster.Cache.List(ctx, &classes, client.UnsafeDisableDeepCopy)
+	}
+	priority, obstacle := queue.ChoosePriority(p, &labelled, classes.Items)
+	if err != nil || obstacle.Reason != "" && !queue.Admitted(state.Base) {
+		return nil, obstacle, err
+	}
+	// What differs between attempts is left out, so that a restart keeps its admission.
+	objects, faults := q.chain.Build(p, plan.Attempt{Number: 1, Nodes: lifecycle.BaseNodes(p), Finished: p.AttemptOf(status).Finished})
+	if len(faults) > 0 {
+		return nil, kube.InvalidSpec(faults), nil
+	}
+	return queue.Base(p, objects.JobSet, state.Name, priority), lifecycle.Why{}, nil
+}
+
+// readClusterQueue adds what an elastic job needs to borrow: its ClusterQueue, the flavors, and the limit that keeps its
+// surplus off the quota of ClusterQueues that could not take it back.
+func (q *Client) readClusterQueue(ctx context.Context, state *queue.State) (err error) {
+	cache := q.cluster.Cache
+	state.ClusterQueue = &kueue.ClusterQueue{}
+	if err := cache.Get(ctx, client.ObjectKey{Name: string(state.Base.Status.Admission.ClusterQueue)}, state.ClusterQueue); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if state.Flavors, err = q.flavors(ctx); err != nil || state.ClusterQueue.Spec.CohortName == "" {
+		return err
+	}
+	var queues kueue.ClusterQueueList
+	var cohorts kueue.CohortList
+	if err := errors.Join(cache.List(ctx, &queues, client.UnsafeDisableDeepCopy), cache.List(ctx, &cohorts, client.UnsafeDisableDeepCopy)); err != nil {
+		return err
+	}
+	lenders := state.LendersThatCannotReclaim(queue.Cohorts{ClusterQueues: queues.Items, Cohorts: cohorts.Items})
+	if lenders.Why == "" {
+		return nil
+	}
+	// The ClusterQueue's status has the sum too, but it lags behind the Workloads. A step that has just been
+	// given back would be taken for someone else's usage, and the job would give back another.
+	workloads, err := q.workloadsIn(ctx, state.ClusterQueue.Name)
+	if err == nil {
+		state.LimitToNominalQuota(lenders, workloads)
+	}
+	return err
+}
+
+func (q *Client) flavors(ctx context.Context) (queue.Flavors, error) {
+	var list kueue.ResourceFlavorList
+	err := q.cluster.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	flavors := queue.Flavors{}
+	for i := range list.Items {
+		flavors[kueue.ResourceFlavorReference(list.Items[i].Name)] = &list.Items[i].Spec
+	}
+	return flavors, err
+}
+
+// ConfirmAdmission asks the API server itself whether the job holds the quota for the attempt that is
+// about to be built, and returns what that adds to its pods.
+func (q *Client) ConfirmAdmission(ctx context.Context, state *queue.State, decided *lifecycle.Decision) (map[string]plan.Admission, error) {
+	job, base := state.Plan.Job, &kueue.Workload{}
+	if err := q.cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: queue.BaseName(job)}, base); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	if !queue.Admitted(base) || state.Base == nil || base.UID != state.Base.UID {
+		return nil, kube.ErrStale
+	}
+	if decided.CreateJobSet {
+		want, _, err := q.wantedWorkload(ctx, state, &decided.Status)
+		if err != nil || want == nil || !queue.Covers(base, want) {
+			return nil, cmp.Or(err, kube.ErrStale)
+		}
+	}
+	flavors, err := q.flavors(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if name, missing := queue.MissingFlavor(base, flavors); missing {
+		return nil, fmt.Errorf("the job was admitted on ResourceFlavor %q, which can't be found", name)
+	}
+	return queue.Admission(state.Plan, base, flavors), nil
+}

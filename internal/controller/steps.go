@@ -1,0 +1,195 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/claims"
+	"github.com/trainyard-dev/trainyard/internal/controller/guards"
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/controller/queueing"
+	"github.com/trainyard-dev/trainyard/internal/pin"
+	"github.com/trainyard-dev/trainyard/internal/workspace"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// block keeps the first reason why no attempt can be built. A zero Why blocks nothing.
+func (r *run) block(why lifecycle.Why, requeueAfter time.Duration) {
+	if r.Blocked.Reason == "" && why.Reason != "" {
+		r.Blocked = why
+		r.requeue(requeueAfter)
+	}
+}
+
+func (r *run) finalizeClaims(ctx context.Context) error { return r.claims.Finalize(ctx, r.Job) }
+
+// pinRuntime finds the job's runtime, and enters a new pin in the status that the decision starts from.
+func (r *run) pinRuntime(ctx context.Context) error {
+	r.block(kube.InvalidSpec(plan.CheckRuntimeRef(r.Job)), 0)
+	if r.Blocked.Reason != "" {
+		return nil
+	}
+	runtime, newRevision, err := r.runtimes.Pin(ctx, r.Job)
+	switch {
+	case apierrors.IsForbidden(err) && !r.Job.Status.Attempt.MayHavePods():
+		r.block(lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: "The runtime can't be pinned: " + err.Error()}, kube.MaxRetryDelay)
+		return nil
+	case err != nil:
+		return err
+	case runtime == nil:
+		r.block(lifecycle.Why{Reason: lifecycle.ReasonRuntimeNotFound, Message: pin.Missing(r.Job)}, 0)
+	case newRevision != "":
+		r.Job.Status.RuntimeRevision, r.Job.Status.ObservedRepin = newRevision, r.Job.Annotations[api.RepinAnnotation]
+	}
+	r.runtime = runtime
+	return nil
+}
+
+// plan merges job and runtime. With no runtime the plan is empty, so that the job can still be suspended, stopped and timed out.
+func (r *run) plan(context.Context) error {
+	r.input.PoliciesEdited = lifecycle.RestoreAttemptPolicies(r.Job)
+	r.Plan = r.options.Chain.Plan(r.Job, cmp.Or(r.runtime, &plan.Runtime{Name: r.Job.Spec.RuntimeRef.Name}))
+	r.block(kube.InvalidSpec(r.Plan.Faults), 0)
+	return nil
+}
+
+// observe gathers the job's pods, nodes, Jobs and JobSet. Whatever belongs to another UID is left out.
+func (r *run) observe(ctx context.Context) (err error) {
+	seen := &r.Observed
+	own, leftovers := r.pods.List(r.Key, r.Job.UID)
+	seen.Pods, seen.PodsOfDeletedJob = own, kube.CountMayRun(leftovers)
+	if seen.DownNodes, err = r.nodes.Down(ctx, seen.Pods); err != nil {
+		return err
+	}
+	jobs, err := r.cluster.CachedJobs(ctx, r.Key)
+	if err != nil {
+		return err
+	}
+	for i := range jobs {
+		if job := &jobs[i]; job.Labels[api.JobUIDLabel] == string(r.Job.UID) && kube.MadeForJob(job, "JobSet") {
+			seen.Jobs = append(seen.Jobs, lifecycle.JobOf(job))
+		}
+	}
+	if seen.ReplacedJobs, err = guards.ReplacedJobs(ctx, r.cluster, r.Snapshot); err != nil {
+		return err
+	}
+	if r.JobSet, err = guards.ReadJobSet(ctx, r.cluster, r.Snapshot, &r.memory.guards); err != nil {
+		return err
+	}
+	if r.JobSet != nil {
+		seen.JobSet = lifecycle.JobSetOf(r.JobSet)
+		// An edit of the restart limit can change whose policy applies, but not for a JobSet that exists.
+		r.Plan.Ending.TemplateRestarts = r.JobSet.Spec.FailurePolicy != nil
+	}
+	if err := r.memory.evictions.Mark(ctx, r.cluster.APIReader, r.Job, seen.Pods); err != nil {
+		return err
+	}
+	problem, wait := r.diagnoser.StartProblem(ctx, r.Snapshot, &r.memory.diagnosis)
+	if r.JobSet == nil && r.memory.refusal.Reason == lifecycle.ReasonRefused {
+		problem = r.memory.refusal
+	}
+	seen.StartProblem = problem
+	r.requeue(wait)
+	return nil
+}
+
+func (r *run) adoptJobSet(ctx context.Context) error {
+	return guards.AdoptJobSet(ctx, r.cluster, r.Snapshot)
+}
+
+// checkBuildable blocks a job that is about to get an attempt, if the chain refuses it or orphans are in its way.
+func (r *run) checkBuildable(ctx context.Context) error {
+	if r.MayBuild() {
+		r.block(kube.InvalidSpec(r.options.Chain.Check(r.Plan)), 0)
+	}
+	if !r.MayBuild() || r.JobSet != nil {
+		return nil
+	}
+	why, err := guards.CheckOrphans(ctx, r.cluster, r.Job)
+	// The events of a pod with no owner enqueue no job.
+	r.block(why, kube.MaxRetryDelay/5)
+	return err
+}
+
+func (r *run) observeClaims(ctx context.Context) (err error) {
+	r.unlockFolder = r.claims.LockFolder(r.Snapshot)
+	r.jobClaims, err = r.claims.Read(ctx, r.Snapshot, r.memory.claims)
+	r.block(claims.Blocked(r.Snapshot, r.jobClaims))
+	return err
+}
+
+func (r *run) deleteUnusableClaims(ctx context.Context) error {
+	return r.claims.DeleteUnusable(ctx, r.jobClaims)
+}
+
+// dropUntrustedDownloads amends the status that the decision starts from, so that an attempt downloads them again.
+func (r *run) dropUntrustedDownloads(ctx context.Context) (err error) {
+	r.Job.Status.FinishedInitializers, err = r.claims.TrustedDownloads(ctx, r.Snapshot, r.jobClaims)
+	return err
+}
+
+func (r *run) observeQueue(ctx context.Context) (err error) {
+	r.standing, err = r.queues.Read(ctx, r.Snapshot, r.memory.refusal, &r.memory.penalty)
+	if state := r.standing.State; state != nil && state.Base != nil && r.memory.refusal.Reason == queueing.ReasonWorkloadRefused {
+		r.memory.refusal = lifecycle.Why{}
+	}
+	r.requeue(r.standing.RequeueAfter)
+	r.block(r.standing.Blocked, 0)
+	if r.Job.Status.Attempt.State == api.AttemptLive {
+		// Blocking the job would stop the attempt.
+		r.Observed.StartProblem = cmp.Or(r.standing.Unknown, r.Observed.StartProblem)
+	} else {
+		r.block(r.standing.Unknown, 0)
+	}
+	return err
+}
+
+func (r *run) decide(context.Context) error {
+	in := r.input
+	in.Plan, in.Blocked, in.Observed, in.Now, in.Nodes = r.Plan, r.Blocked, r.Observed, r.Now, r.options.Nodes
+	in.Judge, in.Queue = r.options.Chain.Judge(r.Plan), r.standing.Required
+	if r.standing.State != nil {
+		in.Queue = r.standing.State.Read()
+	}
+	r.decided = lifecycle.Decide(in)
+	r.requeue(r.decided.RecheckAfter)
+	return nil
+}
+
+// confirm holds back what the API server, or Kueue, has not confirmed.
+func (r *run) confirm(ctx context.Context) error {
+	r.decided.CreateJobSet = r.decided.CreateJobSet && r.standing.Unknown.Reason == ""
+	return guards.ConfirmDecision(ctx, r.cluster, r.Snapshot, &r.decided)
+}
+
+// recordClaims brings the claims and the decided status in line with each other. It comes before the status is
+// written, so that a claim knows of its job's success before anyone can see that and delete the job.
+func (r *run) recordClaims(ctx context.Context) error {
+	if err := r.claims.SyncFinalizer(ctx, r.Job, r.Plan, r.jobClaims); err != nil {
+		return err
+	}
+	listed, err := r.claims.Record(ctx, r.Job, r.jobClaims, &r.decided, &r.memory.claims)
+	if err != nil || r.stored.Phase.Final() {
+		return err
+	}
+	// A plan with faults may lack claims that the job has.
+	if len(r.Plan.Faults) == 0 {
+		r.decided.Status.Claims = listed
+	}
+	r.decided.Events = append(r.decided.Events, workspace.SetConditions(&r.decided.Status, r.Job, r.jobClaims, r.Now)...)
+	return nil
+}
+
+func (r *run) writeStatus(ctx context.Context) error {
+	postponed, err := r.status.Write(ctx, r.Snapshot, &r.stored, &r.decided, &r.memory.status)
+	r.requeue(postponed)
+	if err == nil && postponed == 0 {
+		r.pods.DropGone(r.Key, r.Observed.Pods)
+	}
+	return err
+}
