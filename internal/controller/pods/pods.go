@@ -1,4 +1,4 @@
-// Package pods observes the jobs' pods.
+// Package pods observes the jobs' pods, and the evictions that a pod's status leaves out.
 package pods
 
 import (
