@@ -21,33 +21,36 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-// holdPods has a webhook keep the creation of pods in this namespace waiting, until release is called.
-func holdPods() (holding func() bool, release func()) {
+// delayCreation has a webhook keep each creation of a resource in this namespace waiting, until release is called.
+// Only the sample, an object of that resource, can be created meanwhile.
+func delayCreation(group, resource string, sample client.Object) (waiting func() bool, release func()) {
 	GinkgoHelper()
-	var held atomic.Bool
+	var delayed atomic.Bool
 	released, release := context.WithCancel(scenario.Ctx)
 	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
 		if *request.DryRun {
 			return admission.Denied("the webhook is in force")
 		}
-		held.Store(true)
-		<-released.Done()
+		if request.Name != sample.GetName() {
+			delayed.Store(true)
+			<-released.Done()
+		}
 		return admission.Allowed("")
 	})})
 	DeferCleanup(server.Close)
 	DeferCleanup(release)
 
 	configuration := &admissionv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: string(ns)},
+		ObjectMeta: metav1.ObjectMeta{Name: string(ns) + "-" + resource},
 		Webhooks: []admissionv1.ValidatingWebhook{{
-			Name: "hold.test.trainyard.dev",
+			Name: "delay.test.trainyard.dev",
 			ClientConfig: admissionv1.WebhookClientConfig{
 				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 			},
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: string(ns)}},
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+				Rule:       admissionv1.Rule{APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: []string{resource}},
 			}},
 			SideEffects: ptr.To(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"}, TimeoutSeconds: ptr.To[int32](30),
 		}},
@@ -55,18 +58,17 @@ func holdPods() (holding func() bool, release func()) {
 	Expect(scenario.Client.Create(scenario.Ctx, configuration)).To(Succeed())
 	DeferCleanup(func() error { return scenario.Client.Delete(scenario.Ctx, configuration) })
 	Eventually(func() error {
-		return scenario.Client.Create(scenario.Ctx, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "trial"},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "trial", Image: "none"}}},
-		}, client.DryRunAll)
+		return scenario.Client.Create(scenario.Ctx, sample.DeepCopyObject().(client.Object), client.DryRunAll)
 	}).Should(MatchError(ContainSubstring("the webhook is in force")))
-	return held.Load, release
+	return delayed.Load, release
 }
 
 var _ = It("A Job gets its pods though it took the name of one whose pods were just being made", func() {
-	holding, release := holdPods()
+	sample := metav1.ObjectMeta{Namespace: string(ns), Name: "sample"}
+	podSpec := corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "sample", Image: "none"}}}
+	podIsWaiting, releasePods := delayCreation("", "pods", &corev1.Pod{ObjectMeta: sample, Spec: podSpec})
 	job := ns.Submit("job", twoNodes+"runPolicy: {restart: {scope: Pod}}")
-	Eventually(holding).Should(BeTrue())
+	Eventually(podIsWaiting).Should(BeTrue())
 
 	first := &batchv1.Job{}
 	Expect(ns.Get("job-node-0", first)).To(Succeed())
@@ -75,9 +77,18 @@ var _ = It("A Job gets its pods though it took the name of one whose pods were j
 		second := &batchv1.Job{}
 		return second, ns.Get(first.Name, second)
 	}).ShouldNot(HaveField("UID", first.UID))
-	release()
 
-	// JobSet may make the Job again before the Job controller has found the name free, and again, until
-	// that gives up waiting after five minutes.
-	Eventually(job.Status).WithTimeout(6 * time.Minute).Should(And(HaveField("Phase", api.PhaseRunning), scenario.InAttempt(1)))
+	// The Job controller drops its expectations only if it finds the name free. It races JobSet for that, and each time
+	// that it loses costs another 15 s. So JobSet's third Job waits until the Job controller has seen the second go.
+	marker := &batchv1.Job{ObjectMeta: sample, Spec: batchv1.JobSpec{Suspend: new(true), Template: corev1.PodTemplateSpec{Spec: podSpec}}}
+	jobIsWaiting, releaseJobs := delayCreation("batch", "jobs", marker)
+	releasePods()
+	Eventually(jobIsWaiting).WithTimeout(45 * time.Second).Should(BeTrue())
+	// The Job controller takes its events in order, so it has seen the deletion once it has answered a later one.
+	Expect(scenario.Client.Create(scenario.Ctx, marker)).To(Succeed())
+	Eventually(func() (*batchv1.Job, error) { return marker, ns.Get(marker.Name, marker) }).Should(HaveField("Status.Conditions", Not(BeEmpty())))
+	releaseJobs()
+
+	job.Await(api.PhaseRunning, scenario.InAttempt(1), scenario.Restarted(0))
+	Eventually(job.Events).Should(ContainElement(HavePrefix("JobRenewed")))
 })
