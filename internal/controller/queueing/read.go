@@ -79,12 +79,13 @@ func (q *Client) Read(ctx context.Context, s kube.Snapshot, refusal lifecycle.Wh
 		if state.Want, state.Obstacle, err = q.wantedWorkload(ctx, state, &s.Job.Status); err != nil {
 			return found, err
 		}
-		if state.Obstacle.Reason == lifecycle.ReasonInvalidSpec {
+		switch {
+		case state.Obstacle.Reason == lifecycle.ReasonInvalidSpec:
 			found.Blocked = state.Obstacle
-		} else if state.Obstacle.Reason != "" {
-			// PriorityClasses are not watched.
+		case state.Obstacle.Reason != "":
+			// A PriorityClass is missing, and its creation enqueues no job.
 			found.RequeueAfter = kube.MaxRetryDelay
-		} else if state.Base == nil && refusal.Reason == ReasonWorkloadRefused {
+		case state.Base == nil && refusal.Reason == ReasonWorkloadRefused:
 			state.Obstacle = refusal
 		}
 	}
@@ -217,7 +218,8 @@ func (q *Client) readUnlabelled(ctx context.Context, s kube.Snapshot) (name stri
 		case err != nil:
 			// Kueue's webhook may be down, and be back by the time that the JobSet is created. Asking again soon keeps
 			// its restart from costing the job much more than its own length.
-			return "", Standing{Unknown: lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: err.Error()}, RequeueAfter: kube.MaxRetryDelay / 3}, nil
+			unknown := lifecycle.Why{Reason: lifecycle.ReasonRefused, Message: err.Error()}
+			return "", Standing{Unknown: unknown, RequeueAfter: kube.MaxRetryDelay / 3}, nil //nolint:nilerr // The status reports it.
 		case !required:
 			q.answers.Set(next, true, kube.MaxRetryDelay)
 			return "", found, nil
