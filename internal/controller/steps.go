@@ -83,8 +83,6 @@ func (r *run) observe(ctx context.Context) (err error) {
 	}
 	if r.JobSet != nil {
 		seen.JobSet = lifecycle.JobSetOf(r.JobSet)
-		// An edit of the restart limit can change whose policy applies, but not for a JobSet that exists.
-		r.Plan.Ending.TemplateRestarts = r.JobSet.Spec.FailurePolicy != nil
 	}
 	if err := r.memory.evictions.Mark(ctx, r.cluster.APIReader, r.Job, seen.Pods); err != nil {
 		return err
