@@ -17,7 +17,7 @@ import (
 // Changes is what to do to a job's Workloads, in the order of the fields.
 type Changes struct {
 	UpdateStatus, Update []*kueue.Workload
-	// Free lose their finalizer. Delete lose it and are deleted.
+	// The Workloads in Delete need their finalizer removed too.
 	Free, Delete []*kueue.Workload
 	Create       []*kueue.Workload
 	RecheckAfter time.Duration
@@ -27,29 +27,33 @@ type Changes struct {
 type Usage struct {
 	Status    *api.TrainJobStatus
 	PodsReady bool
-	// Nodes is how many nodes have pods, or could get them with no further word from Trainyard.
+	// Nodes is how many nodes have pods, or could get pods without another write by Trainyard.
 	Nodes int32
 }
 
-// Reconcile returns what a Workload's writer owes Kueue. Quota goes back only once its pods are gone.
+// Reconcile returns the changes to make to the job's Workloads. It releases quota only once the pods are gone.
 func (s *State) Reconcile(usage Usage) Changes {
-	var changes Changes
-	s.reconcileSurplus(usage, &changes)
-	base, idle := s.Base, !usage.Status.Attempt.MayHavePods()
+	changes := s.surplusChanges(usage)
+	base, status := s.Base, usage.Status
+	podsGone := !status.Attempt.MayHavePods()
 	switch {
 	case base == nil:
-		if s.Want != nil && idle && usage.Status.Outcome == nil {
+		if s.Want != nil && podsGone && status.Outcome == nil {
 			changes.Create = append(changes.Create, s.Want)
 		}
-	case usage.Status.Phase.Final():
-		s.finish(usage.Status, &changes)
-	case idle && s.useless():
+	case status.Phase.Final() && !isTrue(base, kueue.WorkloadFinished):
+		changes.UpdateStatus = append(changes.UpdateStatus, withFinished(base, status, s.Now))
+	case status.Phase.Final():
+		if len(base.Finalizers) > 0 {
+			changes.Free = append(changes.Free, base)
+		}
+	case podsGone && s.shouldDeleteBase():
 		changes.Delete = append(changes.Delete, base)
-	case idle && reserved(base) && has(base, kueue.WorkloadEvicted):
-		changes.UpdateStatus = append(changes.UpdateStatus, s.released())
+	case podsGone && isBeingEvicted(base):
+		changes.UpdateStatus = append(changes.UpdateStatus, withQuotaReleased(base, s.Now))
 	case Admitted(base):
-		updated := s.withPodsReady(base, usage.PodsReady)
-		s.reclaim(updated, usage.Status)
+		updated := withPodsReady(base, usage.PodsReady, s.Now)
+		updated.Status.ReclaimablePods = append(updated.Status.ReclaimablePods, newlyReclaimable(s.Plan, status, base)...)
 		if !equality.Semantic.DeepEqual(updated.Status, base.Status) {
 			changes.UpdateStatus = append(changes.UpdateStatus, updated)
 		}
@@ -57,98 +61,93 @@ func (s *State) Reconcile(usage Usage) Changes {
 	return changes
 }
 
-// useless reports whether the base Workload has to go. A deactivated one stays, or an edit would undo
-// what an administrator, or Kueue's own limits, decided.
-func (s *State) useless() bool {
-	base := s.Base
-	if base.DeletionTimestamp != nil || has(base, kueue.WorkloadFinished) {
-		return true
-	}
-	unwanted := ptr.Deref(s.Plan.Job.Spec.Suspend, false) || s.Obstacle.Reason != ""
-	return active(base) && (unwanted || s.outdated())
+// shouldDeleteBase reports whether the job can't use its base Workload. A deactivated Workload stays, because
+// otherwise an edit of the job would undo what an administrator, or one of Kueue's limits, decided.
+func (s *State) shouldDeleteBase() bool {
+	unwanted := ptr.Deref(s.Plan.Job.Spec.Suspend, false) || s.Obstacle.Reason != "" || s.baseIsOutdated()
+	return isDeletedOrFinished(s.Base) || unwanted && isActive(s.Base)
 }
 
-func (s *State) finish(status *api.TrainJobStatus, changes *Changes) {
-	if has(s.Base, kueue.WorkloadFinished) {
-		if len(s.Base.Finalizers) > 0 {
-			changes.Free = append(changes.Free, s.Base)
-		}
-		return
-	}
+// withFinished returns a copy of a Workload that says how the job ended.
+func withFinished(workload *kueue.Workload, status *api.TrainJobStatus, now time.Time) *kueue.Workload {
 	reason := kueue.WorkloadFinishedReasonFailed
 	if status.Phase == api.PhaseSucceeded {
 		reason = kueue.WorkloadFinishedReasonSucceeded
 	}
-	finished := s.Base.DeepCopy()
-	s.set(finished, kueue.WorkloadFinished, true, reason, status.Message)
-	changes.UpdateStatus = append(changes.UpdateStatus, finished)
+	workload = workload.DeepCopy()
+	setCondition(workload, kueue.WorkloadFinished, true, reason, status.Message, now)
+	return workload
 }
 
-// released returns the evicted base with its quota given back.
-func (s *State) released() *kueue.Workload {
-	workload := s.Base.DeepCopy()
+// withQuotaReleased returns a copy of an evicted Workload that has no quota reservation.
+func withQuotaReleased(workload *kueue.Workload, now time.Time) *kueue.Workload {
+	workload = workload.DeepCopy()
 	status, evicted := &workload.Status, condition(workload, kueue.WorkloadEvicted)
 	if admitted := condition(workload, kueue.WorkloadAdmitted); admitted.Status == metav1.ConditionTrue {
-		ran := int32(s.Now.Sub(admitted.LastTransitionTime.Time).Seconds())
-		status.AccumulatedPastExecutionTimeSeconds = ptr.To(ptr.Deref(status.AccumulatedPastExecutionTimeSeconds, 0) + max(ran, 0))
-		s.set(workload, kueue.WorkloadAdmitted, false, "NoReservation", "The quota has been given back")
+		ran := int32(now.Sub(admitted.LastTransitionTime.Time).Seconds())
+		status.AccumulatedPastExecutionTimeSeconds = new(ptr.Deref(status.AccumulatedPastExecutionTimeSeconds, 0) + max(ran, 0))
+		setCondition(workload, kueue.WorkloadAdmitted, false, "NoReservation", "The quota has been given back", now)
 	}
-	// After any other eviction Kueue itself says when the Workload may queue again.
-	atOnce := evicted.Reason == kueue.WorkloadEvictedByPreemption || evicted.Reason == kueue.WorkloadEvictedDueToNodeFailures
-	s.set(workload, kueue.WorkloadRequeued, atOnce, evicted.Reason, evicted.Message)
-	s.set(workload, kueue.WorkloadQuotaReserved, false, "Pending", evicted.Message)
-	s.set(workload, kueue.WorkloadPodsReady, false, kueue.WorkloadWaitForStart, "The pods have been stopped")
+	// After any other eviction, Kueue itself decides when to requeue the Workload.
+	requeue := evicted.Reason == kueue.WorkloadEvictedByPreemption || evicted.Reason == kueue.WorkloadEvictedDueToNodeFailures
+	setCondition(workload, kueue.WorkloadRequeued, requeue, evicted.Reason, evicted.Message, now)
+	setCondition(workload, kueue.WorkloadQuotaReserved, false, "Pending", evicted.Message, now)
+	setCondition(workload, kueue.WorkloadPodsReady, false, kueue.WorkloadWaitForStart, "The pods have been stopped", now)
 	status.Admission, status.ReclaimablePods = nil, nil
 	return workload
 }
 
-// withPodsReady returns a copy that says whether its pods are ready. The reason tells Kueue which of its
-// timeouts applies. No condition at all means that they have yet to start.
-func (s *State) withPodsReady(workload *kueue.Workload, ready bool) *kueue.Workload {
+// withPodsReady returns a copy of a Workload that says whether its pods are ready. The reason tells Kueue which
+// of its timeouts applies. A missing condition means that the pods have yet to start.
+func withPodsReady(workload *kueue.Workload, ready bool, now time.Time) *kueue.Workload {
 	workload = workload.DeepCopy()
-	switch before := condition(workload, kueue.WorkloadPodsReady); {
-	case ready == (before.Status == metav1.ConditionTrue):
+	switch {
+	case ready == isTrue(workload, kueue.WorkloadPodsReady):
 	case !ready:
-		s.set(workload, kueue.WorkloadPodsReady, false, kueue.WorkloadWaitForRecovery, "Some pods are not ready")
-	case before.Reason == kueue.WorkloadWaitForRecovery:
-		s.set(workload, kueue.WorkloadPodsReady, true, kueue.WorkloadRecovered, "The pods are ready again")
+		setCondition(workload, kueue.WorkloadPodsReady, false, kueue.WorkloadWaitForRecovery, "Some pods are not ready", now)
+	case condition(workload, kueue.WorkloadPodsReady).Reason == kueue.WorkloadWaitForRecovery:
+		setCondition(workload, kueue.WorkloadPodsReady, true, kueue.WorkloadRecovered, "The pods are ready again", now)
 	default:
-		s.set(workload, kueue.WorkloadPodsReady, true, kueue.WorkloadStarted, "The pods are ready")
+		setCondition(workload, kueue.WorkloadPodsReady, true, kueue.WorkloadStarted, "The pods are ready", now)
 	}
 	return workload
 }
 
-// reclaim gives back the quota of roles that are done, where no restart policy could run them again.
-// Kueue never returns it, so a restart that is forced all the same has to queue anew.
-func (s *State) reclaim(workload *kueue.Workload, status *api.TrainJobStatus) {
-	p := s.Plan
+// newlyReclaimable returns the pods of finished roles that no restart policy could run again, unless the Workload
+// lists them already. Kueue never returns their quota, so a restart that is forced all the same has to queue anew.
+func newlyReclaimable(p *plan.Plan, status *api.TrainJobStatus, workload *kueue.Workload) (pods []kueue.ReclaimablePod) {
 	if status.Attempt.State != api.AttemptLive || p.Ending.TemplateRestarts {
-		return
+		return nil
 	}
-	done := func(role *plan.Role) bool {
+	succeeded := func(role *plan.Role) bool {
 		return slices.ContainsFunc(status.Roles, func(r api.RoleStatus) bool { return r.Name == role.Name && r.Desired > 0 && r.Succeeded == r.Desired })
 	}
-	restartsAll := slices.ContainsFunc(p.Roles, func(role *plan.Role) bool {
+	mayRestartAll := slices.ContainsFunc(p.TrainingRoles(), func(role *plan.Role) bool {
 		// Every policy but Never restarts after a disruption.
-		return role.Pods > 0 && role.Training() && !done(role) && role.Restart.OnDisruption && (role.Restart.Scope == api.ScopeAll || role.Regroups)
+		restartsAll := role.Restart.OnDisruption && (role.Restart.Scope == api.ScopeAll || role.Regroups)
+		return restartsAll && !succeeded(role)
 	})
-	downloaded := p.AttemptOf(status).Finished
+	finishedInitializers := p.AttemptOf(status).Finished
 	for _, set := range workload.Spec.PodSets {
 		role := p.Role(string(set.Name))
-		given := slices.ContainsFunc(workload.Status.ReclaimablePods, func(r kueue.ReclaimablePod) bool { return r.Name == set.Name })
-		if role != nil && !given && (slices.Contains(downloaded, role.Name) || done(role) && !restartsAll) {
-			workload.Status.ReclaimablePods = append(workload.Status.ReclaimablePods, kueue.ReclaimablePod{Name: set.Name, Count: set.Count})
+		listed := slices.ContainsFunc(workload.Status.ReclaimablePods, func(r kueue.ReclaimablePod) bool { return r.Name == set.Name })
+		if role == nil || listed {
+			continue
+		}
+		if slices.Contains(finishedInitializers, role.Name) || succeeded(role) && !mayRestartAll {
+			pods = append(pods, kueue.ReclaimablePod{Name: set.Name, Count: set.Count})
 		}
 	}
+	return pods
 }
 
-func (s *State) set(workload *kueue.Workload, kind string, holds bool, reason, message string) {
+func setCondition(workload *kueue.Workload, conditionType string, value bool, reason, message string, now time.Time) {
 	status := metav1.ConditionFalse
-	if holds {
+	if value {
 		status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&workload.Status.Conditions, metav1.Condition{
-		Type: kind, Status: status, Reason: reason, Message: message,
-		ObservedGeneration: workload.Generation, LastTransitionTime: metav1.NewTime(s.Now),
+		Type: conditionType, Status: status, Reason: reason, Message: message,
+		ObservedGeneration: workload.Generation, LastTransitionTime: metav1.NewTime(now),
 	})
 }

@@ -74,7 +74,7 @@ func TestUsageLeavesOutReclaimablePods(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := usageOf(&workload)[flavorResource{"a", "gpu"}]; got != 25 {
+	if got := quotaUsedBy(&workload)[flavorResource{"a", "gpu"}]; got != 25 {
 		t.Errorf("it holds %v GPUs, want 25", got)
 	}
 }

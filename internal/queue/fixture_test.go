@@ -183,7 +183,7 @@ func base(changes ...func(*kueue.Workload)) func(*fixture) {
 // stepNo adds a surplus Workload, which was created just now.
 func stepNo(number int32, changes ...func(*kueue.Workload)) func(*fixture) {
 	return func(f *fixture) {
-		workload := f.surplus(number)
+		workload := f.newSurplus(number)
 		workload.UID, workload.CreationTimestamp = types.UID(workload.Name), metav1.NewTime(now)
 		for _, change := range changes {
 			change(workload)

@@ -16,98 +16,83 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// State is a job's standing in its queue.
+// State is what the controller has read about a job in the LocalQueue Name. The Workloads are never modified.
 type State struct {
 	Plan *plan.Plan
 	Name string
-	// Want is the base Workload that a new attempt needs. It is nil while an attempt runs, and where
-	// there should be none, in which case Obstacle may say why.
+	Now  time.Time
+	// Want is the base Workload that a new attempt needs. It is nil while an attempt runs, and when the job
+	// should have no Workload, in which case Obstacle may say why.
 	Want     *kueue.Workload
 	Obstacle lifecycle.Why
-
 	// Base and Surplus are the Workloads that exist.
 	Base    *kueue.Workload
 	Surplus []*kueue.Workload
-	// ClusterQueue is the one that admitted an elastic job's base.
+
+	// ClusterQueue is the one that admitted the base. It and the fields below matter only for surplus.
 	ClusterQueue *kueue.ClusterQueue
 	Flavors      Flavors
 	// MaxNodes is the largest size that the job could take now.
 	MaxNodes int32
 	// WhyMaxNodes is set where something other than the job's spec and its launcher has lowered MaxNodes.
 	WhyMaxNodes string
-	Now         time.Time
-	// limit is nil unless LimitToNominalQuota has set it.
-	limit *nominalLimit
+	// nominal is nil unless LimitToNominalQuota has set it.
+	nominal *nominalLimit
 }
 
-func has(workload *kueue.Workload, condition string) bool {
-	return meta.IsStatusConditionTrue(workload.Status.Conditions, condition)
-}
-
-func condition(workload *kueue.Workload, kind string) metav1.Condition {
-	return ptr.Deref(meta.FindStatusCondition(workload.Status.Conditions, kind), metav1.Condition{})
-}
-
-func active(workload *kueue.Workload) bool { return ptr.Deref(workload.Spec.Active, true) }
-
-func reserved(workload *kueue.Workload) bool { return has(workload, kueue.WorkloadQuotaReserved) }
-
-// Admitted reports whether pods may run on a Workload's quota.
-func Admitted(workload *kueue.Workload) bool {
-	return workload != nil && workload.Status.Admission != nil && workload.DeletionTimestamp == nil && active(workload) &&
-		has(workload, kueue.WorkloadAdmitted) && !has(workload, kueue.WorkloadEvicted) && !has(workload, kueue.WorkloadFinished)
-}
-
-// Read tells the lifecycle what Kueue says.
+// Read sums up what Kueue says of the job.
 func (s *State) Read() *lifecycle.Queue {
-	base := s.Base
-	queue := &lifecycle.Queue{Name: s.Name, Admitted: Admitted(base), Outdated: s.outdated(), Why: s.why()}
-	queue.Deactivated = base != nil && !active(base) && base.DeletionTimestamp == nil
-	queue.Overdrawn = len(s.Surplus) > 0 && s.baseNodes()+nodesOf(s.usableSurplus()) < s.Plan.Job.Status.DesiredNodes
-	// Starting small only to grow a moment later would cost a launcher that can't regroup a restart.
-	starting := s.Plan.Job.Status.Clock.ActiveSince == nil
-	if queue.Admitted && starting && s.Plan.Elastic.Policy == api.ElasticManual && !s.settled() {
+	queue := &lifecycle.Queue{
+		Name:        s.Name,
+		Admitted:    Admitted(s.Base),
+		Outdated:    s.baseIsOutdated(),
+		Deactivated: s.Base != nil && !isActive(s.Base) && s.Base.DeletionTimestamp == nil,
+		Overdrawn:   len(s.Surplus) > 0 && s.baseNodes()+nodesOf(s.usableSurplus()...) < s.Plan.Job.Status.DesiredNodes,
+		Why:         s.explain(),
+	}
+	// Starting small only to grow a moment later would cost a restart if the launcher can't regroup.
+	startingManual := s.Plan.Job.Status.Clock.ActiveSince == nil && s.Plan.Elastic.Policy == api.ElasticManual
+	if queue.Admitted && startingManual && s.awaitsKueue() {
 		queue.Admitted, queue.Why = false, lifecycle.Why{Reason: "Pending", Message: "Asking Kueue for the nodes above minNodes"}
 	}
 	return queue
 }
 
-func (s *State) outdated() bool {
+// baseIsOutdated reports whether the base Workload has to be replaced before the next attempt.
+func (s *State) baseIsOutdated() bool {
 	have, want := s.Base, s.Want
-	if have == nil || want == nil {
+	// A Workload that is being evicted may lack only its reclaimable pods, which the release of its quota resets.
+	if have == nil || want == nil || isBeingEvicted(have) {
 		return false
 	}
-	edited := have.Annotations[inputAnnotation] != want.Annotations[inputAnnotation] &&
-		have.Annotations[outputAnnotation] != want.Annotations[outputAnnotation]
-	// Reclaimed pods are given back together with an evicted Workload's reservation.
-	evicting := reserved(have) && has(have, kueue.WorkloadEvicted)
-	return !Covers(have, want) && !evicting || edited && !reserved(have)
+	edited := have.Annotations[jobDigestAnnotation] != want.Annotations[jobDigestAnnotation] &&
+		have.Annotations[workloadDigestAnnotation] != want.Annotations[workloadDigestAnnotation]
+	return !Covers(have, want) || edited && !hasReservation(have)
 }
 
-func (s *State) why() lifecycle.Why {
-	base := s.Base
+// explain says where the job is admitted, or why it is not.
+func (s *State) explain() lifecycle.Why {
 	waiting := func(reason, detail string) lifecycle.Why {
 		return lifecycle.Why{Reason: cmp.Or(reason, "Pending"), Message: strings.TrimSuffix(fmt.Sprintf("Waiting in queue %s: %s", s.Name, detail), ": ")}
 	}
+	base := s.Base
+	if base == nil {
+		return cmp.Or(s.Obstacle, waiting("", ""))
+	}
+	evicted, reservation := condition(base, kueue.WorkloadEvicted), condition(base, kueue.WorkloadQuotaReserved)
 	switch {
-	case base == nil && s.Obstacle.Reason != "":
-		return s.Obstacle
-	case base == nil:
-		return waiting("", "")
-	case base.DeletionTimestamp != nil || has(base, kueue.WorkloadFinished):
+	case isDeletedOrFinished(base):
 		return waiting("WorkloadRemoved", "its Workload was taken away, and it queues again")
-	case !active(base):
-		evicted := condition(base, kueue.WorkloadEvicted)
+	case !isActive(base):
 		return lifecycle.Why{Reason: cmp.Or(evicted.Reason, kueue.WorkloadDeactivated), Message: fmt.Sprintf(
 			"%s; to resume, set spec.active on the Workload %s", cmp.Or(evicted.Message, "The workload is deactivated"), base.Name)}
-	case s.outdated():
+	case s.baseIsOutdated():
 		return waiting("", "its Workload is being replaced")
 	case Admitted(base):
 		return lifecycle.Why{Reason: "Admitted", Message: fmt.Sprintf("Admitted by ClusterQueue %s", base.Status.Admission.ClusterQueue)}
-	case reserved(base) && has(base, kueue.WorkloadEvicted):
-		evicted := condition(base, kueue.WorkloadEvicted)
+	case isBeingEvicted(base):
 		return lifecycle.Why{Reason: evicted.Reason, Message: "Evicted: " + evicted.Message}
-	case reserved(base):
+	case hasReservation(base):
 		detail := "quota is reserved"
 		for _, check := range base.Status.AdmissionChecks {
 			if check.State != kueue.CheckStateReady {
@@ -116,6 +101,36 @@ func (s *State) why() lifecycle.Why {
 		}
 		return waiting("UnsatisfiedChecks", detail)
 	}
-	quota := condition(base, kueue.WorkloadQuotaReserved)
-	return waiting(quota.Reason, quota.Message)
+	return waiting(reservation.Reason, reservation.Message)
+}
+
+// Admitted reports whether pods may run on a Workload's quota.
+func Admitted(workload *kueue.Workload) bool {
+	if workload == nil || isDeletedOrFinished(workload) || !isActive(workload) {
+		return false
+	}
+	return workload.Status.Admission != nil && isTrue(workload, kueue.WorkloadAdmitted) && !isTrue(workload, kueue.WorkloadEvicted)
+}
+
+func isActive(workload *kueue.Workload) bool { return ptr.Deref(workload.Spec.Active, true) }
+
+func hasReservation(workload *kueue.Workload) bool {
+	return isTrue(workload, kueue.WorkloadQuotaReserved)
+}
+
+// isBeingEvicted reports whether Kueue has evicted a Workload, and waits for its quota to be released.
+func isBeingEvicted(workload *kueue.Workload) bool {
+	return hasReservation(workload) && isTrue(workload, kueue.WorkloadEvicted)
+}
+
+func isDeletedOrFinished(workload *kueue.Workload) bool {
+	return workload.DeletionTimestamp != nil || isTrue(workload, kueue.WorkloadFinished)
+}
+
+func isTrue(workload *kueue.Workload, conditionType string) bool {
+	return meta.IsStatusConditionTrue(workload.Status.Conditions, conditionType)
+}
+
+func condition(workload *kueue.Workload, conditionType string) metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(workload.Status.Conditions, conditionType), metav1.Condition{})
 }

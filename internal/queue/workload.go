@@ -1,19 +1,19 @@
-// Package queue writes a job's Kueue Workloads, and reads what Kueue says of them. It does no I/O.
-//
-// A job has one base Workload, for the pods that it can't run without. An elastic job borrows each step
-// above that through a surplus Workload, which Kueue can take back without stopping the job.
 package queue
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -21,14 +21,14 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// Kueue's own names. Its package of constants would bring in much of its controller.
+// These are Kueue's own constants. Importing them would bring in much of Kueue's controller.
 const (
 	// PriorityLabel names a job's WorkloadPriorityClass.
 	PriorityLabel = "kueue.x-k8s.io/priority-class"
 	// DefaultQueue is the LocalQueue that takes a namespace's unlabelled jobs.
 	DefaultQueue = "default"
 
-	maxTimeLabel       = "kueue.x-k8s.io/max-exec-time-seconds"
+	maxExecTimeLabel   = "kueue.x-k8s.io/max-exec-time-seconds"
 	jobUIDLabel        = "kueue.x-k8s.io/job-uid"
 	podSetLabel        = "kueue.x-k8s.io/podset"
 	localQueueLabel    = "kueue.x-k8s.io/local-queue-name"
@@ -38,12 +38,12 @@ const (
 )
 
 const (
-	// shapeAnnotation, on a pod set, stands for all that Kueue's decision about its pods depends on.
-	shapeAnnotation = "trainyard.dev/shape"
-	// A waiting Workload is replaced, and loses its place, only if both of these have changed: the job
-	// was edited, and the edit shows in the Workload.
-	inputAnnotation  = "trainyard.dev/input"
-	outputAnnotation = "trainyard.dev/output"
+	// requirementsAnnotation, on a pod set, is a digest of everything that Kueue's admission of its pods depends on.
+	requirementsAnnotation = "trainyard.dev/shape"
+	// A pending Workload that still covers the job is replaced, and loses its place in the queue, only if both of
+	// these digests have changed: the job was edited, and the edit shows in the Workload.
+	jobDigestAnnotation      = "trainyard.dev/input"
+	workloadDigestAnnotation = "trainyard.dev/output"
 )
 
 // BaseName is the name of a job's base Workload.
@@ -57,9 +57,8 @@ type Priority struct {
 	Value int32
 }
 
-// PodPriorityClass is the PriorityClass that stands for a job with no WorkloadPriorityClass. It may be empty.
-func PodPriorityClass(p *plan.Plan) string {
-	name := ""
+// PodPriorityClass returns the training pods' PriorityClass, if any. It counts if the job has no WorkloadPriorityClass.
+func PodPriorityClass(p *plan.Plan) (name string) {
 	for _, role := range p.TrainingRoles() {
 		name = cmp.Or(name, role.Pod().Spec.PriorityClassName)
 	}
@@ -69,17 +68,17 @@ func PodPriorityClass(p *plan.Plan) string {
 // SuspendWarning is for a new job that is both queued and suspended, as Kubeflow's examples are.
 const SuspendWarning = "spec.suspend: the queue won't unset it, so the job waits until you do; remove it to queue the job now"
 
-// Check finds what would keep a job out of a queue.
-func Check(p *plan.Plan) plan.Faults {
-	var faults plan.Faults
+// Check returns the faults that keep Base from building a valid Workload for a job.
+func Check(p *plan.Plan) (faults plan.Faults) {
 	labels := field.NewPath("metadata", "labels")
 	if name := p.Job.Labels[plan.QueueLabel]; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		faults.Add(labels.Key(plan.QueueLabel), "%q can't be the name of a LocalQueue; list them with `kubectl get localqueues`", name)
 	}
-	if _, err := maxTime(p.Job); err != nil {
-		faults.Add(labels.Key(maxTimeLabel), "%v", err)
+	maxExecTime, isLimited := p.Job.Labels[maxExecTimeLabel]
+	if _, err := parsePositive(maxExecTime); isLimited && err != nil {
+		faults.Add(labels.Key(maxExecTimeLabel), "%v", err)
 	}
-	roles := slices.DeleteFunc(slices.Clone(p.Roles), func(role *plan.Role) bool { return role.Pods == 0 || host(p, role) != nil })
+	roles := slices.DeleteFunc(slices.Clone(p.Roles), func(role *plan.Role) bool { return role.Pods == 0 || hostRole(p, role) != nil })
 	if len(roles) > maxPodSets {
 		faults.Add(labels.Key(plan.QueueLabel), "Kueue takes at most %d roles, and this job has %d", maxPodSets, len(roles))
 	}
@@ -91,14 +90,6 @@ func Check(p *plan.Plan) plan.Faults {
 	return faults
 }
 
-func maxTime(job *api.TrainJob) (*int32, error) {
-	text, set := job.Labels[maxTimeLabel]
-	if !set {
-		return nil, nil
-	}
-	return positive(text)
-}
-
 // Base returns the base Workload for a JobSet of the job at its base size. The job has passed Check.
 func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *kueue.Workload {
 	job := p.Job
@@ -108,36 +99,33 @@ func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *ku
 			Labels:          map[string]string{api.JobNameLabel: job.Name, api.JobUIDLabel: string(job.UID), jobUIDLabel: string(job.UID)},
 			Annotations:     map[string]string{},
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, api.GroupVersion.WithKind(api.TrainJobKind))},
-			// It holds the quota until the pods are gone, even if the job is deleted first.
+			// The finalizer keeps the quota reserved until the pods are gone, even if the job is deleted first.
 			Finalizers: []string{kueue.ResourceInUseFinalizerName},
 		},
 		Spec: kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(queue), PriorityClassRef: priority.Class, Priority: &priority.Value},
 	}
-	workload.Spec.MaximumExecutionTimeSeconds, _ = maxTime(job)
-	for key, value := range job.Annotations {
-		if strings.HasPrefix(key, provisioningPrefix) {
-			workload.Annotations[key] = value
-		}
-	}
+	workload.Spec.MaximumExecutionTimeSeconds, _ = parsePositive(job.Labels[maxExecTimeLabel])
+	maps.Copy(workload.Annotations, job.Annotations)
+	maps.DeleteFunc(workload.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, provisioningPrefix) })
 	for i := range set.Spec.ReplicatedJobs {
-		if role := &set.Spec.ReplicatedJobs[i]; host(p, p.Role(role.Name)) == nil {
-			workload.Spec.PodSets = append(workload.Spec.PodSets, podSet(role))
+		if role := &set.Spec.ReplicatedJobs[i]; hostRole(p, p.Role(role.Name)) == nil {
+			workload.Spec.PodSets = append(workload.Spec.PodSets, newPodSet(role))
 		}
 	}
-	workload.Annotations[outputAnnotation] = plan.Digest([]any{workload.Spec, workload.Annotations})
-	workload.Annotations[inputAnnotation] = plan.Digest([]any{job.Generation, job.Labels, job.Annotations})
+	workload.Annotations[workloadDigestAnnotation] = plan.Digest([]any{workload.Spec, workload.Annotations})
+	workload.Annotations[jobDigestAnnotation] = plan.Digest([]any{job.Generation, job.Labels, job.Annotations})
 	return workload
 }
 
-func podSet(role *jobset.ReplicatedJob) kueue.PodSet {
+func newPodSet(role *jobset.ReplicatedJob) kueue.PodSet {
 	template := role.Template.Spec.Template.DeepCopy()
 	pod := &template.Spec
 	// A cluster autoscaler that is shown this template would take gated pods for ones that need no node.
 	pod.SchedulingGates = slices.DeleteFunc(pod.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g.Name == plan.Gate })
 	delete(template.Labels, api.AttemptLabel)
 	topology, _ := topologyRequest(template.Annotations, role.Replicas)
-	shape := plan.Digest([]any{plan.PodRequests(pod), pod.NodeSelector, pod.Affinity, pod.Tolerations, pod.ResourceClaims, pod.RuntimeClassName, topology})
-	plan.MergeMap(&template.Annotations, map[string]string{shapeAnnotation: shape})
+	requirements := plan.Digest([]any{plan.PodRequests(pod), pod.NodeSelector, pod.Affinity, pod.Tolerations, pod.ResourceClaims, pod.RuntimeClassName, topology})
+	plan.MergeMap(&template.Annotations, map[string]string{requirementsAnnotation: requirements})
 	return kueue.PodSet{
 		Name:            kueue.PodSetReference(role.Name),
 		Count:           role.Replicas * *role.Template.Spec.Parallelism,
@@ -146,9 +134,61 @@ func podSet(role *jobset.ReplicatedJob) kueue.PodSet {
 	}
 }
 
-// host returns the training role in whose reservation an initializer runs, or nil if the role needs its
-// own. Kueue adds pod sets up, although initializers and training never run together.
-func host(p *plan.Plan, role *plan.Role) *plan.Role {
+// topologyRequest translates a pod template's topology annotations. The index labels let Kueue place
+// neighbouring ranks close together.
+func topologyRequest(annotations map[string]string, jobs int32) (*kueue.PodSetTopologyRequest, error) {
+	value := func(key string) *string {
+		if text, set := annotations[key]; set {
+			return &text
+		}
+		return nil
+	}
+	request := &kueue.PodSetTopologyRequest{
+		Required:           value(kueue.PodSetRequiredTopologyAnnotation),
+		Preferred:          value(kueue.PodSetPreferredTopologyAnnotation),
+		PodSetGroupName:    value(kueue.PodSetGroupName),
+		PodIndexLabel:      new(batchv1.JobCompletionIndexAnnotation),
+		SubGroupIndexLabel: new(jobset.JobIndexKey),
+		SubGroupCount:      &jobs,
+	}
+	if text := value(kueue.PodSetUnconstrainedTopologyAnnotation); text != nil {
+		unconstrained, err := strconv.ParseBool(*text)
+		if err != nil {
+			return nil, fmt.Errorf("%s is %q; make it true or false", kueue.PodSetUnconstrainedTopologyAnnotation, *text)
+		}
+		request.Unconstrained = &unconstrained
+	}
+	hasLevel := request.Required != nil || request.Preferred != nil
+	if request.Required != nil && request.Preferred != nil || hasLevel && request.Unconstrained != nil {
+		return nil, fmt.Errorf("set only one of %s, %s and %s",
+			kueue.PodSetRequiredTopologyAnnotation, kueue.PodSetPreferredTopologyAnnotation, kueue.PodSetUnconstrainedTopologyAnnotation)
+	}
+
+	if text := value(kueue.PodSetSliceRequiredTopologyConstraintsAnnotation); text != nil {
+		if err := json.Unmarshal([]byte(*text), &request.PodsetSliceRequiredTopologyConstraints); err != nil {
+			return nil, fmt.Errorf("%s must be a JSON list of topology and size: %w", kueue.PodSetSliceRequiredTopologyConstraintsAnnotation, err)
+		}
+	} else if level := value(kueue.PodSetSliceRequiredTopologyAnnotation); level != nil {
+		size, err := parsePositive(annotations[kueue.PodSetSliceSizeAnnotation])
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", kueue.PodSetSliceSizeAnnotation, err)
+		}
+		request.PodSetSliceRequiredTopology, request.PodSetSliceSize = level, size
+	}
+	return request, nil
+}
+
+func parsePositive(text string) (*int32, error) {
+	number, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || number < 1 {
+		return nil, fmt.Errorf("is %q; make it a whole number above 0", text)
+	}
+	return new(int32(number)), nil
+}
+
+// hostRole returns the training role on whose quota an initializer runs, or nil if the role needs a pod set of
+// its own. Kueue adds pod sets up, although initializers and training never run together.
+func hostRole(p *plan.Plan, role *plan.Role) *plan.Role {
 	if role.Training() {
 		return nil
 	}
@@ -158,7 +198,7 @@ func host(p *plan.Plan, role *plan.Role) *plan.Role {
 			plan.AddRequests(needed, &initializer.Pod().Spec, int64(initializer.Pods))
 		}
 	}
-	// An added initializer has the trainer's node selector, which another role's flavor may contradict.
+	// The trainer comes first: an added initializer has its node selector, which another role's flavor may contradict.
 	candidates := p.TrainingRoles()
 	if i := slices.Index(candidates, p.Trainer); i > 0 {
 		candidates[0], candidates[i] = candidates[i], candidates[0]
@@ -180,13 +220,12 @@ func host(p *plan.Plan, role *plan.Role) *plan.Role {
 	return nil
 }
 
-// Covers reports whether the quota of the Workload that exists would do for the one that is wanted.
+// Covers reports whether the quota of the Workload that exists is right for the one that is wanted.
 func Covers(have, want *kueue.Workload) bool {
 	return have.Spec.QueueName == want.Spec.QueueName && !slices.ContainsFunc(want.Spec.PodSets, func(wanted kueue.PodSet) bool {
-		held := findPodSet(have, wanted.Name)
-		reclaimed := slices.ContainsFunc(have.Status.ReclaimablePods, func(r kueue.ReclaimablePod) bool { return r.Name == wanted.Name && r.Count > 0 })
-		return held == nil || reclaimed || held.Count != wanted.Count ||
-			held.Template.Annotations[shapeAnnotation] != wanted.Template.Annotations[shapeAnnotation]
+		existing := findPodSet(have, wanted.Name)
+		return existing == nil || existing.Count != wanted.Count || reclaimableCount(have, wanted.Name) > 0 ||
+			existing.Template.Annotations[requirementsAnnotation] != wanted.Template.Annotations[requirementsAnnotation]
 	})
 }
 
@@ -197,81 +236,9 @@ func findPodSet(workload *kueue.Workload, name kueue.PodSetReference) *kueue.Pod
 	return nil
 }
 
-// Flavors holds ResourceFlavors by name.
-type Flavors map[kueue.ResourceFlavorReference]*kueue.ResourceFlavorSpec
-
-// Admission returns what an admitted Workload adds to each role's pods.
-func Admission(p *plan.Plan, workload *kueue.Workload, flavors Flavors) map[string]plan.Admission {
-	admissions := map[string]plan.Admission{}
-	for _, assignment := range workload.Status.Admission.PodSetAssignments {
-		admission := placement(assignment, flavors)
-		admission.Labels = map[string]string{podSetLabel: string(assignment.Name)}
-		admission.Annotations = map[string]string{kueue.WorkloadAnnotation: workload.Name}
-		for label, name := range map[string]string{
-			localQueueLabel: string(workload.Spec.QueueName), clusterQueueLabel: string(workload.Status.Admission.ClusterQueue),
-		} {
-			if len(validation.IsValidLabelValue(name)) == 0 {
-				admission.Labels[label] = name
-			}
-		}
-		if assignment.TopologyAssignment != nil {
-			admission.SchedulingGates = []corev1.PodSchedulingGate{{Name: kueue.TopologySchedulingGate}}
-			// Kueue lifts its gate only from pods that carry one of its topology annotations.
-			request := ptr.Deref(findPodSet(workload, assignment.Name).TopologyRequest, kueue.PodSetTopologyRequest{})
-			if request.Required == nil && request.Preferred == nil && request.Unconstrained == nil {
-				admission.Annotations[kueue.PodSetUnconstrainedTopologyAnnotation] = "true"
-			}
-		}
-		for _, check := range workload.Status.AdmissionChecks {
-			for _, update := range check.PodSetUpdates {
-				if update.Name == assignment.Name {
-					plan.MergeMap(&admission.Labels, update.Labels)
-					plan.MergeMap(&admission.Annotations, update.Annotations)
-					plan.MergeMap(&admission.NodeSelector, update.NodeSelector)
-					admission.Tolerations = append(admission.Tolerations, update.Tolerations...)
-				}
-			}
-		}
-		admissions[string(assignment.Name)] = admission
+func reclaimableCount(workload *kueue.Workload, name kueue.PodSetReference) int32 {
+	if i := slices.IndexFunc(workload.Status.ReclaimablePods, func(r kueue.ReclaimablePod) bool { return r.Name == name }); i >= 0 {
+		return workload.Status.ReclaimablePods[i].Count
 	}
-	for _, role := range p.Roles {
-		if _, own := admissions[role.Name]; !own && host(p, role) != nil {
-			lent := admissions[host(p, role).Name]
-			admissions[role.Name] = plan.Admission{NodeSelector: lent.NodeSelector, Tolerations: lent.Tolerations}
-		}
-	}
-	return admissions
-}
-
-func placement(assignment kueue.PodSetAssignment, flavors Flavors) plan.Admission {
-	var admission plan.Admission
-	for _, name := range flavorNames(assignment) {
-		if flavor := flavors[name]; flavor != nil {
-			plan.MergeMap(&admission.NodeSelector, flavor.NodeLabels)
-			admission.Tolerations = append(admission.Tolerations, flavor.Tolerations...)
-		}
-	}
-	return admission
-}
-
-// flavorNames lists the flavors of one assignment, in a fixed order.
-func flavorNames(assignment kueue.PodSetAssignment) []kueue.ResourceFlavorReference {
-	var names []kueue.ResourceFlavorReference
-	for _, name := range assignment.Flavors {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// MissingFlavor returns a flavor that an admitted Workload was assigned and that is not known, if there is one.
-func MissingFlavor(workload *kueue.Workload, flavors Flavors) (kueue.ResourceFlavorReference, bool) {
-	for _, assignment := range workload.Status.Admission.PodSetAssignments {
-		for _, name := range flavorNames(assignment) {
-			if flavors[name] == nil {
-				return name, true
-			}
-		}
-	}
-	return "", false
+	return 0
 }

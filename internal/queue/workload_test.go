@@ -18,7 +18,7 @@ func TestInitializerBorrowsFromTheRoleWhosePlacementItHas(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := plugins.Default(plugins.Options{}).Plan(job, runtime)
-	if got := host(p, p.Role("dataset-initializer")); got != p.Trainer {
+	if got := hostRole(p, p.Role("dataset-initializer")); got != p.Trainer {
 		t.Errorf("got %+v, want the trainer role", got)
 	}
 }
