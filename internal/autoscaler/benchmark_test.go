@@ -64,7 +64,7 @@ func BenchmarkPlan(b *testing.B) {
 			cluster := w.cluster()
 			var result autoscaler.Result
 			for b.Loop() {
-				result = autoscaler.Plan(cluster, w.memory, w.now)
+				result = autoscaler.Plan(cluster, w.history, w.now)
 			}
 			b.ReportMetric(float64(len(result.Resizes)), "resizes")
 		})

@@ -2,108 +2,101 @@ package autoscaler
 
 import "slices"
 
-// ledger is the free room on each node.
-type ledger struct {
+// capacity is the free resources of each node.
+type capacity struct {
 	// free has a row of width resources for each node.
 	free  []int64
 	width int
 	// headroom is what is left of each of the loadResources below MaxLoad.
 	headroom [len(loadResources)]int64
 
-	// A node that was too full for a shape stays so until it next appears in freed. So each shape goes
-	// once through its pool and once through freed, however many of its pods are seated.
-	freed   []int
-	cursors []cursor
+	// A node that was too full for a class stays so until it next appears in released. So each class's cursor
+	// goes once through its pool and once through released, however many of its pods are placed.
+	released []int
+	cursors  []cursor
 }
 
-type cursor struct{ pool, freed int }
+type cursor struct{ pool, released int }
 
-func newLedger(resources, shapes int) *ledger {
-	return &ledger{width: resources, cursors: make([]cursor, shapes)}
+func (c *capacity) clone() *capacity {
+	return &capacity{free: slices.Clone(c.free), width: c.width, headroom: c.headroom, cursors: make([]cursor, len(c.cursors))}
 }
 
-func (l *ledger) clone() *ledger {
-	clone := newLedger(l.width, len(l.cursors))
-	clone.free, clone.headroom = slices.Clone(l.free), l.headroom
-	return clone
-}
-
-func (l *ledger) fits(s *shape, node int) bool {
-	free := l.free[node*l.width:][:len(s.need)]
-	for r, need := range s.need {
-		if need > 0 && free[r] < need {
+func (c *capacity) fits(class *podClass, node int) bool {
+	free := c.free[node*c.width:][:len(class.requests)]
+	for r, request := range class.requests {
+		if request > 0 && free[r] < request {
 			return false
 		}
 	}
 	return true
 }
 
-// find returns a node that a pod of the shape fits on, or nowhere.
-func (l *ledger) find(s *shape) int {
-	c := &l.cursors[s.id]
-	if c.pool == 0 {
-		c.freed = len(l.freed)
-	}
-	for ; c.pool < len(s.nodes); c.pool++ {
-		if node := s.nodes[c.pool]; l.fits(s, node) {
-			return node
+// fitsMaxLoad reports whether so many more pods would stay within MaxLoad, for the resources that they request.
+func (c *capacity) fitsMaxLoad(class *podClass, pods int32) bool {
+	for r, headroom := range c.headroom {
+		if class.requests[r] > 0 && headroom < class.requests[r]*int64(pods) {
+			return false
 		}
 	}
-	for ; c.freed < len(l.freed); c.freed++ {
-		if node := l.freed[c.freed]; s.allows[node] && l.fits(s, node) {
-			return node
-		}
-	}
-	return nowhere
+	return true
 }
 
-// fill seats pods until there are that many seats, or no more room.
-func (l *ledger) fill(s *shape, seats []int, count int) []int {
-	for len(seats) < count {
-		node := l.find(s)
-		if node == nowhere {
+// seekNode advances the class's cursor to a node that one of its pods fits on, and returns that node or noNode.
+func (c *capacity) seekNode(class *podClass) int {
+	at := &c.cursors[class.id]
+	if at.pool == 0 {
+		at.released = len(c.released)
+	}
+	for ; at.pool < len(class.nodes); at.pool++ {
+		if node := class.nodes[at.pool]; c.fits(class, node) {
+			return node
+		}
+	}
+	for ; at.released < len(c.released); at.released++ {
+		if node := c.released[at.released]; class.allows[node] && c.fits(class, node) {
+			return node
+		}
+	}
+	return noNode
+}
+
+// place reserves capacity for pods and appends their nodes to placed, until that has count entries or no pod fits.
+func (c *capacity) place(class *podClass, placed []int, count int) []int {
+	for len(placed) < count {
+		node := c.seekNode(class)
+		if node == noNode {
 			break
 		}
-		l.occupy(s, node)
-		seats = append(seats, node)
+		c.reserve(class, node)
+		placed = append(placed, node)
 	}
-	return seats
+	return placed
 }
 
-func (l *ledger) occupy(s *shape, nodes ...int) {
+func (c *capacity) reserve(class *podClass, nodes ...int) {
 	for _, node := range nodes {
-		l.add(s, node, -1)
-	}
-}
-
-func (l *ledger) release(s *shape, nodes ...int) {
-	for _, node := range nodes {
-		if node != nowhere {
-			l.add(s, node, 1)
-			l.freed = append(l.freed, node)
+		if node != noNode {
+			c.add(class, node, -1)
 		}
 	}
 }
 
-func (l *ledger) add(s *shape, node int, sign int64) {
-	if node == nowhere {
-		return
-	}
-	free := l.free[node*l.width:][:len(s.need)]
-	for r, need := range s.need {
-		free[r] += sign * need
-	}
-	for r := range l.headroom {
-		l.headroom[r] += sign * s.need[r]
+func (c *capacity) release(class *podClass, nodes ...int) {
+	for _, node := range nodes {
+		if node != noNode {
+			c.add(class, node, 1)
+			c.released = append(c.released, node)
+		}
 	}
 }
 
-// withinLoad reports whether so many more pods would leave what they request within MaxLoad.
-func (l *ledger) withinLoad(s *shape, pods int32) bool {
-	for r, headroom := range l.headroom {
-		if s.need[r] > 0 && headroom < s.need[r]*int64(pods) {
-			return false
-		}
+func (c *capacity) add(class *podClass, node int, sign int64) {
+	free := c.free[node*c.width:][:len(class.requests)]
+	for r, request := range class.requests {
+		free[r] += sign * request
 	}
-	return true
+	for r := range c.headroom {
+		c.headroom[r] += sign * class.requests[r]
+	}
 }

@@ -9,132 +9,135 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// nowhere is the seat of a pod whose going would free nothing: it has no node, or one that accepts no pods.
-const nowhere = -1
+// noNode is the node of a pod whose removal would free nothing: it has no node, or one that accepts no pods.
+const noNode = -1
 
 // loadResources are those that MaxLoad applies to. They come first in every vector. Accelerators are
 // not among them: a few per cent of those would be whole machines, left idle.
 var loadResources = [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
 
-// shape is a Shape whose resources and nodes are numbers.
-type shape struct {
-	id   int
-	need []int64
-	// bulk is the largest share of any of the cluster's resources that one pod takes.
-	bulk float64
+// podClass stands for all pods that have equal Requirements.
+type podClass struct {
+	id       int
+	requests []int64
+	// dominantShare is the largest share of any of the cluster's resources that one pod takes.
+	dominantShare float64
 	*pool
+	// pending are the pods that the simulation has yet to place. Those that stand for a job's own have no UID.
+	pending []*Pod
+	// hasLock is set once tryLockNodes has succeeded.
+	hasLock bool
 }
 
-// pool is the nodes that a placement allows.
+// pool is the nodes that a Placement allows.
 type pool struct {
 	nodes  []int
 	allows []bool
-	// tenants are the jobs with surplus on those nodes, or nil until someone asks.
-	tenants []*job
+	// donors caches the result of donorsIn.
+	donors []*jobState
 }
 
-type shapeKey struct {
-	need      string
+type classKey struct {
+	requests  string
 	placement Placement
 }
 
-// catalog numbers a cluster's nodes, resources and shapes.
-type catalog struct {
+// clusterIndex numbers a cluster's nodes, resources and pod classes, so that the simulation can work on slices.
+type clusterIndex struct {
 	nodes     []Node
 	byName    map[string]int
 	resources []corev1.ResourceName
 	pools     map[Placement]*pool
-	shapes    map[shapeKey]*shape
+	classes   map[classKey]*podClass
 }
 
-func newCatalog(cluster Cluster) *catalog {
-	c := &catalog{
+func newIndex(cluster Cluster) *clusterIndex {
+	x := &clusterIndex{
 		nodes: slices.Clone(cluster.Nodes), byName: make(map[string]int, len(cluster.Nodes)),
-		resources: slices.Clone(loadResources[:]), pools: map[Placement]*pool{}, shapes: map[shapeKey]*shape{},
+		resources: slices.Clone(loadResources[:]), pools: map[Placement]*pool{}, classes: map[classKey]*podClass{},
 	}
-	slices.SortFunc(c.nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	for i, node := range c.nodes {
-		c.byName[node.Name] = i
+	slices.SortFunc(x.nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	for i, node := range x.nodes {
+		x.byName[node.Name] = i
 	}
-	list := func(s Shape) {
-		for _, amount := range s.Requests {
-			if !slices.Contains(c.resources, amount.Name) {
-				c.resources = append(c.resources, amount.Name)
-			}
-		}
-	}
+	var requested Resources
 	for i := range cluster.Jobs {
-		list(cluster.Jobs[i].Shape)
+		requested.Add(cluster.Jobs[i].Requirements.Requests)
 	}
 	for i := range cluster.Pending {
-		list(cluster.Pending[i].Shape)
+		requested.Add(cluster.Pending[i].Requirements.Requests)
 	}
-	return c
+	for _, amount := range requested {
+		if !slices.Contains(x.resources, amount.Name) {
+			x.resources = append(x.resources, amount.Name)
+		}
+	}
+	return x
 }
 
-func (c *catalog) node(name string) int {
-	if i, known := c.byName[name]; known {
+func (x *clusterIndex) nodeNumber(name string) int {
+	if i, known := x.byName[name]; known {
 		return i
 	}
-	return nowhere
+	return noNode
 }
 
-// vector leaves out the resources that no planned pod requests.
-func (c *catalog) vector(resources Resources) []int64 {
-	vector := make([]int64, len(c.resources))
+// vector returns amounts by the number of their resource. It leaves out resources that no simulated pod requests.
+func (x *clusterIndex) vector(resources Resources) []int64 {
+	vector := make([]int64, len(x.resources))
 	for _, amount := range resources {
-		if i := slices.Index(c.resources, amount.Name); i >= 0 {
+		if i := slices.Index(x.resources, amount.Name); i >= 0 {
 			vector[i] = amount.Value
 		}
 	}
 	return vector
 }
 
-func (c *catalog) shape(s Shape) *shape {
-	need := c.vector(s.Requests)
-	key := shapeKey{fmt.Sprint(need), s.Placement}
-	if c.shapes[key] == nil {
-		c.shapes[key] = &shape{id: len(c.shapes), need: need, pool: c.pool(s.Placement)}
+func (x *clusterIndex) classOf(requirements Requirements) *podClass {
+	requests := x.vector(requirements.Requests)
+	key := classKey{fmt.Sprint(requests), requirements.Placement}
+	if x.classes[key] == nil {
+		x.classes[key] = &podClass{id: len(x.classes), requests: requests, pool: x.poolOf(requirements.Placement)}
 	}
-	return c.shapes[key]
+	return x.classes[key]
 }
 
-func (c *catalog) pool(placement Placement) *pool {
-	if c.pools[placement] == nil {
-		p, matches := &pool{allows: make([]bool, len(c.nodes))}, placement.matcher()
-		for i, node := range c.nodes {
+func (x *clusterIndex) poolOf(placement Placement) *pool {
+	if x.pools[placement] == nil {
+		p, matches := &pool{allows: make([]bool, len(x.nodes))}, placement.matcher()
+		for i, node := range x.nodes {
 			if matches(node.Node) {
 				p.nodes, p.allows[i] = append(p.nodes, i), true
 			}
 		}
-		c.pools[placement] = p
+		x.pools[placement] = p
 	}
-	return c.pools[placement]
+	return x.pools[placement]
 }
 
-// ledgers returns the room that there is, and that there will be. Every shape must be known by then.
-func (c *catalog) ledgers(maxLoad float64) (present, future *ledger) {
-	present, future = newLedger(len(c.resources), len(c.shapes)), newLedger(len(c.resources), len(c.shapes))
-	capacity := make([]int64, len(c.resources))
-	for _, node := range c.nodes {
-		used, leaving := c.vector(node.Used), c.vector(node.Leaving)
-		for r, name := range c.resources {
+// freeCapacity returns what is free now, and what will be once terminating pods are gone. It also sets each
+// class's dominantShare. Every class must be known by then.
+func (x *clusterIndex) freeCapacity(maxLoad float64) (now, soon *capacity) {
+	now = &capacity{width: len(x.resources), cursors: make([]cursor, len(x.classes))}
+	soon = now.clone()
+	total, requestedSoon := make([]int64, len(x.resources)), make([]int64, len(x.resources))
+	for _, node := range x.nodes {
+		requested, terminating := x.vector(node.Requested), x.vector(node.Terminating)
+		for r, name := range x.resources {
 			allocatable := valueOf(name, node.Status.Allocatable[name])
-			present.free = append(present.free, allocatable-used[r])
-			future.free = append(future.free, allocatable-used[r]+leaving[r])
-			capacity[r] += allocatable
-			if r < len(loadResources) {
-				future.headroom[r] -= used[r] - leaving[r]
-			}
+			now.free = append(now.free, allocatable-requested[r])
+			soon.free = append(soon.free, allocatable-requested[r]+terminating[r])
+			total[r] += allocatable
+			requestedSoon[r] += requested[r] - terminating[r]
 		}
 	}
 	for r := range loadResources {
-		future.headroom[r] += int64(math.Round(maxLoad * float64(capacity[r])))
+		soon.headroom[r] = int64(math.Round(maxLoad*float64(total[r]))) - requestedSoon[r]
 	}
-	for _, s := range c.shapes {
-		for r, need := range s.need {
-			s.bulk = max(s.bulk, float64(need)/float64(max(capacity[r], 1)))
+	for _, class := range x.classes {
+		for r, request := range class.requests {
+			class.dominantShare = max(class.dominantShare, float64(request)/float64(max(total[r], 1)))
 		}
 	}
-	return present, future
+	return now, soon
 }

@@ -1,8 +1,11 @@
-// Package autoscaler shares a cluster between elastic jobs. Plan is a pure function of a picture of the
-// cluster, what the last plan remembered, and the time.
+// Package autoscaler shares a cluster between elastic jobs. [Plan] is a pure function of a snapshot of the
+// cluster, the history that the last plan returned, and the time.
 //
-// It plays the scheduler only to learn how many pods fit. Where they go is the real scheduler's choice,
-// and the next plan starts from that.
+// A job's surplus is its pods above its minimum size. Its fulfilment is 0 at its minimum and 1 at its maximum.
+// Surplus gives way to every other pod, and the least fulfilled job is the first to grow.
+//
+// A plan simulates scheduling only to learn how many pods fit. The real scheduler chooses their nodes, and the
+// next plan starts from its choice.
 package autoscaler
 
 import (
@@ -14,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Cluster is everything that a plan depends on. The order of its lists doesn't matter.
+// Cluster is the snapshot that a plan depends on. The order of its lists doesn't matter.
 type Cluster struct {
 	// Nodes are those that accept new pods.
 	Nodes []Node
@@ -25,18 +28,18 @@ type Cluster struct {
 	MaxLoad float64
 }
 
-// Node is a node, of which the name, labels, taints and allocatable resources are read.
+// Node is a node. A plan reads its name, labels, taints and allocatable resources.
 type Node struct {
 	*corev1.Node
-	// Used is what its pods request. Leaving is the part of that which stopping pods are about to give up.
-	Used, Leaving Resources
+	// Requested is the sum of its pods' requests. Terminating is the part of that sum from pods that are stopping.
+	Requested, Terminating Resources
 }
 
 // Pod is a pod that has no node yet.
 type Pod struct {
-	Key   types.NamespacedName
-	UID   types.UID
-	Shape Shape
+	Key          types.NamespacedName
+	UID          types.UID
+	Requirements Requirements
 	// Priority and then Created order the pods, as in the scheduler's queue.
 	Priority int32
 	Created  time.Time
@@ -49,11 +52,11 @@ type Job struct {
 	Key                  types.NamespacedName
 	UID                  types.UID
 	Min, Max, Step, Size int32
-	Shape                Shape
-	// Nodes holds the node of each pod by its index, or "" if it has none. The last Size-Min are the
-	// surplus, which a shrink takes from the end.
+	Requirements         Requirements
+	// Nodes holds the node of each pod by its index, or "" if the pod has none. The last Size-Min pods are the
+	// surplus, which a shrink removes from the end.
 	Nodes []string
-	// Unschedulable is set if the scheduler has found no node for one of them.
+	// Unschedulable is set if the scheduler has found no node for one of its pods.
 	Unschedulable bool
 	// Stopping is set while pods of a larger size or an earlier attempt are left.
 	Stopping bool
@@ -73,116 +76,117 @@ type Resize struct {
 type Result struct {
 	// Resizes are ordered by job. The next plan must be given the new sizes.
 	Resizes []Resize
-	Memory  Memory
+	History History
 	// RecheckAfter is when the plan could change though the cluster has not. Zero is never.
 	RecheckAfter time.Duration
 }
 
 // Plan returns the resizes to make now. It doesn't change its input.
-func Plan(cluster Cluster, past Memory, now time.Time) Result {
-	p := &planner{maxLoad: cluster.MaxLoad, past: past, now: now}
-	p.Memory = Memory{jobs: map[types.UID]history{}, pods: map[types.UID]time.Time{}}
-	p.survey(cluster)
-	for _, step := range []func(){
-		p.seatWaiting,
-		p.seatGrowth,
-		p.makeRoom,
-		p.shedLoad,
-		p.share,
-		p.decide,
-	} {
-		step()
-	}
-	return p.Result
+func Plan(cluster Cluster, past History, now time.Time) Result {
+	s := newSimulation(cluster, past, now)
+	// Pods that exist and have no node come first (pending.go).
+	s.placePendingPods()
+	s.placePendingSurplus()
+	// Jobs shrink for the pods that still don't fit, and for MaxLoad (shrink.go).
+	s.shrinkForUnschedulablePods()
+	s.shrinkToMaxLoad()
+	// The jobs share what is left (grow.go).
+	s.shareFairly()
+	s.chooseResizes()
+	return s.Result
 }
 
-// planner is a plan in the making.
-type planner struct {
+// simulation is one plan's working copy of the cluster. It refers to nodes by their number in the index.
+type simulation struct {
 	Result
 	maxLoad float64
-	past    Memory
+	past    History
 	now     time.Time
 
-	jobs    []*job
-	waiting []*group
-	// future is the room there will be once stopping pods are gone, and present the room there is now.
-	// bare is the room there would be with every job at its minimum.
-	future, present, bare *ledger
-	lanes                 lanes
-	// effort counts the work that sharing has done.
+	jobs []*jobState
+	// pendingClasses are the classes that have pending pods, with the most urgent first.
+	pendingClasses []*podClass
+	// freeNow is the capacity that is free now, and freeSoon what will be free once terminating pods are gone.
+	// freeAtMin is what would be free with every job at its minimum.
+	freeNow, freeSoon, freeAtMin *capacity
+	// lockedNodes is set for the nodes that tryLockNodes has given to a class.
+	lockedNodes []bool
+	// effort counts the work that shareFairly has done.
 	effort int
 }
 
-// job is a Job as the plan changes it.
-type job struct {
+func newSimulation(cluster Cluster, past History, now time.Time) *simulation {
+	s := &simulation{maxLoad: cluster.MaxLoad, past: past, now: now, lockedNodes: make([]bool, len(cluster.Nodes))}
+	s.History = History{jobs: map[types.UID]jobHistory{}, fitsSince: map[types.UID]time.Time{}}
+	index, jobs := newIndex(cluster), slices.Clone(cluster.Jobs)
+	slices.SortFunc(jobs, func(a, b Job) int { return compareKeys(a.Key, b.Key) })
+	for i := range jobs {
+		job := &jobs[i]
+		j := &jobState{
+			Job: job, jobHistory: past.jobs[job.UID], order: i, class: index.classOf(job.Requirements),
+			kept: job.Size, target: job.Size, unbound: countUnbound(job.Nodes),
+		}
+		for _, name := range j.surplus() {
+			if name != "" {
+				j.placed = append(j.placed, index.nodeNumber(name))
+			}
+		}
+		s.jobs = append(s.jobs, j)
+	}
+	s.queuePendingPods(cluster.Pending, index)
+	s.freeNow, s.freeSoon = index.freeCapacity(s.maxLoad)
+	s.freeAtMin = s.freeSoon.clone()
+	for _, j := range s.jobs {
+		s.freeAtMin.release(j.class, j.placed...)
+	}
+	return s
+}
+
+// recheckAt asks for another plan at a moment, if that is in the future.
+func (s *simulation) recheckAt(moment time.Time) {
+	if wait := moment.Sub(s.now); wait > 0 {
+		s.RecheckAfter = min(cmp.Or(s.RecheckAfter, wait), wait)
+	}
+}
+
+// jobState is a Job as the simulation changes it.
+type jobState struct {
 	*Job
-	history
-	// rank breaks ties.
-	rank  int
-	shape *shape
-	// seats holds the node of each surplus pod. Beyond size it holds those that were given up.
-	seats []int
-	// kept is the size after shrinking, and size that with growth on top. A job that shrinks doesn't grow
-	// in the same plan, but has its share put by.
-	kept, size int32
-	why        string
+	jobHistory
+	// order is the job's position by name, which breaks ties.
+	order int
+	class *podClass
+	// placed holds the node of each surplus pod. Beyond target, it holds the nodes of pods that were given up.
+	placed []int
+	// kept is the size after shrinking, and target is kept plus growth. A job that shrinks doesn't grow in the
+	// same plan, but its share of the capacity is set aside.
+	kept, target int32
+	whyShrunk    string
 	// unbound counts the pods that have no node.
 	unbound int
 	// rolledBack is set if the scheduler did not follow an earlier plan, for a reason that no plan can see.
 	rolledBack bool
 }
 
-func (j *job) fulfilmentAt(size int32) float64 {
+func (j *jobState) surplus() []string { return j.Nodes[len(j.Nodes)-int(j.Size-j.Min):] }
+
+// sizeWith is the largest size that has at most so many surplus pods.
+func (j *jobState) sizeWith(surplus int) int32 { return j.Min + int32(surplus)/j.Step*j.Step }
+
+func (j *jobState) fulfilmentAt(size int32) float64 {
 	if j.Max == j.Min {
 		return 1
 	}
 	return float64(size-j.Min) / float64(j.Max-j.Min)
 }
 
-func (j *job) fulfilment() float64 { return j.fulfilmentAt(j.size) }
-
-// stepFrom returns the seats of the step that leads up from a size.
-func (j *job) stepFrom(size int32) []int { return j.seats[size-j.Min:][:j.Step] }
-
-func leastFulfilled(a, b *job) int {
-	return cmp.Or(cmp.Compare(a.fulfilment(), b.fulfilment()), a.rank-b.rank)
+func leastFulfilledFirst(a, b *jobState) int {
+	return cmp.Or(cmp.Compare(a.fulfilmentAt(a.target), b.fulfilmentAt(b.target)), a.order-b.order)
 }
-
-func mostFulfilled(a, b *job) int { return leastFulfilled(b, a) }
 
 func compareKeys(a, b types.NamespacedName) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
-
-// survey puts the cluster in order, and in the form that the steps work on.
-func (p *planner) survey(cluster Cluster) {
-	c := newCatalog(cluster)
-	for i := range cluster.Jobs {
-		in := &cluster.Jobs[i]
-		j := &job{Job: in, history: p.past.jobs[in.UID], shape: c.shape(in.Shape), kept: in.Size, size: in.Size}
-		for _, name := range j.surplus() {
-			if name != "" {
-				j.seats = append(j.seats, c.node(name))
-			}
-		}
-		j.unbound = countUnbound(in.Nodes)
-		p.jobs = append(p.jobs, j)
-	}
-	slices.SortFunc(p.jobs, func(a, b *job) int { return compareKeys(a.Key, b.Key) })
-	for i, j := range p.jobs {
-		j.rank = i
-	}
-	p.waiting = p.groupWaiting(cluster.Pending, c)
-
-	p.present, p.future = c.ledgers(p.maxLoad)
-	p.lanes = lanes{taken: make([]bool, len(c.nodes)), open: map[*shape]bool{}}
-	p.bare = p.future.clone()
-	for _, j := range p.jobs {
-		p.bare.release(j.shape, j.seats...)
-	}
-}
-
-func (j *Job) surplus() []string { return j.Nodes[len(j.Nodes)-int(j.Size-j.Min):] }
 
 func countUnbound(nodes []string) (count int) {
 	for _, name := range nodes {
@@ -191,15 +195,4 @@ func countUnbound(nodes []string) (count int) {
 		}
 	}
 	return count
-}
-
-// reached reports whether the moment has come, and asks for a recheck then if it hasn't.
-func (p *planner) reached(moment time.Time) bool {
-	if !moment.After(p.now) {
-		return true
-	}
-	if wait := moment.Sub(p.now); p.RecheckAfter == 0 || wait < p.RecheckAfter {
-		p.RecheckAfter = wait
-	}
-	return false
 }

@@ -121,7 +121,7 @@ func TestShrinking(t *testing.T) {
 			w.addJob(job{name: "a", kind: cpus(1), min: 1, max: 4}, onFirstNode(3)...)
 			w.addJob(job{name: "b", kind: cpus(1), min: 2, max: 2}, 0)
 		}, []string{"0 a 3>2: job b needs the room to reach its minimum"}},
-		{"for its own lost worker, which takes the last one's seat", []kind{cpus(3)}, func(w *world) {
+		{"for its own lost worker, which takes the last one's node", []kind{cpus(3)}, func(w *world) {
 			w.addJob(job{name: "a", kind: cpus(1), min: 1, max: 4}, 0, unbound, 0, 0)
 		}, []string{"0 a 4>3: no node has room for some of its pods"}},
 		{"above the maximum load, only jobs that add to it", []kind{{cpus: 10, gpus: 2}}, func(w *world) {

@@ -55,7 +55,7 @@ func randomWorld(seed uint64, uniform bool) *world {
 	return w
 }
 
-// forWorlds checks a property of worlds that have had time to settle. Every plan on the way there has
+// forWorlds checks a property of worlds that have had time to converge. Every plan on the way there has
 // been through world.check.
 func forWorlds(t *testing.T, uniform bool, property func(w *world) error) {
 	t.Helper()
@@ -92,7 +92,7 @@ func (w *world) check(cluster autoscaler.Cluster, result autoscaler.Result) {
 	slices.Reverse(cluster.Nodes)
 	slices.Reverse(cluster.Jobs)
 	slices.Reverse(cluster.Pending)
-	if again := autoscaler.Plan(cluster, w.memory, w.now); !reflect.DeepEqual(again, result) {
+	if again := autoscaler.Plan(cluster, w.history, w.now); !reflect.DeepEqual(again, result) {
 		fail("the plan was %v, and in another order %v", result.Resizes, again.Resizes)
 	}
 }
@@ -131,10 +131,10 @@ func (w *world) headroom() float64 {
 
 func TestSteadyLoadCausesNoResizes(t *testing.T) {
 	forWorlds(t, false, func(w *world) error {
-		settled := len(w.log)
+		before := len(w.log)
 		w.run(2*time.Hour, nil)
-		if len(w.log) > settled {
-			return fmt.Errorf("%d more resizes after it had two hours to settle", len(w.log)-settled)
+		if len(w.log) > before {
+			return fmt.Errorf("%d more resizes after it had two hours to converge", len(w.log)-before)
 		}
 		return nil
 	})
@@ -142,17 +142,17 @@ func TestSteadyLoadCausesNoResizes(t *testing.T) {
 
 func TestNoPodWaitsForRoomThatSurplusHolds(t *testing.T) {
 	forWorlds(t, false, func(w *world) error {
-		bare := w.free()
+		freeAtMin := w.free()
 		for _, j := range w.jobs {
 			for _, p := range j.pods[j.min:] {
 				if p.node == unbound {
 					return fmt.Errorf("%s keeps surplus that has no node", j.name)
 				}
-				bare[p.node].add(p.kind, 1)
+				freeAtMin[p.node].add(p.kind, 1)
 			}
 		}
 		for _, p := range w.pods() {
-			if p.node == unbound && packs(bare, []kind{p.kind}, 0) {
+			if p.node == unbound && packs(freeAtMin, []kind{p.kind}, 0) {
 				return fmt.Errorf("%s waits, though shrinking would let it fit", p.name)
 			}
 		}

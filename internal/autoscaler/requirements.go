@@ -13,24 +13,24 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// Amount is so much of a resource: thousandths of a CPU, and whole units of anything else.
-type Amount struct {
+// resourceAmount is so much of a resource: thousandths of a CPU, and whole units of anything else.
+type resourceAmount struct {
 	Name  corev1.ResourceName
 	Value int64
 }
 
 // Resources is a short list of amounts, with each name once.
-type Resources []Amount
+type Resources []resourceAmount
 
-// Requests returns what a pod with these requests takes of a node, which includes one of its pods.
+// Requests returns what a pod with these requests takes of a node, including 1 of the resource "pods".
 func Requests(list corev1.ResourceList) Resources {
-	resources := append(make(Resources, 0, len(list)+1), Amount{corev1.ResourcePods, 1})
+	resources := append(make(Resources, 0, len(list)+1), resourceAmount{corev1.ResourcePods, 1})
 	for name, quantity := range list {
 		if value := valueOf(name, quantity); value > 0 {
-			resources = append(resources, Amount{name, value})
+			resources = append(resources, resourceAmount{name, value})
 		}
 	}
-	slices.SortFunc(resources, func(a, b Amount) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(resources, func(a, b resourceAmount) int { return cmp.Compare(a.Name, b.Name) })
 	return resources
 }
 
@@ -44,7 +44,7 @@ func valueOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
 // Add adds other to r.
 func (r *Resources) Add(other Resources) {
 	for _, amount := range other {
-		if i := slices.IndexFunc(*r, func(a Amount) bool { return a.Name == amount.Name }); i >= 0 {
+		if i := slices.IndexFunc(*r, func(a resourceAmount) bool { return a.Name == amount.Name }); i >= 0 {
 			(*r)[i].Value += amount.Value
 		} else {
 			*r = append(*r, amount)
@@ -52,14 +52,14 @@ func (r *Resources) Add(other Resources) {
 	}
 }
 
-// Shape is what decides the nodes that a pod fits on.
-type Shape struct {
+// Requirements decide which nodes a pod fits on.
+type Requirements struct {
 	Requests  Resources
 	Placement Placement
 }
 
-// Placement is a pod's node selector, required node affinity and tolerations. Equal ones share their
-// memory, and are matched against the nodes once. The zero value has none of the three.
+// Placement is a pod's node selector, required node affinity and tolerations. Equal placements are interned,
+// and are matched against the nodes once. The zero value has none of the three.
 type Placement struct{ encoded unique.Handle[string] }
 
 type constraints struct {
@@ -107,14 +107,14 @@ func (p Placement) matcher() func(*corev1.Node) bool {
 	c := p.decode()
 	affinity := nodeaffinity.NewRequiredNodeAffinity(c.Selector,
 		&corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: c.Required}})
-	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	isBinding := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	return func(node *corev1.Node) bool {
 		// As in the scheduler, a term that doesn't parse matches nothing.
 		if matches, _ := affinity.Match(node); !matches || slices.Contains(c.Excluded, node.Name) {
 			return false
 		}
-		// A pod can have the operators Lt and Gt only in a cluster that heeds them.
-		_, tainted := schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, c.Tolerations, forbids, true)
+		// A pod can have the operators Lt and Gt only in a cluster that has their feature gate on.
+		_, tainted := schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, c.Tolerations, isBinding, true)
 		return !tainted
 	}
 }

@@ -36,8 +36,8 @@ func TestPlacement(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		cluster.Jobs[0].Shape.Placement = autoscaler.PlacementOf(&pod)
-		if grows := len(autoscaler.Plan(cluster, w.memory, w.now).Resizes) > 0; grows != test.fits {
+		cluster.Jobs[0].Requirements.Placement = autoscaler.PlacementOf(&pod)
+		if grows := len(autoscaler.Plan(cluster, w.history, w.now).Resizes) > 0; grows != test.fits {
 			t.Errorf("node %s, pod %s: the job grows: %v, want %v", test.node, test.pod, grows, test.fits)
 		}
 	}
@@ -50,7 +50,7 @@ func TestReasonNamesNothingInAnotherNamespace(t *testing.T) {
 	cluster := w.cluster()
 	cluster.Pending[0].Key.Namespace = "other"
 	const want = "a pod in another namespace can't be scheduled, and needs the room"
-	if got := autoscaler.Plan(cluster, w.memory, w.now).Resizes; len(got) != 1 || got[0].Why != want {
+	if got := autoscaler.Plan(cluster, w.history, w.now).Resizes; len(got) != 1 || got[0].Why != want {
 		t.Errorf("got %v, want one resize because %q", got, want)
 	}
 }

@@ -1,135 +1,165 @@
 package autoscaler
 
 import (
+	"cmp"
 	"container/heap"
+	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// cut is one step that a job has given up. size is what that left it with.
-type cut struct {
-	*job
-	size int32
+// shrinkForUnschedulablePods shrinks jobs for the pods that can't be scheduled, as far as that lets those pods fit.
+func (s *simulation) shrinkForUnschedulablePods() {
+	for _, class := range s.pendingClasses {
+		class.pending = slices.DeleteFunc(class.pending, func(pod *Pod) bool { return !pod.Unschedulable })
+		if len(class.pending) == 0 || s.freeAtMin.seekNode(class) == noNode {
+			continue
+		}
+		first := class.pending[0]
+		var taken []int
+		cuts, _ := s.cutUntil(s.donorsIn(class.pool), downToMin, func() (done bool) {
+			taken = append(taken, s.placePending(class)...)
+			return len(class.pending) == 0 || s.freeAtMin.seekNode(class) == noNode
+		})
+		kind, needs := "pod", " can't be scheduled, and needs the room"
+		if first.UID == "" {
+			kind, needs = "job", " needs the room to reach its minimum"
+		}
+		for _, c := range s.undoNeedlessCuts(cuts, taken, noLimit) {
+			c.shrinkTo(c.target, c.describe(kind, first.Key)+needs)
+		}
+	}
 }
 
-// reclaim shrinks the most fulfilled of the donors, a step at a time, until there is enough room or none
-// could stay above the floor. The cuts are on trial until they are confirmed or undone.
-func (p *planner) reclaim(donors []*job, floor float64, enough func() bool) (cuts []cut, ok bool) {
-	if enough() {
+// shrinkToMaxLoad shrinks jobs until the cluster is within MaxLoad.
+func (s *simulation) shrinkToMaxLoad() {
+	for r, name := range loadResources {
+		donors := slices.DeleteFunc(slices.Clone(s.jobs), func(j *jobState) bool { return j.class.requests[r] == 0 })
+		cuts, _ := s.cutUntil(donors, downToMin, func() bool { return s.freeSoon.headroom[r] >= 0 })
+		// Where MaxLoad is out of reach, only the cuts that freed nothing are undone.
+		achieved := min(s.freeSoon.headroom[r], 0)
+		for _, c := range s.undoNeedlessCuts(cuts, nil, func() bool { return s.freeSoon.headroom[r] >= achieved }) {
+			c.shrinkTo(c.target, fmt.Sprintf("pods request more than %.4g%% of the cluster's %s", 100*s.maxLoad, name))
+		}
+	}
+}
+
+// shrinkTo makes a smaller size final. The job is told only the first reason that it shrinks for.
+func (j *jobState) shrinkTo(size int32, why string) {
+	j.kept, j.target, j.whyShrunk = size, size, cmp.Or(j.whyShrunk, why)
+}
+
+// describe names an object for the job's owner, who may have no right to see other namespaces.
+func (j *jobState) describe(kind string, key types.NamespacedName) string {
+	if key.Namespace != j.Key.Namespace {
+		return "a " + kind + " in another namespace"
+	}
+	return kind + " " + key.Name
+}
+
+// donorsIn returns the jobs that have surplus on the nodes of a pool.
+func (s *simulation) donorsIn(pool *pool) []*jobState {
+	if pool.donors == nil {
+		pool.donors = []*jobState{}
+		for _, j := range s.jobs {
+			if slices.ContainsFunc(j.placed[:j.kept-j.Min], func(node int) bool { return node != noNode && pool.allows[node] }) {
+				pool.donors = append(pool.donors, j)
+			}
+		}
+	}
+	return pool.donors
+}
+
+// cut is one step that is taken from a donor on trial, until shrinkTo makes it final or it is undone.
+type cut struct {
+	*jobState
+	sizeAfter int32
+}
+
+func (c cut) nodes() []int { return c.placed[c.sizeAfter-c.Min:][:c.Step] }
+
+// downToMin is a floor of fulfilment that lets a job go down to its minimum.
+const downToMin = -1
+
+// cutUntil takes one step at a time from the most fulfilled donor whose fulfilment would stay above the floor.
+// It calls try before the first cut and after each one, and stops when that succeeds. try may place pods.
+func (s *simulation) cutUntil(donors []*jobState, floor float64, try func() bool) (cuts []cut, ok bool) {
+	if try() {
 		return nil, true
 	}
-	canGive := func(j *job) bool { return j.size > j.Min && j.size <= j.kept && j.fulfilmentAt(j.size-j.Step) > floor }
-	line := newLine(donors, canGive, mostFulfilled)
-	p.effort += len(donors)
-	for line.Len() > 0 {
-		j := line.first()
-		j.size -= j.Step
-		p.future.release(j.shape, j.stepFrom(j.size)...)
-		cuts = append(cuts, cut{j, j.size})
-		p.effort += effortPerPod * int(j.Step)
-		if enough() {
+	canGive := func(j *jobState) bool {
+		return j.target > j.Min && j.target <= j.kept && j.fulfilmentAt(j.target-j.Step) > floor
+	}
+	queue := &jobHeap{compare: func(a, b *jobState) int { return leastFulfilledFirst(b, a) }}
+	queue.jobs = slices.DeleteFunc(slices.Clone(donors), func(j *jobState) bool { return !canGive(j) })
+	heap.Init(queue)
+	s.effort += len(donors)
+	for queue.Len() > 0 {
+		j := queue.jobs[0]
+		j.target -= j.Step
+		c := cut{j, j.target}
+		s.freeSoon.release(j.class, c.nodes()...)
+		cuts = append(cuts, c)
+		s.effort += effortPerPod * int(j.Step)
+		if try() {
 			return cuts, true
 		}
-		line.advance(canGive(j))
+		queue.fixOrPop(canGive(j))
 	}
 	return cuts, false
 }
 
-// anyShare is a floor that lets a job go down to its minimum.
-const anyShare = -1
-
-// prune undoes the cuts that turned out not to help, and returns the rest. A cut helped if its pods no
-// longer fit beside the newly taken seats, or if undoing it would break a limit that holds.
-func (p *planner) prune(cuts []cut, taken []int, holds func() bool) (needed []cut) {
+// undoNeedlessCuts undoes the cuts that did not help, and returns the others, last first. A cut helped if its pods
+// no longer fit beside those that were just placed on the taken nodes, or if undoing it would break the limit.
+func (s *simulation) undoNeedlessCuts(cuts []cut, taken []int, withinLimit func() bool) (needed []cut) {
 	contested := sets.New(taken...)
 	for _, c := range slices.Backward(cuts) {
 		// A job keeps its lowest indexes, so it can't have a step back without the one below.
-		if c.job.size != c.size {
+		if c.target != c.sizeAfter {
 			needed = append(needed, c)
 			continue
 		}
-		seats, fits := c.stepFrom(c.size), true
-		for _, node := range seats {
-			fits = fits && (!contested.Has(node) || p.future.fits(c.shape, node))
-			p.future.occupy(c.shape, node)
+		fits := true
+		for _, node := range c.nodes() {
+			fits = fits && (!contested.Has(node) || s.freeSoon.fits(c.class, node))
+			s.freeSoon.reserve(c.class, node)
 		}
-		if fits && holds() {
-			c.job.size += c.Step
+		if fits && withinLimit() {
+			c.target += c.Step
 		} else {
-			p.future.release(c.shape, seats...)
+			s.freeSoon.release(c.class, c.nodes()...)
 			needed = append(needed, c)
 		}
 	}
 	return needed
 }
 
-func always() bool { return true }
+func noLimit() bool { return true }
 
-func (p *planner) undo(cuts []cut) { p.prune(cuts, nil, always) }
-
-// confirm makes cuts final. A job is told the first reason that it shrinks for.
-func confirm(cuts []cut, why func(*job) string) {
-	for _, c := range cuts {
-		c.shrink(c.job.size, why)
-	}
+// jobHeap implements heap.Interface.
+type jobHeap struct {
+	jobs    []*jobState
+	compare func(a, b *jobState) int
 }
 
-func (j *job) shrink(size int32, why func(*job) string) {
-	if j.why == "" {
-		j.why = why(j)
-	}
-	j.kept, j.size = size, size
-}
-
-// tenants returns the jobs that could give up room in a pool.
-func (p *planner) tenants(pool *pool) []*job {
-	if pool.tenants == nil {
-		pool.tenants = []*job{}
-		for _, j := range p.jobs {
-			if slices.ContainsFunc(j.seats[:j.kept-j.Min], func(node int) bool { return node != nowhere && pool.allows[node] }) {
-				pool.tenants = append(pool.tenants, j)
-			}
-		}
-	}
-	return pool.tenants
-}
-
-// line is a heap of jobs.
-type line struct {
-	jobs  []*job
-	order func(a, b *job) int
-}
-
-func newLine(jobs []*job, include func(*job) bool, order func(a, b *job) int) *line {
-	l := &line{order: order}
-	for _, j := range jobs {
-		if include(j) {
-			l.jobs = append(l.jobs, j)
-		}
-	}
-	heap.Init(l)
-	return l
-}
-
-func (l *line) first() *job { return l.jobs[0] }
-
-// advance moves the first job to its new place, or out of the line.
-func (l *line) advance(stays bool) {
+// fixOrPop moves the first job to its new place if it stays, and otherwise removes it.
+func (h *jobHeap) fixOrPop(stays bool) {
 	if stays {
-		heap.Fix(l, 0)
+		heap.Fix(h, 0)
 	} else {
-		heap.Pop(l)
+		heap.Pop(h)
 	}
 }
 
-func (l *line) Len() int           { return len(l.jobs) }
-func (l *line) Less(a, b int) bool { return l.order(l.jobs[a], l.jobs[b]) < 0 }
-func (l *line) Swap(a, b int)      { l.jobs[a], l.jobs[b] = l.jobs[b], l.jobs[a] }
-func (l *line) Push(j any)         { l.jobs = append(l.jobs, j.(*job)) }
+func (h *jobHeap) Len() int           { return len(h.jobs) }
+func (h *jobHeap) Less(a, b int) bool { return h.compare(h.jobs[a], h.jobs[b]) < 0 }
+func (h *jobHeap) Swap(a, b int)      { h.jobs[a], h.jobs[b] = h.jobs[b], h.jobs[a] }
+func (h *jobHeap) Push(j any)         { h.jobs = append(h.jobs, j.(*jobState)) }
 
-func (l *line) Pop() any {
-	last := l.jobs[len(l.jobs)-1]
-	l.jobs = l.jobs[:len(l.jobs)-1]
+func (h *jobHeap) Pop() any {
+	last := h.jobs[len(h.jobs)-1]
+	h.jobs = h.jobs[:len(h.jobs)-1]
 	return last
 }

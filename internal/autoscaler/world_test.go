@@ -27,14 +27,14 @@ func (k kind) list() corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(k.cpus, resource.DecimalSI), gpu: *resource.NewQuantity(k.gpus, resource.DecimalSI)}
 }
 
-func (k kind) shape() autoscaler.Shape {
-	shape := autoscaler.Shape{Requests: autoscaler.Requests(k.list())}
+func (k kind) requirements() autoscaler.Requirements {
+	requirements := autoscaler.Requirements{Requests: autoscaler.Requests(k.list())}
 	if k.pool != "" {
-		shape.Placement = autoscaler.PlacementOf(&corev1.PodSpec{
+		requirements.Placement = autoscaler.PlacementOf(&corev1.PodSpec{
 			NodeSelector: map[string]string{"pool": k.pool}, Tolerations: []corev1.Toleration{{Key: "pool", Value: k.pool}},
 		})
 	}
-	return shape
+	return requirements
 }
 
 func (k kind) node(name string) *corev1.Node {
@@ -91,9 +91,9 @@ type world struct {
 	maxLoad float64
 	grace   time.Duration
 
-	random *rand.Rand
-	now    time.Time
-	memory autoscaler.Memory
+	random  *rand.Rand
+	now     time.Time
+	history autoscaler.History
 	// log has a line "SECOND JOB FROM>TO: WHY" for each resize.
 	log []string
 	// broken is the first rule that a plan broke.
@@ -187,23 +187,23 @@ func (w *world) cluster() autoscaler.Cluster {
 			continue
 		}
 		requests := autoscaler.Requests(p.list())
-		cluster.Nodes[p.node].Used.Add(requests)
+		cluster.Nodes[p.node].Requested.Add(requests)
 		if !p.goneAt.IsZero() {
-			cluster.Nodes[p.node].Leaving.Add(requests)
+			cluster.Nodes[p.node].Terminating.Add(requests)
 			stopping[p.name] = true
 		}
 	}
 	for _, p := range w.others {
 		if p.node == unbound && p.goneAt.IsZero() {
 			cluster.Pending = append(cluster.Pending, autoscaler.Pod{
-				Key: types.NamespacedName{Name: p.name}, UID: types.UID(p.name), Shape: p.shape(), Unschedulable: p.unschedulable,
+				Key: types.NamespacedName{Name: p.name}, UID: types.UID(p.name), Requirements: p.requirements(), Unschedulable: p.unschedulable,
 			})
 		}
 	}
 	for _, j := range w.jobs {
 		planned := autoscaler.Job{
 			Key: types.NamespacedName{Name: j.name}, UID: types.UID(j.name), Min: j.min, Max: j.max, Step: j.step, Size: j.size(),
-			Shape: j.shape(), Restarts: j.restarts, Stopping: stopping[j.name],
+			Requirements: j.requirements(), Restarts: j.restarts, Stopping: stopping[j.name],
 		}
 		for _, p := range j.pods {
 			planned.Nodes, planned.Unschedulable = append(planned.Nodes, nodeName(p.node)), planned.Unschedulable || p.unschedulable
@@ -223,13 +223,13 @@ func (w *world) run(duration time.Duration, check func(autoscaler.Cluster, autos
 	for end := w.now.Add(duration); w.now.Before(end); {
 		w.schedule()
 		cluster := w.cluster()
-		result := autoscaler.Plan(cluster, w.memory, w.now)
+		result := autoscaler.Plan(cluster, w.history, w.now)
 		if check != nil {
 			check(cluster, result)
 		}
-		w.memory = result.Memory
+		w.history = result.History
 		next := end
-		wake := func(at time.Time) {
+		planAt := func(at time.Time) {
 			if at.After(w.now) && at.Before(next) {
 				next = at
 			}
@@ -238,11 +238,11 @@ func (w *world) run(duration time.Duration, check func(autoscaler.Cluster, autos
 			j := w.job(resize.Job.Name)
 			w.log = append(w.log, fmt.Sprintf("%.0f %s %d>%d: %s", w.now.Sub(epoch).Seconds(), j.name, j.size(), resize.Size, resize.Why))
 			w.resize(j, resize.Size)
-			wake(w.now.Add(time.Second))
+			planAt(w.now.Add(time.Second))
 		}
-		wake(w.now.Add(result.RecheckAfter))
+		planAt(w.now.Add(result.RecheckAfter))
 		for _, p := range w.others {
-			wake(p.goneAt)
+			planAt(p.goneAt)
 		}
 		w.now = next
 	}

@@ -1,8 +1,10 @@
-// Package planner sizes the Auto jobs that are in no queue. It shows the cluster to the autoscaler, and
-// holds the resulting sizes for the controller, which alone writes to a job.
+// Package planner sizes the Auto jobs that are in no queue. The controller registers each with [Planner.Track].
+// After a change to a job, a node or a pod, the planner gives a snapshot of the cluster to autoscaler.Plan, stores each
+// new size as a grant, and enqueues the job. Track then returns the grant to the controller, which alone writes to jobs.
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,11 +24,11 @@ import (
 )
 
 const (
-	// gather is how long changes are collected before a plan, so that a burst of pods causes one resize.
-	gather = 500 * time.Millisecond
-	// linger is how long the watches outlast the last job, which may only be between two attempts. It is
+	// batchPeriod is how long changes are collected before a plan, so that a burst of pods causes one resize.
+	batchPeriod = 500 * time.Millisecond
+	// idleTimeout is how long the informers outlast the last job, which may only be between two attempts. It is
 	// also the longest time between two plans.
-	linger = 15 * time.Second
+	idleTimeout = 15 * time.Second
 )
 
 // Job is an Auto job that is running.
@@ -41,73 +43,73 @@ type Job struct {
 	Min, Max, Step, Size, OtherNodes int32
 	// Restarts is set if a resize is a new attempt.
 	Restarts bool
-	// ExcludedNodes have failed the job's pods, and are no room for it.
+	// ExcludedNodes have failed the job's pods, so their capacity doesn't count for the job.
 	ExcludedNodes []string
 }
 
-// tracked is a Job, with its Pod reduced to a shape.
-type tracked struct {
+// trackedJob is a Job, with its Pod reduced to the template's requirements.
+type trackedJob struct {
 	Job
-	template autoscaler.Shape
-	// wish is the latest resize, if there has been one. Plans count on it before the job has followed.
-	wish autoscaler.Resize
+	template autoscaler.Requirements
+	// grant is the latest resize, if there has been one. Plans assume its size even before the job has followed.
+	grant autoscaler.Resize
 }
 
-// sameTerms reports whether a size that was planned for one is good for the other.
-func (j Job) sameTerms(other Job) bool {
+// sameJobAndBounds reports whether a size that was planned for j is valid for other.
+func (j Job) sameJobAndBounds(other Job) bool {
 	return j.UID == other.UID && j.Min == other.Min && j.Max == other.Max && j.Step == other.Step
 }
 
-// Planner is the loop.
+// Planner runs the autoscaler for the jobs that it tracks.
 type Planner struct {
 	config  *rest.Config
 	maxLoad float64
-	notify  func(types.NamespacedName)
+	enqueue func(types.NamespacedName)
 	// changed holds a token if there is reason to plan again.
 	changed chan struct{}
-	memory  autoscaler.Memory
+	history autoscaler.History
 
 	mutex sync.Mutex
-	jobs  map[types.NamespacedName]tracked
+	jobs  map[types.NamespacedName]trackedJob
 }
 
-// New returns a planner that calls notify when it wants a job resized.
-func New(mgr manager.Manager, maxLoad float64, notify func(types.NamespacedName)) *Planner {
+// New returns a planner that calls enqueue when it has a new size for a job.
+func New(mgr manager.Manager, maxLoad float64, enqueue func(types.NamespacedName)) *Planner {
 	config := rest.AddUserAgent(rest.CopyConfig(mgr.GetConfig()), "planner")
 	config.ContentType = runtime.ContentTypeProtobuf
-	return &Planner{config: config, maxLoad: maxLoad, notify: notify, changed: make(chan struct{}, 1), jobs: map[types.NamespacedName]tracked{}}
+	return &Planner{config: config, maxLoad: maxLoad, enqueue: enqueue, changed: make(chan struct{}, 1), jobs: map[types.NamespacedName]trackedJob{}}
 }
 
-// Track enters a job, and returns the size that it should have, if the planner has a wish.
+// Track adds or updates a job, and returns the size that it should have, if the planner has granted one.
 func (p *Planner) Track(job Job) (nodes int32, why string, ok bool) {
-	next := tracked{Job: job, template: autoscaler.Shape{
+	next := trackedJob{Job: job, template: autoscaler.Requirements{
 		Requests: autoscaler.Requests(plan.PodRequests(job.Pod)), Placement: autoscaler.PlacementOf(job.Pod),
 	}}
 	next.Pod = nil
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	before := p.jobs[job.Key]
-	if before.sameTerms(job) {
-		next.wish = before.wish
+	if before.sameJobAndBounds(job) {
+		next.grant = before.grant
 	}
 	if !reflect.DeepEqual(before, next) {
 		p.jobs[job.Key] = next
-		p.wake()
+		p.requestPlan()
 	}
-	return next.wish.Size, next.wish.Why, next.wish.Size > 0
+	return next.grant.Size, next.grant.Why, next.grant.Size > 0
 }
 
-// Forget takes a job out.
+// Forget removes a job.
 func (p *Planner) Forget(key types.NamespacedName) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if _, known := p.jobs[key]; known {
 		delete(p.jobs, key)
-		p.wake()
+		p.requestPlan()
 	}
 }
 
-func (p *Planner) wake() {
+func (p *Planner) requestPlan() {
 	select {
 	case p.changed <- struct{}{}:
 	default:
@@ -125,61 +127,54 @@ func (p *Planner) Start(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-p.changed:
-			// The watches that were just stopped may have had a last word.
-			if len(p.list()) > 0 {
-				p.serve(ctx, client.RESTClient())
+			// The token may be left over from informers that have just been stopped.
+			if len(p.takeJobs()) > 0 {
+				p.planUntilIdle(ctx, client.RESTClient())
 			}
 		}
 	}
 }
 
-// serve plans after every change, until there has been no job for a while.
-func (p *Planner) serve(ctx context.Context, client rest.Interface) {
+// planUntilIdle plans after every change, until there has been no job for idleTimeout.
+func (p *Planner) planUntilIdle(ctx context.Context, client rest.Interface) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	view, synced := watch(ctx, client, p.wake)
-	if !synced {
-		return
-	}
+	nodes, pods, synced := startInformers(ctx, client, p.requestPlan)
 	var emptySince time.Time
-	for {
-		began, wait := time.Now(), linger
-		switch jobs := p.list(); {
+	for synced && ctx.Err() == nil {
+		began, wait, jobs := time.Now(), idleTimeout, p.takeJobs()
+		switch {
 		case len(jobs) > 0:
 			emptySince = time.Time{}
-			result := autoscaler.Plan(picture(jobs, view.nodes.List(), view.pods.List(), p.maxLoad, began), p.memory, began)
-			p.memory = result.Memory
-			p.grant(jobs, result.Resizes)
-			if result.RecheckAfter > 0 {
-				wait = min(wait, result.RecheckAfter)
-			}
+			result := autoscaler.Plan(snapshot(jobs, nodes.List(), pods.List(), p.maxLoad, began), p.history, began)
+			p.history = result.History
+			p.storeGrants(jobs, result.Resizes)
+			wait = min(wait, cmp.Or(result.RecheckAfter, wait))
 		case emptySince.IsZero():
 			emptySince = began
-		case began.Sub(emptySince) >= linger:
+		case began.Sub(emptySince) >= idleTimeout:
 			return
 		default:
 			wait -= began.Sub(emptySince)
 		}
 		// However large and busy the cluster, planning takes at most a fifth of one core.
-		pause := max(gather, 4*time.Since(began))
-		if !sleep(ctx, wait, p.changed) || !sleep(ctx, pause, nil) {
-			return
-		}
+		pause := max(batchPeriod, 4*time.Since(began))
+		sleep(ctx, wait, p.changed)
+		sleep(ctx, pause, nil)
 	}
 }
 
-// sleep waits until the time is up or it is woken, and reports whether to go on.
-func sleep(ctx context.Context, duration time.Duration, woken <-chan struct{}) bool {
+// sleep waits until the time is up, the context ends or the channel has a value.
+func sleep(ctx context.Context, duration time.Duration, interrupt <-chan struct{}) {
 	select {
 	case <-ctx.Done():
-	case <-woken:
+	case <-interrupt:
 	case <-time.After(duration):
 	}
-	return ctx.Err() == nil
 }
 
-// list returns the jobs, and answers for every change up to now.
-func (p *Planner) list() map[types.NamespacedName]tracked {
+// takeJobs returns a copy of the jobs. It drains changed, since the caller is about to see every change so far.
+func (p *Planner) takeJobs() map[types.NamespacedName]trackedJob {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	select {
@@ -189,16 +184,16 @@ func (p *Planner) list() map[types.NamespacedName]tracked {
 	return maps.Clone(p.jobs)
 }
 
-// grant passes on the resizes of those jobs that are still what was planned for.
-func (p *Planner) grant(planned map[types.NamespacedName]tracked, resizes []autoscaler.Resize) {
+// storeGrants stores each resize and enqueues its job, unless the job or its bounds changed during the plan.
+func (p *Planner) storeGrants(planned map[types.NamespacedName]trackedJob, resizes []autoscaler.Resize) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for _, resize := range resizes {
-		if job := p.jobs[resize.Job]; job.sameTerms(planned[resize.Job].Job) {
-			job.wish = resize
+		if job := p.jobs[resize.Job]; job.sameJobAndBounds(planned[resize.Job].Job) {
+			job.grant = resize
 			p.jobs[resize.Job] = job
-			p.notify(resize.Job)
-			p.wake()
+			p.enqueue(resize.Job)
+			p.requestPlan()
 		}
 	}
 }

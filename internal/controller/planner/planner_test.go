@@ -22,7 +22,7 @@ func newJob() Job {
 	return Job{Key: key, UID: "uid", Attempt: 2, Role: "node", Pod: &corev1.PodSpec{}, Min: 1, Max: 5, Step: 1, Size: 4}
 }
 
-// cached returns an object as the watches keep it, which is after two trims if it came in a streamed list.
+// cached returns an object as the informers keep it, which is after two trims if it came in a streamed list.
 func cached(t *testing.T, object any, text string) any {
 	t.Helper()
 	err := yaml.UnmarshalStrict([]byte(text), object)
@@ -35,7 +35,7 @@ func cached(t *testing.T, object any, text string) any {
 	return object
 }
 
-func TestPicture(t *testing.T) {
+func TestSnapshot(t *testing.T) {
 	member := func(namespace string, attempt, index int) string {
 		return fmt.Sprintf(`namespace: %s, annotations: {batch.kubernetes.io/job-completion-index: "%d"}, labels: {trainyard.dev/trainjob-name: job,
   trainyard.dev/trainjob-uid: uid, trainyard.dev/attempt: "%d", jobset.sigs.k8s.io/replicatedjob-name: node}`, namespace, index, attempt)
@@ -61,7 +61,7 @@ func TestPicture(t *testing.T) {
 		cached(t, &corev1.Node{}, `{metadata: {name: up}, status: {conditions: [{type: Ready, status: "True"}]}}`),
 		cached(t, &corev1.Node{}, `{metadata: {name: down}, status: {conditions: [{type: Ready, status: Unknown}]}}`),
 	}
-	cluster := picture(map[types.NamespacedName]tracked{key: {Job: newJob(), wish: autoscaler.Resize{Size: 3}}}, nodes, pods, 1, now)
+	cluster := snapshot(map[types.NamespacedName]trackedJob{key: {Job: newJob(), grant: autoscaler.Resize{Size: 3}}}, nodes, pods, 1, now)
 	if len(cluster.Nodes) != 1 || len(cluster.Pending) != 1 || len(cluster.Jobs) != 1 {
 		t.Fatalf("want one node, one pending pod and one job, got %+v", cluster)
 	}
@@ -72,13 +72,13 @@ func TestPicture(t *testing.T) {
 	node, job := cluster.Nodes[0], cluster.Jobs[0]
 	if diff := cmp.Diff(
 		[]any{sum(0b111111, 6), sum(0b010110, 3), "waiting", []string{"up", "", "down"}, sum(1, 1), true},
-		[]any{node.Used, node.Leaving, cluster.Pending[0].Key.Name, job.Nodes, job.Shape.Requests, job.Stopping},
+		[]any{node.Requested, node.Terminating, cluster.Pending[0].Key.Name, job.Nodes, job.Requirements.Requests, job.Stopping},
 	); diff != "" {
-		t.Errorf("used, leaving, pending, and the job's nodes, requests and Stopping (-want +got):\n%s", diff)
+		t.Errorf("requested, terminating, pending, and the job's nodes, requests and Stopping (-want +got):\n%s", diff)
 	}
 }
 
-func TestAWishHoldsOnlyForTheTermsItWasPlannedOn(t *testing.T) {
+func TestAGrantHoldsOnlyForTheJobAndBoundsItWasPlannedFor(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*Job)
 		holds  bool
@@ -88,14 +88,14 @@ func TestAWishHoldsOnlyForTheTermsItWasPlannedOn(t *testing.T) {
 		"a new job of its name": {func(j *Job) { j.UID = "another" }, false},
 	} {
 		for _, whilePlanning := range []bool{false, true} {
-			p := &Planner{notify: func(types.NamespacedName) {}, jobs: map[types.NamespacedName]tracked{}}
+			p := &Planner{enqueue: func(types.NamespacedName) {}, jobs: map[types.NamespacedName]trackedJob{}}
 			job := newJob()
 			p.Track(job)
-			planned := p.list()
+			planned := p.takeJobs()
 			if test.change(&job); whilePlanning {
 				p.Track(job)
 			}
-			p.grant(planned, []autoscaler.Resize{{Job: key, Size: 2}})
+			p.storeGrants(planned, []autoscaler.Resize{{Job: key, Size: 2}})
 			if nodes, _, ok := p.Track(job); ok != test.holds || ok && nodes != 2 {
 				t.Errorf("%s (while planning: %v): Track returns %d, %v", name, whilePlanning, nodes, ok)
 			}

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,91 +11,94 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// overdue is how long after its grace period a stopping pod is no longer expected to go.
-const overdue = 30 * time.Second
+// overdueAfter is how long after its grace period a terminating pod is no longer expected to go.
+const overdueAfter = 30 * time.Second
 
-// sizing is a job while its pods are being sorted in.
-type sizing struct {
-	tracked
-	planned autoscaler.Job
-	// model is the index of the pod that gave the job its shape.
-	model int
-}
-
-// picture describes the cluster to the autoscaler, as it will be once every job has followed its last resize.
-func picture(jobs map[types.NamespacedName]tracked, nodes, pods []any, maxLoad float64, now time.Time) autoscaler.Cluster {
+// snapshot describes the cluster to the autoscaler, as it will be once every job has followed its last resize.
+func snapshot(jobs map[types.NamespacedName]trackedJob, nodes, pods []any, maxLoad float64, now time.Time) autoscaler.Cluster {
 	cluster := autoscaler.Cluster{MaxLoad: maxLoad}
-	byName := make(map[string]int, len(nodes))
+	nodeIndex := make(map[string]int, len(nodes))
 	for _, object := range nodes {
-		if n := object.(*node); n.accepts {
-			byName[n.Name] = len(cluster.Nodes)
-			cluster.Nodes = append(cluster.Nodes, autoscaler.Node{Node: &n.Node})
+		if node := object.(*nodeInfo); node.schedulable {
+			nodeIndex[node.Name] = len(cluster.Nodes)
+			cluster.Nodes = append(cluster.Nodes, autoscaler.Node{Node: &node.Node})
 		}
 	}
-	sizings := make(map[types.NamespacedName]*sizing, len(jobs))
+	builders := make(map[types.NamespacedName]*jobBuilder, len(jobs))
 	for key, job := range jobs {
-		sizings[key] = newSizing(job)
+		builders[key] = newJobBuilder(job)
 	}
 
 	for _, object := range pods {
-		p := object.(*pod)
-		own, leaving := false, p.DeletionTimestamp != nil
-		if m := p.member; m != nil {
-			if s := sizings[m.job]; s != nil && s.UID == m.uid && s.Role == m.role {
-				own, leaving = true, !s.enter(p)
+		pod := object.(*podInfo)
+		var builder *jobBuilder
+		if pod.owner != nil {
+			builder = builders[pod.owner.job]
+		}
+		inSizedRole := builder != nil && builder.UID == pod.owner.uid && builder.Role == pod.owner.role
+		terminating := pod.DeletionTimestamp != nil || inSizedRole && builder.willRemove(pod)
+		if inSizedRole {
+			builder.addPod(pod, terminating)
+		}
+		if i, known := nodeIndex[pod.nodeName]; known {
+			cluster.Nodes[i].Requested.Add(pod.requirements.Requests)
+			overdue := pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) >= overdueAfter
+			if terminating && !overdue {
+				cluster.Nodes[i].Terminating.Add(pod.requirements.Requests)
 			}
 		}
-		if i, known := byName[p.node]; known {
-			cluster.Nodes[i].Used.Add(p.shape.Requests)
-			if leaving && (p.DeletionTimestamp == nil || now.Sub(p.DeletionTimestamp.Time) < overdue) {
-				cluster.Nodes[i].Leaving.Add(p.shape.Requests)
-			}
-		} else if p.node == "" && !own && !leaving && !p.gated {
+		if awaitsScheduler := pod.nodeName == "" && !terminating && !pod.gated; awaitsScheduler && !inSizedRole {
 			cluster.Pending = append(cluster.Pending, autoscaler.Pod{
-				Key: types.NamespacedName{Namespace: p.Namespace, Name: p.Name}, UID: p.UID, Shape: p.shape,
-				Priority: p.priority, Created: p.CreationTimestamp.Time, Unschedulable: p.unschedulable,
+				Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID, Requirements: pod.requirements,
+				Priority: pod.priority, Created: pod.CreationTimestamp.Time, Unschedulable: pod.unschedulable,
 			})
 		}
 	}
-	for _, s := range sizings {
-		s.planned.Shape.Placement = s.planned.Shape.Placement.Without(s.ExcludedNodes)
-		cluster.Jobs = append(cluster.Jobs, s.planned)
+	for _, b := range builders {
+		b.built.Requirements.Placement = b.built.Requirements.Placement.Without(b.ExcludedNodes)
+		cluster.Jobs = append(cluster.Jobs, b.built)
 	}
 	return cluster
 }
 
-func newSizing(job tracked) *sizing {
-	size := job.wish.Size
-	if size == 0 {
-		// After an edit of its bounds, the controller brings a job within them by itself.
-		size = plan.Elastic{Min: job.Min, Max: job.Max, Step: job.Step}.Clamp(job.Size)
-	}
+// jobBuilder builds the autoscaler's Job from a tracked job and the pods of its sized role.
+type jobBuilder struct {
+	trackedJob
+	built autoscaler.Job
+	// lowestIndex is the index of the pod that the job's Requirements come from.
+	lowestIndex int
+}
+
+func newJobBuilder(job trackedJob) *jobBuilder {
+	// After an edit of a job's bounds there is no grant, and the controller brings the job within the bounds itself.
+	size := cmp.Or(job.grant.Size, plan.Elastic{Min: job.Min, Max: job.Max, Step: job.Step}.Clamp(job.Size))
 	pods := int(max(size-job.OtherNodes, 1))
-	return &sizing{tracked: job, model: pods, planned: autoscaler.Job{
+	return &jobBuilder{trackedJob: job, lowestIndex: pods, built: autoscaler.Job{
 		Key: job.Key, UID: job.UID, Min: job.Min, Max: job.Max, Step: job.Step, Size: size,
-		Shape: job.template, Nodes: make([]string, pods), Restarts: job.Restarts,
+		Requirements: job.template, Nodes: make([]string, pods), Restarts: job.Restarts,
 	}}
 }
 
-// enter notes one of the sized role's pods, and reports whether it is to stay.
-func (s *sizing) enter(p *pod) bool {
-	job, index := &s.planned, p.member.index
-	if p.DeletionTimestamp != nil || p.member.attempt < s.Attempt || index >= len(job.Nodes) {
-		job.Stopping = true
-		return false
-	}
+// willRemove reports whether a pod belongs to an earlier attempt or a larger size.
+func (b *jobBuilder) willRemove(pod *podInfo) bool {
+	return pod.owner.attempt < b.Attempt || pod.owner.index >= len(b.built.Nodes)
+}
+
+func (b *jobBuilder) addPod(pod *podInfo, terminating bool) {
 	switch {
-	case p.node == "":
-		job.Unschedulable = job.Unschedulable || p.unschedulable
-	case s.Restarts && s.Size > s.Min && slices.Contains(s.ExcludedNodes, p.node):
-		// Such a job's pods only prefer other nodes, so this one found no other. At a smaller size it will.
-		job.Unschedulable = true
+	case terminating:
+		b.built.Stopping = true
+		return
+	case pod.nodeName == "":
+		b.built.Unschedulable = b.built.Unschedulable || pod.unschedulable
+	case b.Restarts && b.Size > b.Min && slices.Contains(b.ExcludedNodes, pod.nodeName):
+		// Such a job's pods only prefer to avoid excluded nodes, so this pod found no other. At a smaller size it will.
+		b.built.Unschedulable = true
 	default:
-		job.Nodes[index] = p.node
+		b.built.Nodes[pod.owner.index] = pod.nodeName
 	}
 	// A real pod has what admission adds to the template: default requests, sidecars, overhead, tolerations.
-	if index < s.model {
-		job.Shape, s.model = p.shape, index
+	if pod.owner.index < b.lowestIndex {
+		b.built.Requirements, b.lowestIndex = pod.requirements, pod.owner.index
 	}
-	return true
 }

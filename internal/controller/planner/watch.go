@@ -23,12 +23,10 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
-// view is every node, and every pod that has not ended. The manager's caches can't serve: they hold
-// only Trainyard's own pods and no capacities, and they hold them whether or not any job is Auto.
-type view struct{ nodes, pods cache.Store }
-
-// watch keeps a view current until the context ends. It returns once the view is whole.
-func watch(ctx context.Context, client rest.Interface, changed func()) (v view, synced bool) {
+// startInformers watches every node, and every pod that has not ended, until the context ends. It returns once both
+// stores have synced. The manager's caches won't do: they hold only Trainyard's own pods and no node's allocatable
+// resources, and they run whether or not any job is Auto.
+func startInformers(ctx context.Context, client rest.Interface, changed func()) (nodes, pods cache.Store, synced bool) {
 	start := func(resource string, selector fields.Selector, kind runtime.Object) (cache.Store, cache.InformerSynced) {
 		store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 			ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector),
@@ -38,7 +36,7 @@ func watch(ctx context.Context, client rest.Interface, changed func()) (v view, 
 				AddFunc:    func(any) { changed() },
 				DeleteFunc: func(any) { changed() },
 				UpdateFunc: func(before, after any) {
-					if !reflect.DeepEqual(facts(before), facts(after)) {
+					if !reflect.DeepEqual(withoutVersion(before), withoutVersion(after)) {
 						changed()
 					}
 				},
@@ -47,38 +45,35 @@ func watch(ctx context.Context, client rest.Interface, changed func()) (v view, 
 		go informer.RunWithContext(ctx)
 		return store, informer.HasSynced
 	}
-	not := func(phase corev1.PodPhase) fields.Selector {
-		return fields.OneTermNotEqualSelector("status.phase", string(phase))
-	}
 	nodes, nodesSynced := start("nodes", fields.Everything(), &corev1.Node{})
-	pods, podsSynced := start("pods", fields.AndSelectors(not(corev1.PodSucceeded), not(corev1.PodFailed)), &corev1.Pod{})
-	return view{nodes, pods}, cache.WaitForCacheSync(ctx.Done(), nodesSynced, podsSynced)
+	pods, podsSynced := start("pods", fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed"), &corev1.Pod{})
+	return nodes, pods, cache.WaitForCacheSync(ctx.Done(), nodesSynced, podsSynced)
 }
 
-// facts returns an object less its version, which every heartbeat changes.
-func facts(object any) any {
-	if n, ok := object.(*node); ok {
+// withoutVersion returns a cached object less its resourceVersion, which every heartbeat changes.
+func withoutVersion(object any) any {
+	if n, ok := object.(*nodeInfo); ok {
 		unversioned := *n
 		unversioned.ResourceVersion = ""
 		return unversioned
 	}
-	unversioned := *object.(*pod)
+	unversioned := *object.(*podInfo)
 	unversioned.ResourceVersion = ""
 	return unversioned
 }
 
-// pod is all that is kept of a pod.
-type pod struct {
+// podInfo is all that is cached of a pod.
+type podInfo struct {
 	metav1.ObjectMeta
-	node                 string
-	shape                autoscaler.Shape
+	nodeName             string
+	requirements         autoscaler.Requirements
 	priority             int32
 	gated, unschedulable bool
-	// member is nil unless the pod is a TrainJob's.
-	member *member
+	// owner is nil unless the pod is a TrainJob's.
+	owner *podOwner
 }
 
-type member struct {
+type podOwner struct {
 	job     types.NamespacedName
 	uid     types.UID
 	role    string
@@ -86,6 +81,7 @@ type member struct {
 	index   int
 }
 
+// trim is the informers' transform. An object from a streamed list goes through it twice.
 func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -96,30 +92,30 @@ func trim(object any) (any, error) {
 	return object, nil
 }
 
-// node is all that is kept of a node.
-type node struct {
+// nodeInfo is all that is cached of a node.
+type nodeInfo struct {
 	corev1.Node
-	accepts bool
+	schedulable bool
 }
 
-func trimNode(whole *corev1.Node) *node {
+func trimNode(whole *corev1.Node) *nodeInfo {
 	ready := slices.ContainsFunc(whole.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
-	return &node{accepts: ready && !whole.Spec.Unschedulable, Node: corev1.Node{
+	return &nodeInfo{schedulable: ready && !whole.Spec.Unschedulable, Node: corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: whole.Name, ResourceVersion: whole.ResourceVersion, Labels: whole.Labels},
 		Spec:       corev1.NodeSpec{Taints: whole.Spec.Taints},
 		Status:     corev1.NodeStatus{Allocatable: whole.Status.Allocatable},
 	}}
 }
 
-func trimPod(whole *corev1.Pod) *pod {
-	p := &pod{
+func trimPod(whole *corev1.Pod) *podInfo {
+	p := &podInfo{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID, ResourceVersion: whole.ResourceVersion,
 			CreationTimestamp: whole.CreationTimestamp, DeletionTimestamp: whole.DeletionTimestamp,
 		},
-		node:     whole.Spec.NodeName,
+		nodeName: whole.Spec.NodeName,
 		priority: schedulinghelper.PodPriority(whole),
 		gated:    len(whole.Spec.SchedulingGates) > 0,
 		unschedulable: slices.ContainsFunc(whole.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -127,15 +123,15 @@ func trimPod(whole *corev1.Pod) *pod {
 		}),
 	}
 	// A pod that is being resized in place holds the larger of its old and its new requests.
-	p.shape.Requests = autoscaler.Requests(resourcehelper.PodRequests(whole, resourcehelper.PodResourcesOptions{UseStatusResources: true}))
+	p.requirements.Requests = autoscaler.Requests(resourcehelper.PodRequests(whole, resourcehelper.PodResourcesOptions{UseStatusResources: true}))
 	if index, err := strconv.ParseUint(whole.Annotations[batchv1.JobCompletionIndexAnnotation], 10, 31); err == nil && whole.Labels[api.JobUIDLabel] != "" {
-		p.member = &member{
+		p.owner = &podOwner{
 			job: types.NamespacedName{Namespace: whole.Namespace, Name: whole.Labels[api.JobNameLabel]}, uid: types.UID(whole.Labels[api.JobUIDLabel]),
 			role: whole.Labels[jobset.ReplicatedJobNameKey], attempt: lifecycle.AttemptOf(whole), index: int(index),
 		}
 	}
-	if p.node == "" || p.member != nil {
-		p.shape.Placement = autoscaler.PlacementOf(&whole.Spec)
+	if p.nodeName == "" || p.owner != nil {
+		p.requirements.Placement = autoscaler.PlacementOf(&whole.Spec)
 	}
 	return p
 }
