@@ -27,15 +27,15 @@ func TestWhatAdmissionAddsToPods(t *testing.T) {
 		// differs edits the admission of the first case into this one's.
 		differs func(*plan.Admission)
 	}{
-		{"the flavor's labels and tolerations, and Kueue's own labels", given{base(admitted)}, "node", func(*plan.Admission) {}},
-		{"the admission checks' updates", given{base(admitted, checkUpdates)}, "node", func(a *plan.Admission) {
+		{"the flavor's labels and tolerations, and Kueue's own labels", given{theBase(fullyAdmitted)}, "node", func(*plan.Admission) {}},
+		{"the admission checks' updates", given{theBase(fullyAdmitted, checkUpdates)}, "node", func(a *plan.Admission) {
 			a.NodeSelector["order"], a.Annotations["request"] = "7", "7"
 		}},
-		{"the topology gate, and an annotation without which Kueue wouldn't remove it", given{base(admitted, topologyAware)}, "node", func(a *plan.Admission) {
+		{"the topology gate, and an annotation without which Kueue wouldn't remove it", given{theBase(fullyAdmitted, topologyAware)}, "node", func(a *plan.Admission) {
 			a.SchedulingGates = []corev1.PodSchedulingGate{{Name: kueue.TopologySchedulingGate}}
 			a.Annotations[kueue.PodSetUnconstrainedTopologyAnnotation] = "true"
 		}},
-		{"only the placement, for an initializer with no pod set", given{smallDownload, base(admitted)}, "dataset-initializer", func(a *plan.Admission) {
+		{"only the placement, for an initializer with no pod set", given{smallDownload, theBase(fullyAdmitted)}, "dataset-initializer", func(a *plan.Admission) {
 			a.Labels, a.Annotations = nil, nil
 		}},
 	} {
@@ -56,7 +56,7 @@ func TestWhatAdmissionAddsToPods(t *testing.T) {
 }
 
 func TestMissingFlavor(t *testing.T) {
-	f := newFixture(t, given{base(admitted)})
+	f := newFixture(t, given{theBase(fullyAdmitted)})
 	if name, missing := MissingFlavor(f.Base, f.Flavors); missing {
 		t.Errorf("%s is missing, though it exists", name)
 	}

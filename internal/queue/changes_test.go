@@ -27,7 +27,7 @@ func testReconcile(t *testing.T, cases []reconcileCase) {
 func TestCreatingTheBase(t *testing.T) {
 	testReconcile(t, []reconcileCase{
 		{"a new job", nil, "create base"},
-		{"not twice", given{base()}, nothing},
+		{"not twice", given{theBase()}, nothing},
 		{"not while earlier pods stop", given{stopping}, nothing},
 		{"not for a job that can't be built", given{blocked}, nothing},
 		{"not for a job that has ended", given{ended(api.PhaseFailed)}, nothing},
@@ -42,67 +42,67 @@ func TestEviction(t *testing.T) {
 	)
 	ranBefore := func(w *kueue.Workload) { w.Status.AccumulatedPastExecutionTimeSeconds = new(int32(40)) }
 	testReconcile(t, []reconcileCase{
-		{"the quota stays reserved while pods run", given{base(admitted, preempted), runningOn(2)}, nothing},
-		{"and while they stop", given{base(admitted, preempted), stopping}, nothing},
-		{"then it is released, and a preempted Workload is requeued", given{base(admitted, preempted)},
+		{"the quota stays reserved while pods run", given{theBase(fullyAdmitted, preempted), runningOn(2)}, nothing},
+		{"and while they stop", given{theBase(fullyAdmitted, preempted), stopping}, nothing},
+		{"then it is released, and a preempted Workload is requeued", given{theBase(fullyAdmitted, preempted)},
 			stopped + "Requeued=True/Preempted, no admission, ran 60s"},
-		{"so is one that lost a node", given{base(admitted, evictedFor(kueue.WorkloadEvictedDueToNodeFailures))},
+		{"so is one that lost a node", given{theBase(fullyAdmitted, evictedFor(kueue.WorkloadEvictedDueToNodeFailures))},
 			stopped + "Requeued=True/NodeFailures, no admission, ran 60s"},
-		{"Kueue requeues any other", given{base(admitted, evictedFor(kueue.WorkloadEvictedByPodsReadyTimeout))},
+		{"Kueue requeues any other", given{theBase(fullyAdmitted, evictedFor(kueue.WorkloadEvictedByPodsReadyTimeout))},
 			stopped + "Requeued=False/PodsReadyTimeout, no admission, ran 60s"},
-		{"a deactivated one is released, and stays", given{base(admitted, deactivated, evictedFor(kueue.WorkloadDeactivated))},
+		{"a deactivated one is released, and stays", given{theBase(fullyAdmitted, deactivated, evictedFor(kueue.WorkloadDeactivated))},
 			stopped + "Requeued=False/Deactivated, no admission, ran 60s"},
-		{"execution time adds up, and reclaimable pods are reset", given{base(admitted, ranBefore, reclaimed("node"), preempted)},
+		{"execution time adds up, and reclaimable pods are reset", given{theBase(fullyAdmitted, ranBefore, reclaimed("node"), preempted)},
 			stopped + "Requeued=True/Preempted, no admission, ran 100s, reclaimable []"},
-		{"one that was never admitted has no execution time", given{base(quotaReserved, preempted)},
+		{"one that was never admitted has no execution time", given{theBase(quotaReserved, preempted)},
 			"base: " + released + "Requeued=True/Preempted, no admission"},
-		{"the quota is released only once", given{base(preempted, refused)}, nothing},
+		{"the quota is released only once", given{theBase(preempted, refused)}, nothing},
 	})
 }
 
 func TestDeletingTheBase(t *testing.T) {
 	testReconcile(t, []reconcileCase{
-		{"a suspended job keeps its quota while pods stop", given{base(admitted), suspended, stopping}, nothing},
-		{"and loses it when they are gone", given{base(admitted), suspended}, "delete base"},
-		{"a suspended job leaves the queue", given{base(), suspended}, "delete base"},
-		{"so does one that can't be built", given{base(admitted), blocked}, "delete base"},
-		{"a deleted Workload keeps its finalizer while pods stop", given{base(admitted, beingDeleted), stopping}, nothing},
-		{"and loses it when they are gone", given{base(admitted, beingDeleted)}, "delete base"},
-		{"a Workload that someone else finished is replaced", given{base(admitted, finished)}, "delete base"},
-		{"suspending doesn't undo a deactivation", given{base(deactivated), suspended}, nothing},
-		{"nor does an edit", given{base(deactivated), edited(in.Trainer("numNodes: 3"))}, nothing},
-		{"deleting the Workload does", given{base(deactivated, beingDeleted)}, "delete base"},
+		{"a suspended job keeps its quota while pods stop", given{theBase(fullyAdmitted), suspended, stopping}, nothing},
+		{"and loses it when they are gone", given{theBase(fullyAdmitted), suspended}, "delete base"},
+		{"a suspended job leaves the queue", given{theBase(), suspended}, "delete base"},
+		{"so does one that can't be built", given{theBase(fullyAdmitted), blocked}, "delete base"},
+		{"a deleted Workload keeps its finalizer while pods stop", given{theBase(fullyAdmitted, beingDeleted), stopping}, nothing},
+		{"and loses it when they are gone", given{theBase(fullyAdmitted, beingDeleted)}, "delete base"},
+		{"a Workload that someone else finished is replaced", given{theBase(fullyAdmitted, finished)}, "delete base"},
+		{"suspending doesn't undo a deactivation", given{theBase(deactivated), suspended}, nothing},
+		{"nor does an edit", given{theBase(deactivated), edited(in.Trainer("numNodes: 3"))}, nothing},
+		{"deleting the Workload does", given{theBase(deactivated, beingDeleted)}, "delete base"},
 	})
 }
 
 func TestEditingTheJob(t *testing.T) {
 	newImage, newClass := edited(in.Trainer("image: other")), labelled(PriorityLabel, "high")
 	testReconcile(t, []reconcileCase{
-		{"a pending Workload is replaced if the edit shows in it", given{base(), newImage}, "delete base"},
-		{"and keeps its place if not", given{base(), labelled("note", "x")}, nothing},
-		{"an admitted one stays if its quota is enough", given{base(admitted), newImage}, nothing},
-		{"but not for more pods", given{base(admitted), edited(in.Trainer("numNodes: 3"))}, "delete base"},
-		{"or fewer", given{base(admitted), edited(in.Trainer("numNodes: 1"))}, "delete base"},
-		{"or other requests", given{base(admitted), edited(in.Trainer("resourcesPerNode: {requests: {cpu: 3}}"))}, "delete base"},
-		{"or other nodes", given{base(admitted), edited(in.Trainer("nodeSelector: {zone: b}"))}, "delete base"},
-		{"or another role", given{base(admitted), edited(in.NewRole("extra"))}, "delete base"},
-		{"or another queue", given{base(admitted), movedTo("other")}, "delete base"},
-		{"nothing is replaced while pods stop", given{base(admitted), stopping, movedTo("other")}, nothing},
-		{"a new priority class replaces a pending Workload", given{base(), newClass, classValue(100)}, "delete base"},
-		{"but not one that has quota", given{base(quotaReserved), newClass, classValue(100)}, nothing},
-		{"a new value of the same class is no edit of the job", given{base(), classValue(100)}, nothing},
+		{"a pending Workload is replaced if the edit shows in it", given{theBase(), newImage}, "delete base"},
+		{"and keeps its place if not", given{theBase(), labelled("note", "x")}, nothing},
+		{"an admitted one stays if its quota is enough", given{theBase(fullyAdmitted), newImage}, nothing},
+		{"but not for more pods", given{theBase(fullyAdmitted), edited(in.Trainer("numNodes: 3"))}, "delete base"},
+		{"or fewer", given{theBase(fullyAdmitted), edited(in.Trainer("numNodes: 1"))}, "delete base"},
+		{"or other requests", given{theBase(fullyAdmitted), edited(in.Trainer("resourcesPerNode: {requests: {cpu: 3}}"))}, "delete base"},
+		{"or other nodes", given{theBase(fullyAdmitted), edited(in.Trainer("nodeSelector: {zone: b}"))}, "delete base"},
+		{"or another role", given{theBase(fullyAdmitted), edited(in.NewRole("extra"))}, "delete base"},
+		{"or another queue", given{theBase(fullyAdmitted), movedTo("other")}, "delete base"},
+		{"nothing is replaced while pods stop", given{theBase(fullyAdmitted), stopping, movedTo("other")}, nothing},
+		{"a new priority class replaces a pending Workload", given{theBase(), newClass, classValue(100)}, "delete base"},
+		{"but not one that has quota", given{theBase(quotaReserved), newClass, classValue(100)}, nothing},
+		{"a new value of the same class is no edit of the job", given{theBase(), classValue(100)}, nothing},
 	})
 }
 
 func TestTheEndOfAJob(t *testing.T) {
 	noFinalizer := func(w *kueue.Workload) { w.Finalizers = nil }
 	testReconcile(t, []reconcileCase{
-		{"the quota stays reserved while pods stop", given{base(admitted), ended(api.PhaseTerminating), stopping}, nothing},
-		{"success", given{base(admitted), ended(api.PhaseSucceeded)}, "base: Finished=True/Succeeded"},
-		{"failure", given{base(admitted), ended(api.PhaseFailed)}, "base: Finished=True/Failed"},
-		{"any other end is a failure", given{base(admitted, preempted), ended(api.PhaseTimeout)}, "base: Finished=True/Failed"},
-		{"then the finalizer is removed", given{base(admitted, finished), ended(api.PhaseSucceeded)}, "free base"},
-		{"and the Workload stays", given{base(admitted, finished, noFinalizer), ended(api.PhaseSucceeded)}, nothing},
+		{"the quota stays reserved while pods stop", given{theBase(fullyAdmitted), ended(api.PhaseTerminating), stopping}, nothing},
+		{"success", given{theBase(fullyAdmitted), ended(api.PhaseSucceeded)}, "base: Finished=True/Succeeded"},
+		{"failure", given{theBase(fullyAdmitted), ended(api.PhaseFailed)}, "base: Finished=True/Failed"},
+		{"any other end is a failure", given{theBase(fullyAdmitted, preempted), ended(api.PhaseTimeout)}, "base: Finished=True/Failed"},
+		{"then the finalizer is removed", given{theBase(fullyAdmitted, finished), ended(api.PhaseSucceeded)}, "free base"},
+		{"and the Workload stays", given{theBase(fullyAdmitted, finished, noFinalizer), ended(api.PhaseSucceeded)}, nothing},
 	})
 }
 
@@ -110,12 +110,12 @@ func TestPodsReady(t *testing.T) {
 	recovering := with(kueue.WorkloadPodsReady, "False", kueue.WorkloadWaitForRecovery, "")
 	requeued := with(kueue.WorkloadPodsReady, "False", kueue.WorkloadWaitForStart, "")
 	testReconcile(t, []reconcileCase{
-		{"pods that have yet to start", given{base(admitted), runningOn(2)}, nothing},
-		{"they start", given{base(admitted), runningOn(2), podsReady}, "base: PodsReady=True/Started"},
-		{"they stay ready", given{base(admitted, ready), runningOn(2), podsReady}, nothing},
-		{"one fails", given{base(admitted, ready), runningOn(2)}, "base: PodsReady=False/WaitForRecovery"},
-		{"it is replaced", given{base(admitted, recovering), runningOn(2), podsReady}, "base: PodsReady=True/Recovered"},
-		{"they start after an eviction", given{base(admitted, requeued), runningOn(2), podsReady}, "base: PodsReady=True/Started"},
+		{"pods that have yet to start", given{theBase(fullyAdmitted), runningOn(2)}, nothing},
+		{"they start", given{theBase(fullyAdmitted), runningOn(2), podsReady}, "base: PodsReady=True/Started"},
+		{"they stay ready", given{theBase(fullyAdmitted, ready), runningOn(2), podsReady}, nothing},
+		{"one fails", given{theBase(fullyAdmitted, ready), runningOn(2)}, "base: PodsReady=False/WaitForRecovery"},
+		{"it is replaced", given{theBase(fullyAdmitted, recovering), runningOn(2), podsReady}, "base: PodsReady=True/Recovered"},
+		{"they start after an eviction", given{theBase(fullyAdmitted, requeued), runningOn(2), podsReady}, "base: PodsReady=True/Started"},
 	})
 }
 
@@ -124,7 +124,7 @@ func TestReclaimablePods(t *testing.T) {
 	twoRoles := func(spec ...string) func(*fixture) {
 		return func(f *fixture) {
 			job("paddle-parameter-server", append(spec, in.Trainer("numNodes: 2"))...)(f)
-			base(admitted)(f)
+			theBase(fullyAdmitted)(f)
 			runningOn(2)(f)
 		}
 	}
@@ -139,15 +139,15 @@ func TestReclaimablePods(t *testing.T) {
 	testReconcile(t, []reconcileCase{
 		{"a role that has succeeded, where pods restart alone", given{twoRoles(byPod), trainersDone}, trainers},
 		{"or never", given{twoRoles(in.RunPolicy("restart: {policy: Never, scope: All}")), trainersDone}, trainers},
-		{"only once", given{twoRoles(byPod), trainersDone, base(reclaimed("trainer"))}, nothing},
+		{"only once", given{twoRoles(byPod), trainersDone, theBase(reclaimed("trainer"))}, nothing},
 		{"not while one of its pods runs", given{twoRoles(byPod), succeeded("trainer", 1, 2)}, nothing},
 		{"not before it has pods", given{twoRoles(byPod), succeeded("trainer", 0, 0)}, nothing},
 		{"not while the attempt stops", given{twoRoles(byPod), trainersDone, stopping}, nothing},
 		{"not if another role could restart them all", given{twoRoles(asAWhole), trainersDone}, nothing},
 		{"unless that has succeeded too", given{twoRoles(asAWhole), trainersDone, succeeded("pserver", 1, 1)}, "base: reclaimable [{pserver 1} {trainer 2}]"},
 		{"not if JobSet does the restarts", given{twoRoles(in.JobSet("failurePolicy: {maxRestarts: 3}")), trainersDone}, nothing},
-		{"an initializer with a pod set of its own, once it has finished", given{largeDownload, base(admitted), runningOn(2), downloaded},
+		{"an initializer with a pod set of its own, once it has finished", given{largeDownload, theBase(fullyAdmitted), runningOn(2), downloaded},
 			"base: reclaimable [{dataset-initializer 1}]"},
-		{"and not before", given{largeDownload, base(admitted), runningOn(2)}, nothing},
+		{"and not before", given{largeDownload, theBase(fullyAdmitted), runningOn(2)}, nothing},
 	})
 }

@@ -167,8 +167,8 @@ func clusterQueue(spec string) func(*fixture) {
 	return func(f *fixture) { f.decode(spec, &f.ClusterQueue.Spec) }
 }
 
-// base changes the base Workload, and first creates it if there is none.
-func base(changes ...func(*kueue.Workload)) func(*fixture) {
+// theBase changes the base Workload, and first creates it if there is none.
+func theBase(changes ...func(*kueue.Workload)) func(*fixture) {
 	return func(f *fixture) {
 		if f.Base == nil {
 			f.Base = f.Want.DeepCopy()
@@ -180,8 +180,8 @@ func base(changes ...func(*kueue.Workload)) func(*fixture) {
 	}
 }
 
-// stepNo adds a surplus Workload, which was created just now.
-func stepNo(number int32, changes ...func(*kueue.Workload)) func(*fixture) {
+// step adds a surplus Workload, which was created just now.
+func step(number int32, changes ...func(*kueue.Workload)) func(*fixture) {
 	return func(f *fixture) {
 		workload := f.newSurplus(number)
 		workload.UID, workload.CreationTimestamp = types.UID(workload.Name), metav1.NewTime(now)
@@ -222,7 +222,7 @@ func quotaReserved(w *kueue.Workload) {
 	}
 }
 
-func admitted(w *kueue.Workload) {
+func fullyAdmitted(w *kueue.Workload) {
 	quotaReserved(w)
 	with(kueue.WorkloadAdmitted, "True", "Admitted", "")(w)
 }

@@ -24,9 +24,9 @@ func manual(nodes int) func(*fixture) {
 // grownTo admits the base and enough steps for that many nodes, and runs the job on them.
 func grownTo(nodes int32) func(*fixture) {
 	return func(f *fixture) {
-		base(admitted)(f)
+		theBase(fullyAdmitted)(f)
 		for number := range nodes - 2 {
-			stepNo(number+1, admitted, ready)(f)
+			step(number+1, fullyAdmitted, ready)(f)
 		}
 		runningOn(nodes)(f)
 	}
@@ -75,23 +75,23 @@ func TestGrowing(t *testing.T) {
 	nodesExcluded := func(f *fixture) { f.MaxNodes, f.WhyMaxNodes = 3, "a node is excluded" }
 	testElastic(t, []elasticCase{
 		{"not a job of fixed size", given{grownTo(2)}, noGrant, nothing},
-		{"not before the base is admitted", given{auto, base(quotaReserved)}, noGrant, nothing},
+		{"not before the base is admitted", given{auto, theBase(quotaReserved)}, noGrant, nothing},
 		{"Auto asks for three steps at a time", given{auto, grownTo(2)}, "2" + noMore, createFirst},
 		{"Manual asks for its numNodes", given{manual(3), grownTo(2)}, "2" + noMore, "create step 1; " + requeue},
-		{"pending steps are left to wait", given{auto, grownTo(2), stepNo(1), stepNo(2), stepNo(3)}, "2" + noMore, requeue},
-		{"so is one with reserved quota", given{manual(3), grownTo(2), stepNo(1, quotaReserved)}, "2" + noMore, requeue},
+		{"pending steps are left to wait", given{auto, grownTo(2), step(1), step(2), step(3)}, "2" + noMore, requeue},
+		{"so is one with reserved quota", given{manual(3), grownTo(2), step(1, quotaReserved)}, "2" + noMore, requeue},
 		{"an admitted step counts as ready, and the job asks for the next before it resizes",
-			given{auto, grownTo(2), stepNo(1, admitted), stepNo(2), stepNo(3)}, "2" + noMore, "step 1: PodsReady=True/Started; create step 4; " + requeue},
+			given{auto, grownTo(2), step(1, fullyAdmitted), step(2), step(3)}, "2" + noMore, "step 1: PodsReady=True/Started; create step 4; " + requeue},
 		{"it resizes when it has all that it asked for", given{auto, grownTo(8), runningOn(2)}, "8" + lent, nothing},
-		{"or when Kueue refuses a step", given{manual(4), grownTo(3), runningOn(2), stepNo(2, refused)}, "3" + lent, nothing},
-		{"or doesn't answer within 3 s", given{manual(4), grownTo(3), runningOn(2), stepNo(2, aged(4*time.Second))}, "3" + lent, nothing},
-		{"a job that has yet to start gets its base meanwhile", given{manual(4), grownTo(3), runningOn(0), stepNo(2)}, "2" + lent, requeue},
-		{"a refused step stays in the queue", given{manual(3), grownTo(2), stepNo(1, refused, aged(time.Hour))}, "2" + noMore, nothing},
-		{"a step may have several nodes", given{manual(6), inTwos, grownTo(2), stepNo(1, admitted, ready), stepNo(2, refused)}, "4" + lent, nothing},
-		{"a pending step of an earlier size is replaced", given{manual(4), grownTo(2), stepNo(1, refused), inTwos}, "2" + noMore, "delete step 1"},
+		{"or when Kueue refuses a step", given{manual(4), grownTo(3), runningOn(2), step(2, refused)}, "3" + lent, nothing},
+		{"or doesn't answer within 3 s", given{manual(4), grownTo(3), runningOn(2), step(2, aged(4*time.Second))}, "3" + lent, nothing},
+		{"a job that has yet to start gets its base meanwhile", given{manual(4), grownTo(3), runningOn(0), step(2)}, "2" + lent, requeue},
+		{"a refused step stays in the queue", given{manual(3), grownTo(2), step(1, refused, aged(time.Hour))}, "2" + noMore, nothing},
+		{"a step may have several nodes", given{manual(6), inTwos, grownTo(2), step(1, fullyAdmitted, ready), step(2, refused)}, "4" + lent, nothing},
+		{"a pending step of an earlier size is replaced", given{manual(4), grownTo(2), step(1, refused), inTwos}, "2" + noMore, "delete step 1"},
 		{"admitted steps of an earlier size stay", given{manual(4), grownTo(4), inTwos}, "4" + noMore, nothing},
 		{"no further than MaxNodes", given{auto, grownTo(3), nodesExcluded}, "3 nodes: a node is excluded", nothing},
-		{"no further once a pod has succeeded", given{auto, grownTo(3), stepNo(2), succeeded("node", 1, 3)}, "3" + noMore, "delete step 2"},
+		{"no further once a pod has succeeded", given{auto, grownTo(3), step(2), succeeded("node", 1, 3)}, "3" + noMore, "delete step 2"},
 	})
 }
 
@@ -107,14 +107,14 @@ func TestShrinking(t *testing.T) {
 		{"of two, only the one whose pod is gone", given{manual(4), grownTo(4), preemptedStep(1), preemptedStep(2), runningOn(3)},
 			"2" + recalled, "delete step 1; " + requeue},
 		{"a step in the middle costs one node", given{manual(5), grownTo(5), preemptedStep(2)}, "4" + recalled, requeue},
-		{"and its number is asked for again", given{manual(5), grownTo(3), stepNo(3, admitted, ready), runningOn(4)}, "4" + noMore, "create step 2; " + requeue},
-		{"a pending step far ahead makes way for lower ones", given{auto, grownTo(2), stepNo(4)}, "2" + noMore, "delete step 4; " + createFirst},
+		{"and its number is asked for again", given{manual(5), grownTo(3), step(3, fullyAdmitted, ready), runningOn(4)}, "4" + noMore, "create step 2; " + requeue},
+		{"a pending step far ahead makes way for lower ones", given{auto, grownTo(2), step(4)}, "2" + noMore, "delete step 4; " + createFirst},
 		{"scaling down keeps the quota while pods run", given{manual(3), grownTo(5)}, "3" + recalled, nothing},
 		{"and then deletes the highest steps", given{manual(3), grownTo(5), runningOn(3)}, "3" + noMore, "delete step 2; delete step 3"},
-		{"and those that are pending", given{manual(3), grownTo(2), stepNo(2, refused), stepNo(1, refused)}, "2" + noMore, "delete step 2"},
-		{"a pending step that someone deletes loses its finalizer", given{manual(3), grownTo(2), stepNo(1, refused, beingDeleted)}, "2" + noMore, "delete step 1"},
-		{"a step of an earlier base is of no use", given{manual(3), grownTo(2), stepNo(1, admitted, ofEarlierBase)}, "2" + noMore, "delete step 1; " + requeue},
-		{"evicting the base deletes pending steps at once", given{auto, grownTo(3), stepNo(2), base(preempted), stopping}, noGrant, "delete step 2"},
+		{"and those that are pending", given{manual(3), grownTo(2), step(2, refused), step(1, refused)}, "2" + noMore, "delete step 2"},
+		{"a pending step that someone deletes loses its finalizer", given{manual(3), grownTo(2), step(1, refused, beingDeleted)}, "2" + noMore, "delete step 1"},
+		{"a step of an earlier base is of no use", given{manual(3), grownTo(2), step(1, fullyAdmitted, ofEarlierBase)}, "2" + noMore, "delete step 1; " + requeue},
+		{"evicting the base deletes pending steps at once", given{auto, grownTo(3), step(2), theBase(preempted), stopping}, noGrant, "delete step 2"},
 		{"and the others when the pods are gone", given{auto, grownTo(3), podsGone, baseGone}, noGrant, "delete step 1"},
 		{"so does the end of the job", given{auto, grownTo(3), podsGone, ended(api.PhaseSucceeded)}, "2" + recalled, "base: Finished=True/Succeeded; delete step 1"},
 		{"a job that is no longer elastic keeps the steps that it runs on", given{auto, grownTo(3), fixedSize}, noGrant, nothing},
@@ -123,10 +123,10 @@ func TestShrinking(t *testing.T) {
 
 func TestAStepOnAnotherFlavor(t *testing.T) {
 	testElastic(t, []elasticCase{
-		{"is deactivated, and the job asks for no other", given{auto, grownTo(2), stepNo(1, admitted, onSpot)}, "2" + noMore, "step 1: active=false; " + requeue},
-		{"for a minute", given{auto, grownTo(2), stepNo(1, deactivated, aged(20*time.Second))}, "2" + noMore, "requeue in 40s"},
-		{"then it is deleted", given{manual(4), grownTo(2), stepNo(1, deactivated, aged(time.Minute))}, "2" + noMore, "delete step 1; create step 2"},
-		{"or sooner, if the job needs no step", given{manual(2), grownTo(2), stepNo(1, deactivated)}, "2" + noMore, "delete step 1"},
+		{"is deactivated, and the job asks for no other", given{auto, grownTo(2), step(1, fullyAdmitted, onSpot)}, "2" + noMore, "step 1: active=false; " + requeue},
+		{"for a minute", given{auto, grownTo(2), step(1, deactivated, aged(20*time.Second))}, "2" + noMore, "requeue in 40s"},
+		{"then it is deleted", given{manual(4), grownTo(2), step(1, deactivated, aged(time.Minute))}, "2" + noMore, "delete step 1; create step 2"},
+		{"or sooner, if the job needs no step", given{manual(2), grownTo(2), step(1, deactivated)}, "2" + noMore, "delete step 1"},
 	})
 }
 
@@ -146,7 +146,7 @@ func TestWhereAJobDoesNotBorrow(t *testing.T) {
 		{"a step could evict another queue's job", given{auto, grownTo(2), clusterQueue("cohortName: all, preemption: {reclaimWithinCohort: Any}")},
 			"2 nodes: ClusterQueue shared would evict other queues' jobs for a loan; set its preemption.reclaimWithinCohort to LowerPriority", nothing},
 		{"which takes a cohort", given{auto, grownTo(2), clusterQueue("preemption: {reclaimWithinCohort: Any}")}, "2" + noMore, createFirst},
-		{"its flavor is topology-aware", given{auto, grownTo(2), base(topologyAware)},
+		{"its flavor is topology-aware", given{auto, grownTo(2), theBase(topologyAware)},
 			"2 nodes: its flavor is topology-aware, and added nodes could land in another domain", nothing},
 		{"an admission check covers every flavor", given{auto, grownTo(2), check("")}, "2" + checked("a100"), nothing},
 		{"or its own, in which case it keeps the steps that it has", given{auto, grownTo(3), check("a100")}, "3" + checked("a100"), nothing},
@@ -206,14 +206,14 @@ func TestNominalQuota(t *testing.T) {
 		{"otherwise the job asks only for what fits", given{auto, grownTo(4), lender(neverReclaims)}, "4" + noMore, "create step 3; " + requeue},
 		{"and says why it stops", given{auto, grownTo(5), lender(neverReclaims)}, "5" + nominalOnly, requeue},
 		{"other jobs' quota counts", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, quotaReserved))}, "2" + noMore, createOne},
-		{"unless they are pending or finished", given{auto, grownTo(2), lender(neverReclaims, otherJob(2), otherJob(2, admitted, finished))}, "2" + noMore, createFirst},
-		{"surplus that outranks its steps counts", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, admitted, surplusAt(highest)))}, "2" + noMore, createOne},
-		{"surplus that they outrank doesn't", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, admitted, surplusAt(lowest)))}, "2" + noMore, createFirst},
-		{"nor does preempted surplus", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, admitted, preempted, surplusAt(highest)))}, "2" + noMore, createFirst},
+		{"unless they are pending or finished", given{auto, grownTo(2), lender(neverReclaims, otherJob(2), otherJob(2, fullyAdmitted, finished))}, "2" + noMore, createFirst},
+		{"surplus that outranks its steps counts", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, fullyAdmitted, surplusAt(highest)))}, "2" + noMore, createOne},
+		{"surplus that they outrank doesn't", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, fullyAdmitted, surplusAt(lowest)))}, "2" + noMore, createFirst},
+		{"nor does preempted surplus", given{auto, grownTo(2), lender(neverReclaims, otherJob(2, fullyAdmitted, preempted, surplusAt(highest)))}, "2" + noMore, createFirst},
 		{"the job shrinks when another takes the nominal quota",
-			given{auto, twoStepsWithinNominal, lender(neverReclaims, otherJob(2, admitted))}, "3" + recalled, requeue},
+			given{auto, twoStepsWithinNominal, lender(neverReclaims, otherJob(2, fullyAdmitted))}, "3" + recalled, requeue},
 		{"and then deletes its highest step",
-			given{auto, twoStepsWithinNominal, runningOn(3), lender(neverReclaims, otherJob(2, admitted))}, "3" + nominalOnly, "delete step 2; " + requeue},
+			given{auto, twoStepsWithinNominal, runningOn(3), lender(neverReclaims, otherJob(2, fullyAdmitted))}, "3" + nominalOnly, "delete step 2; " + requeue},
 		{"steps from before the limit stay", given{auto, grownTo(7), lender(neverReclaims)}, "7" + nominalOnly, requeue},
 		{"until the lender has a pending Workload", given{auto, grownTo(7), lender(hasPending)}, "5" + recalled, requeue},
 		{"a job that is ending is not requeued", given{auto, grownTo(2), ended(api.PhaseTerminating), lender(neverReclaims)}, "2" + noMore, nothing},
