@@ -13,7 +13,7 @@ import (
 // cleanUp sees a deleted job out.
 func (r *reconciler) cleanUp(ctx context.Context, p *pass) error {
 	r.memos.forget(p.key)
-	r.planner.Forget(p.key)
+	r.planner.Untrack(p.key)
 	return r.sweep(ctx, p, "")
 }
 

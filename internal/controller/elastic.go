@@ -22,7 +22,7 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 	plan, status := p.input.Plan, &p.job.Status
 	elastic := plan.Elastic
 	if !elastic.Enabled() || plan.Sized == nil || status.Outcome != nil {
-		r.planner.Forget(p.key)
+		r.planner.Untrack(p.key)
 		return nil
 	}
 	p.input.ResizesInPlace = plan.Sized.Regroups && r.jobSetResizes(ctx, p)
@@ -40,7 +40,7 @@ func (r *reconciler) size(ctx context.Context, p *pass) error {
 	}
 	active := status.Clock.ActiveSince != nil && status.StartRunningTime != nil && status.Attempt.MayHavePods()
 	if p.queue != nil || elastic.Policy != api.ElasticAuto || reach.Max == 0 || !active || lifecycle.Finishing(plan) || len(plan.Faults) > 0 {
-		r.planner.Forget(p.key)
+		r.planner.Untrack(p.key)
 		return nil
 	}
 	nodes, why, ok := r.planner.Track(planner.Job{

@@ -117,7 +117,7 @@ func (r *reconciler) writeQueue(ctx context.Context, p *pass) error {
 	for _, workload := range changes.Update {
 		errs = append(errs, client.IgnoreNotFound(r.writer.Update(ctx, workload)))
 	}
-	for _, workload := range changes.Free {
+	for _, workload := range changes.RemoveFinalizer {
 		errs = append(errs, r.free(ctx, workload))
 	}
 	for _, workload := range changes.Delete {

@@ -18,9 +18,9 @@ import (
 type Changes struct {
 	UpdateStatus, Update []*kueue.Workload
 	// The Workloads in Delete need their finalizer removed too.
-	Free, Delete []*kueue.Workload
-	Create       []*kueue.Workload
-	RecheckAfter time.Duration
+	RemoveFinalizer, Delete []*kueue.Workload
+	Create                  []*kueue.Workload
+	RecheckAfter            time.Duration
 }
 
 // Usage is what the job is doing with its quota, as of the status that has just been written.
@@ -45,7 +45,7 @@ func (s *State) Reconcile(usage Usage) Changes {
 		changes.UpdateStatus = append(changes.UpdateStatus, withFinished(base, status, s.Now))
 	case status.Phase.Final():
 		if len(base.Finalizers) > 0 {
-			changes.Free = append(changes.Free, base)
+			changes.RemoveFinalizer = append(changes.RemoveFinalizer, base)
 		}
 	case podsGone && s.shouldDeleteBase():
 		changes.Delete = append(changes.Delete, base)

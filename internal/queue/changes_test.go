@@ -101,7 +101,7 @@ func TestTheEndOfAJob(t *testing.T) {
 		{"success", given{theBase(fullyAdmitted), ended(api.PhaseSucceeded)}, "base: Finished=True/Succeeded"},
 		{"failure", given{theBase(fullyAdmitted), ended(api.PhaseFailed)}, "base: Finished=True/Failed"},
 		{"any other end is a failure", given{theBase(fullyAdmitted, preempted), ended(api.PhaseTimeout)}, "base: Finished=True/Failed"},
-		{"then the finalizer is removed", given{theBase(fullyAdmitted, finished), ended(api.PhaseSucceeded)}, "free base"},
+		{"then the finalizer is removed", given{theBase(fullyAdmitted, finished), ended(api.PhaseSucceeded)}, "remove the finalizer of base"},
 		{"and the Workload stays", given{theBase(fullyAdmitted, finished, noFinalizer), ended(api.PhaseSucceeded)}, nothing},
 	})
 }

@@ -263,9 +263,9 @@ func (f *fixture) expectChanges(want string) {
 	for _, w := range changes.Update {
 		got = append(got, fmt.Sprintf("%s: active=%v", shortName(w), *w.Spec.Active))
 	}
-	for i, workloads := range [][]*kueue.Workload{changes.Free, changes.Delete, changes.Create} {
+	for i, workloads := range [][]*kueue.Workload{changes.RemoveFinalizer, changes.Delete, changes.Create} {
 		for _, w := range workloads {
-			got = append(got, []string{"free ", "delete ", "create "}[i]+shortName(w))
+			got = append(got, []string{"remove the finalizer of ", "delete ", "create "}[i]+shortName(w))
 		}
 	}
 	if changes.RecheckAfter != 0 {

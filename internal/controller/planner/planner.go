@@ -99,8 +99,8 @@ func (p *Planner) Track(job Job) (nodes int32, why string, ok bool) {
 	return next.grant.Size, next.grant.Why, next.grant.Size > 0
 }
 
-// Forget removes a job.
-func (p *Planner) Forget(key types.NamespacedName) {
+// Untrack removes a job.
+func (p *Planner) Untrack(key types.NamespacedName) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if _, known := p.jobs[key]; known {
