@@ -53,10 +53,9 @@ func (j *jobState) coolDownEnd() time.Time { return j.resizedAt.Add(j.coolDown()
 func (j *jobState) historyAfterResize(size int32, now time.Time) jobHistory {
 	next, wait := jobHistory{resizedAt: now, grew: size > j.Size, flaps: j.flaps}, j.coolDown()
 	if !next.grew {
-		switch {
-		case j.grew && (j.rolledBack || now.Sub(j.resizedAt) < flapWindow*wait):
+		if j.grew && (j.rolledBack || now.Sub(j.resizedAt) < flapWindow*wait) {
 			next.flaps = min(j.flaps+1, maxDoublings)
-		case j.grew:
+		} else if j.grew {
 			next.flaps = 0
 		}
 		wait <<= next.flaps

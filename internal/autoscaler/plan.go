@@ -144,7 +144,8 @@ func newSimulation(cluster Cluster, past History, now time.Time) *simulation {
 
 // recheckAt asks for another plan at a moment, if that is in the future.
 func (s *simulation) recheckAt(moment time.Time) {
-	if wait := moment.Sub(s.now); wait > 0 {
+	if moment.After(s.now) {
+		wait := moment.Sub(s.now)
 		s.RecheckAfter = min(cmp.Or(s.RecheckAfter, wait), wait)
 	}
 }

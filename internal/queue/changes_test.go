@@ -132,6 +132,7 @@ func TestReclaimablePods(t *testing.T) {
 	byPod, trainersDone := in.RunPolicy("restart: {policy: OnFailure, scope: Pod}"), succeeded("trainer", 2, 2)
 	asAWhole := in.RunPolicy("restart: {policy: OnFailure, scope: All}")
 	largeDownload := edited(in.Trainer("resourcesPerNode: {requests: {cpu: 1m}}"), in.Job("initializer: {dataset: {storageUri: 's3://data/set'}}"))
+	serverRegroups := func(f *fixture) { f.Plan.Role("pserver").Regroups = true }
 	downloaded := func(f *fixture) {
 		role := f.Plan.Role("dataset-initializer")
 		f.status().FinishedInitializers = []api.FinishedInitializer{{Name: role.Name, Digest: f.Plan.DownloadDigest(role)}}
@@ -145,9 +146,11 @@ func TestReclaimablePods(t *testing.T) {
 		{"not while the attempt stops", given{twoRoles(byPod), trainersDone, stopping}, nothing},
 		{"not if another role could restart them all", given{twoRoles(asAWhole), trainersDone}, nothing},
 		{"unless that has succeeded too", given{twoRoles(asAWhole), trainersDone, succeeded("pserver", 1, 1)}, "base: reclaimable [{pserver 1} {trainer 2}]"},
-		{"not if JobSet does the restarts", given{twoRoles(in.JobSet("failurePolicy: {maxRestarts: 3}")), trainersDone}, nothing},
+		{"not if another role regroups, which can restart them all too", given{twoRoles(byPod), trainersDone, serverRegroups}, nothing},
 		{"an initializer with a pod set of its own, once it has finished", given{largeDownload, theBase(fullyAdmitted), runningOn(2), downloaded},
 			"base: reclaimable [{dataset-initializer 1}]"},
-		{"and not before", given{largeDownload, theBase(fullyAdmitted), runningOn(2)}, nothing},
+		{"but not if JobSet does the restarts",
+			given{largeDownload, edited(in.JobSet("failurePolicy: {maxRestarts: 3}")), theBase(fullyAdmitted), runningOn(2), downloaded}, nothing},
+		{"and not before it has finished", given{largeDownload, theBase(fullyAdmitted), runningOn(2)}, nothing},
 	})
 }

@@ -72,7 +72,7 @@ func (s *State) surplusChanges(usage Usage) (changes Changes) {
 			toAskFor--
 		case !hasReservation(workload):
 			changes.Delete = append(changes.Delete, workload)
-		case nodesOf(workload) <= unusedNodes || usage.Nodes == 0:
+		case nodesOf(workload) <= unusedNodes:
 			unusedNodes -= nodesOf(workload)
 			changes.Delete = append(changes.Delete, workload)
 		default:
