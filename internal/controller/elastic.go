@@ -2,88 +2,65 @@ package controller
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/planner"
 	"github.com/trainyard-dev/trainyard/internal/policy"
 )
 
-// size asks the queue, or else the planner, what size an elastic job may have.
-func (r *reconciler) size(ctx context.Context, p *pass) error {
-	plan, status := p.input.Plan, &p.job.Status
-	elastic := plan.Elastic
-	if !elastic.Enabled() || plan.Sized == nil || status.Outcome != nil {
-		r.planner.Forget(p.key)
+// size takes the EDL plugin's demand for an elastic job to its queue, or else to the planner, and keeps what they grant.
+func (r *run) size(ctx context.Context) error {
+	p, status, queued := r.Plan, &r.Job.Status, r.standing.State
+	if !p.Elastic.Enabled() || p.Sized == nil || status.Outcome != nil {
+		r.planner.Untrack(r.Key)
 		return nil
 	}
-	p.input.JobSetResizes = plan.Sized.Regroups && r.jobSetResizes(ctx, p)
+	r.input.JobSetResizes = p.Sized.Regroups && r.probeResizing(ctx)
 	demand := policy.ScalerOf(r.options.Chain).Demand(policy.Sizing{
-		Plan: plan, Status: status, Pods: p.input.Observed.Pods, Queued: p.queue != nil, JobSetResizes: p.input.JobSetResizes, Now: p.input.Now,
+		Plan: p, Status: status, Pods: r.Observed.Pods, Queued: queued != nil, JobSetResizes: r.input.JobSetResizes, Now: r.Now,
 	})
-	p.recheck(demand.RecheckAfter)
-	if p.queue != nil {
-		p.queue.MaxNodes, p.queue.WhyMaxNodes = demand.Max, demand.WhyMax
-		p.input.Grant = p.queue.Grant()
+	r.requeue(demand.RecheckAfter)
+	if queued != nil {
+		queued.MaxNodes, queued.WhyMaxNodes = demand.Max, demand.WhyMax
+		r.input.Grant = queued.Grant()
 	}
 	if !demand.ForPlanner {
-		r.planner.Forget(p.key)
+		r.planner.Untrack(r.Key)
 		return nil
 	}
 	nodes, why, ok := r.planner.Track(planner.Job{
-		Key: p.key, UID: p.job.UID, Attempt: status.Attempt.Number, Role: plan.Sized.Name, Pod: &plan.Sized.Pod().Spec,
-		Min: demand.Min, Max: demand.Max, Step: elastic.Step, Size: status.DesiredNodes,
-		OtherNodes: plan.OtherNodes(), Restarts: demand.Restarts, ExcludedNodes: demand.ExcludedNodes,
+		Key: r.Key, UID: r.Job.UID, Attempt: status.Attempt.Number, Role: p.Sized.Name, Pod: &p.Sized.Pod().Spec,
+		Min: demand.Min, Max: demand.Max, Step: p.Elastic.Step, Size: status.DesiredNodes,
+		OtherNodes: p.OtherNodes(), Restarts: demand.Restarts, ExcludedNodes: demand.ExcludedNodes,
 	})
 	if ok {
-		p.input.Grant = &policy.Grant{Nodes: nodes, Why: why}
+		r.input.Grant = &policy.Grant{Nodes: nodes, Why: why}
 	}
 	return nil
 }
 
-// gateProbe remembers whether JobSet's ElasticJobSet gate is on. Nothing publishes that; only a trial tells.
-type gateProbe struct {
-	mutex   sync.Mutex
-	off     bool
-	checked time.Time
+// resizeProbe is what a dry run last showed of JobSet's feature gate ElasticJobSet. Nothing publishes that gate.
+type resizeProbe struct {
+	refused bool
+	at      time.Time
 }
 
-func (r *reconciler) jobSetResizes(ctx context.Context, p *pass) bool {
+// probeResizing finds out whether JobSet resizes in place. All jobs share the answer for a while.
+func (r *run) probeResizing(ctx context.Context) bool {
 	const validFor = 15 * time.Second
-	probe, observed := &r.elasticGate, p.input.Observed.JobSet
-	probe.mutex.Lock()
-	due := p.input.Now.Sub(probe.checked) > validFor
-	probe.mutex.Unlock()
-
-	if due && observed != nil && !observed.Completed && !observed.Failed {
-		err := r.resize(ctx, p, observed.Pods[p.input.Plan.Sized.Name]+1, client.DryRunAll)
+	set, role := r.Observed.JobSet, r.Plan.Sized.Name
+	if r.Now.Sub(r.resizeProbe.Load().at) > validFor && set != nil && !set.Completed && !set.Failed {
+		err := r.executor().DryRunResize(ctx, role, set.Pods[role]+1)
 		// Any other error says nothing about the gate.
-		if off := err != nil && strings.Contains(err.Error(), "immutable"); off || err == nil {
-			probe.mutex.Lock()
-			probe.off, probe.checked = off, p.input.Now
-			probe.mutex.Unlock()
+		if err == nil || strings.Contains(err.Error(), "immutable") {
+			r.resizeProbe.Store(&resizeProbe{refused: err != nil, at: r.Now})
 		} else if client.IgnoreNotFound(err) != nil {
 			log.FromContext(ctx).Error(err, "Can't tell whether JobSet resizes in place")
 		}
 	}
-	probe.mutex.Lock()
-	defer probe.mutex.Unlock()
-	return !probe.off
-}
-
-// resize is the only change that is ever made to a running JobSet.
-func (r *reconciler) resize(ctx context.Context, p *pass, pods int32, options ...client.PatchOption) error {
-	i := slices.IndexFunc(p.jobSet.Spec.ReplicatedJobs, func(role jobset.ReplicatedJob) bool { return role.Name == p.input.Plan.Sized.Name })
-	path := fmt.Sprintf("/spec/replicatedJobs/%d/template/spec/", i)
-	if err := r.patchJobSet(ctx, p, []operation{{"replace", path + "parallelism", pods}, {"replace", path + "completions", pods}}, options...); err != nil {
-		return fmt.Errorf("resizing the JobSet: %w", err)
-	}
-	return nil
+	return !r.resizeProbe.Load().refused
 }

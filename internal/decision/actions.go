@@ -19,7 +19,7 @@ type Actions struct {
 	// RemovePodFinalizers lose the Job controller's finalizer. It then replaces them at once, with no back-off.
 	RemovePodFinalizers         []PodAction
 	DeletePods, ForceDeletePods []PodAction
-	RemoveSchedulingGates       []GateRemoval
+	RemoveSchedulingGates       []PodAction
 	// DeleteCompanions removes the companions that belong to an attempt.
 	DeleteCompanions bool
 
@@ -30,11 +30,12 @@ type Actions struct {
 type PodAction struct {
 	Pod *observed.Pod
 	Why string
+	// Start is set only in RemoveSchedulingGates.
+	Start PodStart
 }
 
-// GateRemoval lets a gated pod start.
-type GateRemoval struct {
-	Pod                 *observed.Pod
+// PodStart is what is written into a pod together with the removal of its scheduling gate.
+type PodStart struct {
 	Index, RestartCount int32
 	// The pod should prefer not to run on AvoidNodes, and must not run on ExcludedNodes.
 	AvoidNodes, ExcludedNodes []string

@@ -56,6 +56,8 @@ type batchJob struct {
 	completed lifecycle.Indexes
 	// failedAt is when the back-off of an index began.
 	failedAt map[int32]time.Time
+	// stuck means that the Job controller still expects the pods of an earlier Job of this name.
+	stuck bool
 }
 
 const jobBackoff = 10 * time.Second
@@ -196,7 +198,7 @@ func (c *cluster) collectGarbage() {
 
 func (c *cluster) runJobController() {
 	for _, job := range c.jobs {
-		if job.DeletionTimestamp == nil {
+		if job.DeletionTimestamp == nil && !job.stuck {
 			c.syncJob(job)
 		}
 	}
@@ -263,7 +265,7 @@ func (c *cluster) fill(job *batchJob, index int32, failed *corev1.Pod) {
 			Finalizers:      []string{batchv1.JobTrackingFinalizer},
 			OwnerReferences: []metav1.OwnerReference{{UID: job.UID, Controller: ptr.To(true)}},
 		},
-		Spec:   corev1.PodSpec{RestartPolicy: template.RestartPolicy, SchedulingGates: template.SchedulingGates},
+		Spec:   corev1.PodSpec{RestartPolicy: template.RestartPolicy, SchedulingGates: template.SchedulingGates, Affinity: template.Affinity},
 		Status: corev1.PodStatus{Phase: corev1.PodPending},
 	}
 	c.pods = append(c.pods, pod)

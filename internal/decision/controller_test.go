@@ -1,25 +1,30 @@
 package decision_test
 
 import (
+	"errors"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/actions"
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // memory is what a controller loses when it dies.
 type memory struct {
 	snapshot observed.Snapshot
+	// cachedSet is the JobSet of the snapshot, and decidedOn the one that the last decision saw.
+	cachedSet, decidedOn *jobset.JobSet
+	expectations         actions.Expectations
 	// decided is the cluster's version at the last decision, and due is when that asked to be repeated.
 	decided int
 	due     time.Time
@@ -51,13 +56,13 @@ func (w *world) watchPods() {
 }
 
 func (w *world) watchParents() {
-	w.snapshot.JobSet, w.snapshot.Jobs = w.liveJobSet(), nil
+	w.cachedSet, w.snapshot.JobSet, w.snapshot.Jobs = w.set, w.currentJobSet(), nil
 	for _, job := range w.jobs {
 		w.snapshot.Jobs = append(w.snapshot.Jobs, observed.JobOf(&job.Job))
 	}
 }
 
-func (w *world) liveJobSet() *observed.JobSet {
+func (w *world) currentJobSet() *observed.JobSet {
 	if w.set == nil {
 		return nil
 	}
@@ -71,9 +76,9 @@ func (w *world) decide() decision.Result {
 	if p, edited := decision.PlanAttempt(w.chain, w.job.DeepCopy(), w.runtime, nil); edited {
 		in.Plan, in.PoliciesEdited = p, true
 	}
-	in.Observed.DownNodes = w.down
+	in.Observed.DownNodes, w.decidedOn = w.down, w.cachedSet
 	if set := in.Observed.JobSet; w.status().Attempt.MayHavePods() && (set == nil || set.Attempt != w.status().Attempt.Number) {
-		in.Observed.JobSet = w.liveJobSet()
+		w.decidedOn, in.Observed.JobSet = w.set, w.currentJobSet()
 	}
 	snapshot := func() (pods []observed.Pod) {
 		for _, pod := range in.Observed.Pods {
@@ -98,10 +103,10 @@ func (w *world) reconcile(alive func() bool) {
 	if result.RequeueAfter > 0 {
 		w.due = w.now.Add(result.RequeueAfter)
 	}
-	anyLive := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return observed.PodOf(pod, nil).MayRun })
-	if before.Attempt.MayHavePods() && (!after.Attempt.MayHavePods() || after.Attempt.Number != before.Attempt.Number) && anyLive {
+	anyMayRun := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return observed.PodOf(pod, nil).MayRun })
+	if result.Assumptions.NoPodRuns && anyMayRun {
 		if !w.lagging {
-			w.fatalf("the attempt was taken for stopped, and a pod is live")
+			w.fatalf("the attempt was taken for stopped, and a pod may run")
 		}
 		// The controller asks the API server before it believes that an attempt has stopped.
 		return
@@ -118,7 +123,7 @@ func (w *world) reconcile(alive func() bool) {
 	}
 	w.job.Status = *after
 	w.snapshot.Pods = slices.DeleteFunc(w.snapshot.Pods, func(pod *observed.Pod) bool { return pod.Gone })
-	for _, action := range w.actions(result.Actions) {
+	for _, action := range w.actions(result) {
 		if !alive() {
 			w.logf("the controller dies")
 			w.crash()
@@ -128,45 +133,32 @@ func (w *world) reconcile(alive func() bool) {
 	}
 }
 
-func (w *world) actions(decided decision.Actions) (actions []func()) {
-	when := func(wanted bool, action func()) {
-		if wanted {
-			actions = append(actions, action)
-		}
+// actions has the controller's own code carry a decision out, and returns its writes, which have yet to take effect.
+func (w *world) actions(decided decision.Result) []func() {
+	server, ctx := &apiServer{world: w}, log.IntoContext(w.t.Context(), logr.Discard())
+	executor := actions.Executor{Writer: kube.NewWriter(server), Pods: server, Recorder: &events.FakeRecorder{}, Job: w.job, JobSet: w.decidedOn}
+	errs := []error{
+		executor.Apply(ctx, decided.Actions, &w.expectations),
+		executor.DeleteStuckJobs(ctx, decided.Actions, func(*observed.Job) (bool, error) { return true, nil }),
 	}
-	onJobs := func(jobs []*observed.Job, action func(*batchJob)) {
-		for _, job := range w.jobs {
-			when(slices.ContainsFunc(jobs, func(j *observed.Job) bool { return j.UID == job.UID }), func() { action(job) })
-		}
+	if decided.ResizeJobSet {
+		errs = append(errs, executor.Resize(ctx, w.plan.Sized.Name, w.plan.SizedPods(decided.Status.DesiredNodes)))
 	}
-	onPods := func(pods []decision.PodAction, action func(*corev1.Pod)) {
-		for _, pod := range w.pods {
-			when(slices.ContainsFunc(pods, func(p decision.PodAction) bool { return p.Pod.UID == pod.UID }), func() {
-				if slices.Contains(w.pods, pod) {
-					action(pod)
-				}
-			})
-		}
+	if decided.DeleteTrainJob {
+		errs = append(errs, executor.DeleteTrainJob(ctx))
 	}
-	when(decided.DeleteJobSet && w.set != nil, w.deleteJobSet)
-	when(decided.SuspendJobSet && w.set != nil && w.set.Spec.Suspend == nil, func() { w.set.Spec.Suspend = ptr.To(true); w.version++ })
-	onJobs(decided.DeleteJobsInBackground, w.removeJob)
-	onJobs(decided.DeleteJobsInForeground, w.retire)
-	onPods(decided.RemovePodFinalizers, w.forget)
-	onPods(decided.DeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 30) })
-	onPods(decided.ForceDeletePods, func(pod *corev1.Pod) { w.deletePod(pod, 0) })
-	for _, release := range decided.RemoveSchedulingGates {
-		onPods([]decision.PodAction{{Pod: release.Pod}}, func(pod *corev1.Pod) {
-			w.releases = append(w.releases, release)
-			pod.Spec.SchedulingGates, pod.Annotations[plan.RestartCountAnnotation] = nil, strconv.Itoa(int(release.RestartCount))
-			pod.Annotations[plan.ExcludedNodesAnnotation] = strings.Join(release.ExcludedNodes, ",")
-			w.changed(pod)
-		})
+	if err := errors.Join(errs...); err != nil {
+		w.fatalf("acting: %v", err)
 	}
-	when(decided.CreateJobSet && w.set == nil, w.createJobSet)
-	when(decided.ResizeJobSet && w.set != nil, w.resizeJobSet)
-	when(decided.DeleteTrainJob, func() { w.deleted = true })
-	return actions
+	// The controller's code for these two needs its caches.
+	writes := server.inRepeatableOrder()
+	if decided.DeleteCompanions && w.companions > 0 {
+		writes = append(writes, func() { w.companions = 0 })
+	}
+	if decided.CreateJobSet && w.set == nil {
+		writes = append(writes, w.createJobSet)
+	}
+	return writes
 }
 
 func (w *world) deleteJobSet() {
@@ -179,18 +171,8 @@ func (w *world) createJobSet() {
 	if len(faults) > 0 {
 		w.fatalf("can't build the attempt: %v", faults.Err())
 	}
-	w.set = objects.JobSet
+	w.set, w.companions = objects.JobSet, len(objects.Companions)
 	w.set.UID = w.uid()
-}
-
-func (w *world) resizeJobSet() {
-	pods := w.plan.SizedPods(w.status().DesiredNodes)
-	for i, role := range w.set.Spec.ReplicatedJobs {
-		if role.Name == w.plan.Sized.Name && *role.Template.Spec.Parallelism != pods {
-			w.set.Spec.ReplicatedJobs[i].Template.Spec.Parallelism = &pods
-			w.version++
-		}
-	}
 }
 
 // checkStart holds for every pod that starts: it meets no pod that it was meant to replace.

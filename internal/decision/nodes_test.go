@@ -1,13 +1,14 @@
 package decision_test
 
 import (
-	"slices"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
-	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -108,26 +109,24 @@ func TestKubeletThatRespondsKeepsItsPodsAndTheirGracePeriod(t *testing.T) {
 
 func TestElasticJobsNewPodsKeepOffANodeThatWasBlamedTwice(t *testing.T) {
 	w := running(t, torch, manual)
-	release := func() decision.GateRemoval {
-		w.t.Helper()
-		pod := w.pod("worker", 2)
-		pod.Spec.NodeName = "faulty"
+	expectAffinity := func(index int32, avoids, excludes bool) {
+		t.Helper()
+		affinity := ptr.Deref(ptr.Deref(w.pod("worker", index).Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
+		preferred, required := fmt.Sprint(affinity.PreferredDuringSchedulingIgnoredDuringExecution), affinity.RequiredDuringSchedulingIgnoredDuringExecution.String()
+		if strings.Contains(preferred, "faulty") != avoids || strings.Contains(required, "faulty") != excludes {
+			w.fatalf("the pod prefers %s, and requires %s", preferred, required)
+		}
+	}
+	for _, blamedTwice := range []bool{false, true} {
+		w.pod("worker", 2).Spec.NodeName = "faulty"
 		w.exit("worker", 2, 1)
 		w.wait(time.Minute)
-		return w.releases[len(w.releases)-1]
-	}
-	if first := release(); first.AvoidNodes != nil || first.ExcludedNodes != nil {
-		t.Errorf("after one failure, the replacement is released with %+v", first)
-	}
-	if second := release(); !slices.Equal(second.ExcludedNodes, []string{"faulty"}) {
-		t.Errorf("after two failures, the replacement is released with %+v", second)
+		expectAffinity(2, blamedTwice, blamedTwice)
 	}
 	w.wait(time.Hour)
 	w.scale(4)
 	w.settle()
-	if later := w.releases[len(w.releases)-1]; later.ExcludedNodes != nil || !slices.Equal(later.AvoidNodes, []string{"faulty"}) {
-		t.Errorf("an hour later, a pod is released with %+v", later)
-	}
+	expectAffinity(3, true, false)
 }
 
 func TestPodThatWaitsForWantOfAnExcludedNodeGetsItBack(t *testing.T) {

@@ -23,13 +23,13 @@ func (a *Actions) addForPod(v *view, pod *observed.Pod, attemptIsOver bool) {
 		whyDelete, whyRemoveFinalizer = whyDeletePod(v, pod), whyRemovePodFinalizer(v, pod)
 	}
 	if whyRemoveFinalizer != "" && pod.HasJobFinalizer {
-		a.RemovePodFinalizers = append(a.RemovePodFinalizers, PodAction{pod, whyRemoveFinalizer})
+		a.RemovePodFinalizers = append(a.RemovePodFinalizers, PodAction{Pod: pod, Why: whyRemoveFinalizer})
 	}
 	if whyDelete != "" && !pod.Deleting {
-		a.DeletePods = append(a.DeletePods, PodAction{pod, whyDelete})
+		a.DeletePods = append(a.DeletePods, PodAction{Pod: pod, Why: whyDelete})
 	}
 	if mustForceDelete(v, pod) {
-		a.ForceDeletePods = append(a.ForceDeletePods, PodAction{pod, whyNodeIsLost})
+		a.ForceDeletePods = append(a.ForceDeletePods, PodAction{Pod: pod, Why: whyNodeIsLost})
 	}
 }
 
@@ -84,7 +84,7 @@ func mustForceDelete(v *view, pod *observed.Pod) bool {
 }
 
 // podsToStart picks the gated pods of a role that may start now: at most one for each index, and none beside the pod that it replaces.
-func podsToStart(v *view, r *role) (removals []GateRemoval) {
+func podsToStart(v *view, r *role) (starts []PodAction) {
 	var occupied lifecycle.Indexes
 	var waiting []*observed.Pod
 	for _, pod := range r.pods {
@@ -107,10 +107,10 @@ func podsToStart(v *view, r *role) (removals []GateRemoval) {
 	for _, pod := range waiting {
 		if index := r.index(pod); !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
 			occupied.Add(index)
-			removals = append(removals, GateRemoval{
-				Pod: pod, Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: excludedFor(v, r, pod, excluded),
-			})
+			starts = append(starts, PodAction{Pod: pod, Why: "its index needs a pod", Start: PodStart{
+				Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: excludedFor(v, r, pod, excluded),
+			}})
 		}
 	}
-	return removals
+	return starts
 }

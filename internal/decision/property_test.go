@@ -72,7 +72,7 @@ func (c chaos) strike(pod *corev1.Pod) {
 func (c chaos) rest() {
 	c.wait(6 * time.Minute)
 	c.crash()
-	if result := c.decide(); !reflect.DeepEqual(&result.Status, c.status()) || len(result.Events) > 0 || len(c.actions(result.Actions)) > 0 {
+	if result := c.decide(); !reflect.DeepEqual(&result.Status, c.status()) || len(result.Events) > 0 || len(c.actions(result)) > 0 {
 		c.fatalf("at rest, Decide still has something to do: %+v", result)
 	}
 }
@@ -144,6 +144,9 @@ func TestAnyHistoryEnds(t *testing.T) {
 			c.logf("succeed: %s", pods[0].Name)
 			c.terminate(pods[0], 0, "Completed", "")
 			c.rest()
+		}
+		if c.status().Phase.Final() && c.companions > 0 {
+			c.fatalf("the companions have outlived the last attempt")
 		}
 		if !c.status().Phase.Final() {
 			c.fatalf("nothing is left to run, and the job is %s: %+v", c.status().Phase, c.status().Roles)

@@ -50,11 +50,12 @@ type world struct {
 	// lagging is set while the controller's caches may be behind.
 	lagging bool
 
-	releases []decision.GateRemoval
-	phases   []api.Phase
-	starts   map[string]int
-	deleted  bool
-	history  []string
+	// companions counts those that the last attempt was built with, until they are deleted.
+	companions int
+	phases     []api.Phase
+	starts     map[string]int
+	deleted    bool
+	history    []string
 }
 
 // newWorld applies a job, whose spec is given as the inside of a YAML mapping. Nothing has run yet.
