@@ -1,4 +1,4 @@
-// Package controller connects the pure parts of Trainyard to a cluster. It reads, lets the chain and the lifecycle decide,
+// Package controller connects the pure parts of Trainyard to a cluster. It reads, lets the chain and package decision decide,
 // writes the decision down, and carries it out. This package holds the order of the steps, and those below it do the I/O.
 package controller
 

@@ -12,7 +12,7 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// The causes of a restart, beside those of a fault.
+// The causes of a restart, beside those of a failure.
 const (
 	causeRequested = "Requested"
 	// causeUnknown is for a restart that left no entry in status.failures: JobSet made it under the template's own

@@ -498,7 +498,7 @@ spec:
                           type: integer
                         policy:
                           description: |-
-                            policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                            policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
                             process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
                             the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
                           enum:
@@ -592,7 +592,7 @@ spec:
                   cleanPodPolicy:
                     description: |-
                       cleanPodPolicy says which finished pods are deleted when the job ends: None (the default) keeps
-                      them for their logs. Live pods are always stopped.
+                      them for their logs. Pods that still run are always stopped.
                     enum:
                     - None
                     - All
@@ -665,7 +665,7 @@ spec:
                     maxLength: 253
                     type: string
                   restart:
-                    description: restart says which faults are recovered from, and
+                    description: restart says which failures are recovered from, and
                       how.
                     properties:
                       exitCodes:
@@ -699,7 +699,7 @@ spec:
                         type: integer
                       policy:
                         description: |-
-                          policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                          policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
                           process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
                           the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
                         enum:

@@ -62,7 +62,7 @@ spec:
             type: object
           spec:
             description: |-
-              spec is what to run. While pods are live, only suspend, trainer.numNodes, runPolicy.elastic, the
+              spec is what to run. While the job has pods, only suspend, trainer.numNodes, runPolicy.elastic, the
               time limits, the restart limit, the TTL and workspace.whenDeleted may change; suspend the job to change the rest.
             properties:
               activeDeadlineSeconds:
@@ -627,7 +627,7 @@ spec:
                           type: integer
                         policy:
                           description: |-
-                            policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                            policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
                             process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
                             the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
                           enum:
@@ -721,7 +721,7 @@ spec:
                   cleanPodPolicy:
                     description: |-
                       cleanPodPolicy says which finished pods are deleted when the job ends: None (the default) keeps
-                      them for their logs. Live pods are always stopped.
+                      them for their logs. Pods that still run are always stopped.
                     enum:
                     - None
                     - All
@@ -794,7 +794,7 @@ spec:
                     maxLength: 253
                     type: string
                   restart:
-                    description: restart says which faults are recovered from, and
+                    description: restart says which failures are recovered from, and
                       how.
                     properties:
                       exitCodes:
@@ -828,7 +828,7 @@ spec:
                         type: integer
                       policy:
                         description: |-
-                          policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                          policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
                           process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
                           the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
                         enum:
@@ -3703,7 +3703,7 @@ spec:
                             type: integer
                           policy:
                             description: |-
-                              policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                              policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
                               process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
                               the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
                             enum:
@@ -3796,7 +3796,7 @@ spec:
                                   type: integer
                                 policy:
                                   description: |-
-                                    policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+                                    policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
                                     process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
                                     the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
                                   enum:
@@ -3911,8 +3911,8 @@ spec:
                     type: object
                 type: object
               blamedNodes:
-                description: blamedNodes are the nodes of the latest faults. New pods
-                  avoid those blamed twice.
+                description: blamedNodes are the nodes of the latest failures. New
+                  pods avoid those blamed twice.
                 items:
                   type: string
                 maxItems: 16
@@ -4034,10 +4034,10 @@ spec:
                 format: date-time
                 type: string
               failures:
-                description: failures are the latest five faults, oldest first. They
-                  outlive the pods that they tell of.
+                description: failures are the latest five, oldest first. They outlive
+                  the pods that they tell of.
                 items:
-                  description: Failure is the evidence of one fault.
+                  description: Failure is the evidence of why one pod ended badly.
                   properties:
                     action:
                       description: 'action is what was done: RestartAll, RestartReplica,
@@ -4273,7 +4273,7 @@ spec:
                           type: string
                         retired:
                           description: retired are the UIDs of the pods and Jobs that
-                            Trainyard is removing, so that their end is no fault.
+                            Trainyard is removing, so that their end is no failure.
                           items:
                             description: |-
                               UID is a type that holds unique ID values, including UUIDs.  Because we
@@ -4285,7 +4285,7 @@ spec:
                           x-kubernetes-list-type: atomic
                         seen:
                           description: seen are the indexes whose current pod has
-                            been seen, so that its disappearance is a fault.
+                            been seen, so that its disappearance is a failure.
                           type: string
                         succeeded:
                           description: succeeded are the indexes that have succeeded.
@@ -4365,8 +4365,8 @@ spec:
                       format: int32
                       type: integer
                     restarting:
-                      description: restarting pods replace others after a fault, and
-                        have not started.
+                      description: restarting pods replace others after a failure,
+                        and have not started.
                       format: int32
                       type: integer
                     restarts:

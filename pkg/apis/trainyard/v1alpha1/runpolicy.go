@@ -2,7 +2,7 @@ package v1alpha1
 
 // RunPolicy says when a job restarts, resizes and ends.
 type RunPolicy struct {
-	// restart says which faults are recovered from, and how.
+	// restart says which failures are recovered from, and how.
 	// +optional
 	Restart *Restart `json:"restart,omitempty"`
 
@@ -40,7 +40,7 @@ type RunPolicy struct {
 	StallTimeoutSeconds *int64 `json:"stallTimeoutSeconds,omitempty"`
 
 	// cleanPodPolicy says which finished pods are deleted when the job ends: None (the default) keeps
-	// them for their logs. Live pods are always stopped.
+	// them for their logs. Pods that still run are always stopped.
 	// +optional
 	CleanPodPolicy *CleanPodPolicy `json:"cleanPodPolicy,omitempty"`
 
@@ -61,7 +61,7 @@ type RunPolicy struct {
 	SchedulerName *string `json:"schedulerName,omitempty"`
 }
 
-// RestartPolicy says which faults lead to a restart.
+// RestartPolicy says which failures lead to a restart.
 // +kubebuilder:validation:Enum=Always;OnFailure;OnNodeFail;ExitCode;OnNodeFailWithExitCode;Never
 type RestartPolicy string
 
@@ -86,9 +86,9 @@ const (
 	ScopePod     RestartScope = "Pod"
 )
 
-// Restart says which faults are recovered from, and how.
+// Restart says which failures are recovered from, and how.
 type Restart struct {
-	// policy says which faults lead to a restart. Always (the default): all of them. OnFailure: a failed
+	// policy says which failures lead to a restart. Always (the default): all of them. OnFailure: a failed
 	// process. OnNodeFail: a lost node. ExitCode: a code in exitCodes. OnNodeFailWithExitCode: either of
 	// the last two. Each of these also restarts after a preemption or a drain; Never doesn't.
 	// +optional

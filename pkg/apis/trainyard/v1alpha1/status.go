@@ -26,7 +26,7 @@ const (
 	PhaseNodeFail    Phase = "NodeFail"
 )
 
-// Final reports whether the phase is permanent, which also means that no pod of the job is live.
+// Final reports whether the phase is permanent, which also means that no pod of the job runs.
 func (p Phase) Final() bool {
 	return p == PhaseSucceeded || p == PhaseFailed || p == PhaseTimeout || p == PhasePreempted || p == PhaseNodeFail
 }
@@ -109,7 +109,7 @@ type TrainJobStatus struct {
 	// +kubebuilder:validation:MaxItems=64
 	Roles []RoleStatus `json:"roles,omitempty"`
 
-	// failures are the latest five faults, oldest first. They outlive the pods that they tell of.
+	// failures are the latest five, oldest first. They outlive the pods that they tell of.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=5
@@ -148,7 +148,7 @@ type TrainJobStatus struct {
 	// +listMapKey=name
 	Claims []ClaimStatus `json:"claims,omitempty"`
 
-	// blamedNodes are the nodes of the latest faults. New pods avoid those blamed twice.
+	// blamedNodes are the nodes of the latest failures. New pods avoid those blamed twice.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -262,7 +262,7 @@ type RoleStatus struct {
 	Scheduled int32 `json:"scheduled"`
 	// active pods are running.
 	Active int32 `json:"active"`
-	// restarting pods replace others after a fault, and have not started.
+	// restarting pods replace others after a failure, and have not started.
 	Restarting int32 `json:"restarting"`
 	// succeeded pods exited 0 without being told to stop.
 	Succeeded int32 `json:"succeeded"`
@@ -301,7 +301,7 @@ type RestartBudget struct {
 
 // Ledger is what is known of a role's pods. Indexes are written as ranges, such as 0-3,7.
 type Ledger struct {
-	// seen are the indexes whose current pod has been seen, so that its disappearance is a fault.
+	// seen are the indexes whose current pod has been seen, so that its disappearance is a failure.
 	// +optional
 	Seen string `json:"seen,omitempty"`
 
@@ -322,7 +322,7 @@ type Ledger struct {
 	// +optional
 	Replacing string `json:"replacing,omitempty"`
 
-	// retired are the UIDs of the pods and Jobs that Trainyard is removing, so that their end is no fault.
+	// retired are the UIDs of the pods and Jobs that Trainyard is removing, so that their end is no failure.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1024
@@ -333,7 +333,7 @@ type Ledger struct {
 	Suspect *Failure `json:"suspect,omitempty"`
 }
 
-// Cause is the kind of a fault.
+// Cause is the kind of a failure.
 // +kubebuilder:validation:Enum=Process;Node;Disruption
 type Cause string
 
@@ -344,7 +344,7 @@ const (
 	CauseDisruption Cause = "Disruption"
 )
 
-// Action is what was done about a fault.
+// Action is what was done about a failure.
 // +kubebuilder:validation:Enum=RestartAll;RestartReplica;RestartPod;Continue;EndJob
 type Action string
 
@@ -357,7 +357,7 @@ const (
 	ActionEndJob         Action = "EndJob"
 )
 
-// Failure is the evidence of one fault.
+// Failure is the evidence of why one pod ended badly.
 type Failure struct {
 	// time is when it happened.
 	Time metav1.Time `json:"time"`

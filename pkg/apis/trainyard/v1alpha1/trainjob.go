@@ -45,7 +45,7 @@ type TrainJob struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec is what to run. While pods are live, only suspend, trainer.numNodes, runPolicy.elastic, the
+	// spec is what to run. While the job has pods, only suspend, trainer.numNodes, runPolicy.elastic, the
 	// time limits, the restart limit, the TTL and workspace.whenDeleted may change; suspend the job to change the rest.
 	// +required
 	Spec TrainJobSpec `json:"spec"`

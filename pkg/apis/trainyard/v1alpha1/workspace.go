@@ -14,7 +14,7 @@ const ScriptDigestAnnotation = "trainyard.dev/script-digest"
 const (
 	// ConditionWorkspaceMismatch says how a claim that holds data differs from what the job asks for.
 	ConditionWorkspaceMismatch = "WorkspaceMismatch"
-	// ConditionWorkspaceShared names the other live jobs that write to the job's folder.
+	// ConditionWorkspaceShared names the other running jobs that write to the job's folder.
 	ConditionWorkspaceShared = "WorkspaceShared"
 	// ConditionWorkspaceReused names another job whose output the job sees, though it didn't ask to resume.
 	ConditionWorkspaceReused = "WorkspaceReused"
