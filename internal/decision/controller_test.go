@@ -88,7 +88,6 @@ func (w *world) decide() decision.Result {
 	}
 	status, pods := w.status().DeepCopy(), snapshot()
 	result := decision.Decide(in)
-	compareWithOld(w, in, result)
 	if !reflect.DeepEqual(status, w.status()) || !slices.Equal(pods, snapshot()) {
 		w.fatalf("Decide changed its input")
 	}

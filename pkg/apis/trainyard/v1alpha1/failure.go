@@ -1,0 +1,71 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Cause is the kind of a failure.
+// +kubebuilder:validation:Enum=Process;Node;Disruption
+type Cause string
+
+// The causes.
+const (
+	CauseProcess    Cause = "Process"
+	CauseNode       Cause = "Node"
+	CauseDisruption Cause = "Disruption"
+)
+
+// Action is what was done about a failure.
+// +kubebuilder:validation:Enum=RestartAll;RestartReplica;RestartPod;Continue;EndJob
+type Action string
+
+// The actions.
+const (
+	ActionRestartAll     Action = "RestartAll"
+	ActionRestartReplica Action = "RestartReplica"
+	ActionRestartPod     Action = "RestartPod"
+	ActionContinue       Action = "Continue"
+	ActionEndJob         Action = "EndJob"
+)
+
+// Failure is the evidence of why one pod ended badly.
+type Failure struct {
+	// time is when it happened.
+	Time metav1.Time `json:"time"`
+
+	// cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
+	// (the pod was preempted, evicted, shut down with its node, turned away by its kubelet or deleted).
+	Cause Cause `json:"cause"`
+
+	// role of the pod.
+	Role string `json:"role"`
+
+	// index of the pod in its role.
+	Index int32 `json:"index"`
+
+	// node that the pod ran on.
+	// +optional
+	Node string `json:"node,omitempty"`
+
+	// startTime is when the pod's program had started.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// exitCode of the program. Under torchrun it is the failed worker's, where the log shows it.
+	// +optional
+	ExitCode *int32 `json:"exitCode,omitempty"`
+
+	// reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// message is the end of the container's log, or what Kubernetes said of the pod.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// fatal means that one of the platform team's plugins has found that no restart can help.
+	// +optional
+	Fatal bool `json:"fatal,omitempty"`
+
+	// action is what was done: RestartAll, RestartReplica, RestartPod, Continue (without the pod) or EndJob.
+	// +optional
+	Action Action `json:"action,omitempty"`
+}
