@@ -28,14 +28,14 @@ func (r *run) act(ctx context.Context) error {
 		r.syncCompanions(ctx),
 		r.writeWorkloads(ctx),
 		r.removeLeftovers(ctx, r.Job.UID),
-		guards.DeleteLeftoverServices(ctx, r.cluster, r.Snapshot, &decided.Status, &r.memory.guards),
+		guards.DeleteLeftoverServices(ctx, r.cluster, r.Findings, &decided.Status, &r.memory.guards),
 		executor.DeleteStuckJobs(ctx, decided.Actions, func(job *observed.Job) (bool, error) {
 			return guards.ConfirmStuck(ctx, r.cluster, r.diagnoser, r.Key.Namespace, job.UID)
 		}),
 	}
 	switch {
 	case decided.CreateJobSet:
-		errs = append(errs, r.startAttempt(ctx))
+		errs = append(errs, r.createAttempt(ctx))
 	case decided.ResizeJobSet:
 		errs = append(errs, executor.Resize(ctx, r.Plan.Sized.Name, r.Plan.SizedPods(decided.Status.DesiredNodes)))
 	case decided.DeleteTrainJob:
@@ -56,7 +56,7 @@ func (r *run) syncCompanions(ctx context.Context) error {
 	if r.decided.Status.Attempt.Number == 0 {
 		return nil
 	}
-	return r.creator().SyncCompanions(ctx, r.Snapshot, r.options.Chain.Watches(r.Plan), r.decided.DeleteCompanions, &r.memory.companions, r.build)
+	return r.creator().SyncCompanions(ctx, r.Findings, r.options.Chain.Watches(r.Plan), r.decided.DeleteCompanions, &r.memory.companions, r.build)
 }
 
 // writeWorkloads brings the job's Workloads in line with the status that has been written.
@@ -65,15 +65,15 @@ func (r *run) writeWorkloads(ctx context.Context) error {
 		return nil
 	}
 	status := &r.decided.Status
-	changes := r.standing.State.Reconcile(queue.Usage{Status: status, PodsReady: r.decided.PodsReady, Nodes: queue.NodesInUse(r.Plan, status, r.Observed)})
+	changes := r.standing.State.Changes(queue.Usage{Status: status, PodsReady: r.decided.PodsReady, Nodes: queue.NodesInUse(r.Plan, status, r.Observed)})
 	r.requeue(changes.RecheckAfter)
 	refusal, err := r.queues.Write(ctx, changes)
 	r.memory.refusal = cmp.Or(refusal, r.memory.refusal)
 	return err
 }
 
-// startAttempt creates the attempt's objects. If that fails, the next reconcile reports why, and tries again.
-func (r *run) startAttempt(ctx context.Context) error {
+// createAttempt creates the attempt's objects. If that fails, the next reconcile reports why, and tries again.
+func (r *run) createAttempt(ctx context.Context) error {
 	err := r.createObjects(ctx)
 	if err == nil {
 		r.memory.guards.CreatedAttempt, r.memory.refusal, r.memory.companions = r.decided.Status.Attempt.Number, explain.Why{}, attempt.Memory{}
@@ -127,15 +127,10 @@ func (r *run) removeLeftovers(ctx context.Context, current types.UID) error {
 		return err
 	}
 	errs := []error{r.removeLeftoverFinalizers(ctx, own), r.removeLeftoverFinalizers(ctx, leftovers)}
-	for _, pod := range leftovers {
-		// A pod that nobody is deleting was orphaned on purpose.
-		if node, isDown := down[pod.Node]; isDown && pod.Deleting && !pod.Gone && r.options.Nodes.ForceDelete {
-			lost, wait := node.Lost(pod, r.options.Nodes.Grace, r.Now)
-			r.requeue(wait)
-			if lost {
-				errs = append(errs, r.executor().ForceDelete(ctx, decision.PodAction{Pod: pod, Why: "its job was deleted, and its node is lost"}))
-			}
-		}
+	lost, wait := decision.LostPodsOfDeletedJobs(leftovers, down, r.options.LostNodes, r.Now)
+	r.requeue(wait)
+	for _, action := range lost {
+		errs = append(errs, r.executor().ForceDelete(ctx, action))
 	}
 	if kube.CountMayRun(leftovers) == 0 {
 		errs = append(errs, r.queues.ReleaseDeletedJobs(ctx, r.Key, current))
@@ -144,7 +139,7 @@ func (r *run) removeLeftovers(ctx context.Context, current types.UID) error {
 }
 
 func (r *run) removeLeftoverFinalizers(ctx context.Context, pods []*observed.Pod) error {
-	overdue, wait, err := guards.LeftoverFinalizers(ctx, r.cluster, r.Snapshot, pods)
+	overdue, wait, err := guards.LeftoverFinalizers(ctx, r.cluster, r.Findings, pods)
 	r.requeue(wait)
 	for _, pod := range overdue {
 		if err := r.executor().RemoveFinalizer(ctx, decision.PodAction{Pod: pod, Why: "its Job is long gone"}); client.IgnoreNotFound(err) != nil {

@@ -39,7 +39,7 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := c.cluster.Cache.Get(ctx, request.NamespacedName, job); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	r := &run{reconciler: c, Snapshot: kube.Snapshot{Key: request.NamespacedName, Job: job, Now: time.Now()}, stored: job.Status}
+	r := &run{reconciler: c, Findings: kube.Findings{Key: request.NamespacedName, Job: job, Now: time.Now()}, stored: job.Status}
 	if job.UID == "" || job.DeletionTimestamp != nil || !jobspec.Managed(job) {
 		return r.do(ctx, r.finalizeClaims, r.cleanUp)
 	}
@@ -55,14 +55,15 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.plan,
 		r.adoptJobSet, // Writes an owner reference, and then starts over.
 		r.checkBuildable,
-		r.observeClaims,
+		r.lockAndObserveClaims,
 		r.deleteUnusableClaims, // Writes.
 		r.dropUntrustedDownloads,
+		r.advanceRefusalPenalty,
 		r.observeQueue,
 		r.size,
 		r.decide,
 		r.confirm,
-		r.recordClaims, // Writes to the claims, and the job's finalizer.
+		r.recordClaims, // Writes to the claims and the job's finalizer, and adds the claims to the decided status.
 		r.writeStatus,
 		r.act,
 	)
@@ -71,7 +72,7 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 // run is one reconcile of one job. Its steps hand each package what that needs, and keep what it returns.
 type run struct {
 	*reconciler
-	kube.Snapshot
+	kube.Findings
 	memory *memory
 	// stored is the status as it was read, before pinRuntime and dropUntrustedDownloads amended the copy in Job.
 	stored api.TrainJobStatus
@@ -79,7 +80,7 @@ type run struct {
 	runtime   *plan.Runtime
 	jobClaims []workspace.Claim
 	standing  queueing.Standing
-	// input gathers what the decision needs beyond the Snapshot.
+	// input gathers what the decision needs beyond the Findings.
 	input   decision.Input
 	decided decision.Result
 
@@ -122,15 +123,15 @@ func onlyCacheLag(err error) bool {
 type memory struct {
 	uid types.UID
 	// refusal is why the JobSet or the Workload could not be created.
-	refusal      explain.Why
-	penalty      queue.RefusalPenalty
-	evictions    pods.Evictions
-	expectations actions.Expectations
-	claims       claims.Memory
-	companions   attempt.Memory
-	diagnosis    diagnosis.Memory
-	guards       guards.Memory
-	status       status.Memory
+	refusal          explain.Why
+	penalty          queue.RefusalPenalty
+	storageEvictions pods.Evictions
+	expectations     actions.Expectations
+	claims           claims.Memory
+	companions       attempt.Memory
+	diagnosis        diagnosis.Memory
+	guards           guards.Memory
+	status           status.Memory
 }
 
 func (c *reconciler) memoryOf(job *api.TrainJob) *memory {

@@ -52,9 +52,9 @@ import (
 
 // Options configures the controller.
 type Options struct {
-	Chain   framework.Chain
-	Workers int
-	Nodes   decision.NodePolicy
+	Chain     framework.Chain
+	Workers   int
+	LostNodes decision.LostNodePolicy
 	// MaxLoad is the share of the cluster that the planner may fill.
 	MaxLoad float64
 }

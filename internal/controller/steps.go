@@ -71,19 +71,19 @@ func (r *run) observe(ctx context.Context) (err error) {
 			seen.Jobs = append(seen.Jobs, observed.JobOf(job))
 		}
 	}
-	if seen.ReplacedJobs, err = guards.ReplacedJobs(ctx, r.cluster, r.Snapshot); err != nil {
+	if seen.ReplacedJobs, err = guards.ReplacedJobs(ctx, r.cluster, r.Findings); err != nil {
 		return err
 	}
-	if r.JobSet, err = guards.ReadJobSet(ctx, r.cluster, r.Snapshot, &r.memory.guards); err != nil {
+	if r.JobSet, err = guards.ReadJobSet(ctx, r.cluster, r.Findings, &r.memory.guards); err != nil {
 		return err
 	}
 	if r.JobSet != nil {
 		seen.JobSet = observed.JobSetOf(r.JobSet)
 	}
-	if err := r.memory.evictions.Mark(ctx, r.cluster.APIReader, r.Job, seen.Pods); err != nil {
+	if err := r.memory.storageEvictions.Mark(ctx, r.cluster.APIReader, r.Job, seen.Pods); err != nil {
 		return err
 	}
-	problem, wait := r.diagnoser.StartProblem(ctx, r.Snapshot, &r.memory.diagnosis)
+	problem, wait := r.diagnoser.StartProblem(ctx, r.Findings, &r.memory.diagnosis)
 	if r.JobSet == nil && r.memory.refusal.Reason == explain.ReasonRefused {
 		problem = r.memory.refusal
 	}
@@ -101,7 +101,7 @@ func (r *run) plan(context.Context) error {
 }
 
 func (r *run) adoptJobSet(ctx context.Context) error {
-	return guards.AdoptJobSet(ctx, r.cluster, r.Snapshot)
+	return guards.AdoptJobSet(ctx, r.cluster, r.Findings)
 }
 
 // checkBuildable blocks a job that is about to get an attempt, if the chain refuses it or orphans are in its way.
@@ -118,10 +118,11 @@ func (r *run) checkBuildable(ctx context.Context) error {
 	return err
 }
 
-func (r *run) observeClaims(ctx context.Context) (err error) {
-	r.unlockFolder = r.claims.LockFolder(r.Snapshot)
-	r.jobClaims, err = r.claims.Read(ctx, r.Snapshot, r.memory.claims)
-	r.block(claims.Blocked(r.Snapshot, r.jobClaims))
+// lockAndObserveClaims makes jobs that start in one folder of a shared claim take turns. The lock lasts until the reconcile ends.
+func (r *run) lockAndObserveClaims(ctx context.Context) (err error) {
+	r.unlockFolder = r.claims.LockFolder(r.Findings)
+	r.jobClaims, err = r.claims.Read(ctx, r.Findings, r.memory.claims)
+	r.block(claims.Blocked(r.Findings, r.jobClaims))
 	return err
 }
 
@@ -131,32 +132,35 @@ func (r *run) deleteUnusableClaims(ctx context.Context) error {
 
 // dropUntrustedDownloads amends the status that the decision starts from, so that an attempt downloads them again.
 func (r *run) dropUntrustedDownloads(ctx context.Context) (err error) {
-	r.Job.Status.FinishedInitializers, err = r.claims.TrustedDownloads(ctx, r.Snapshot, r.jobClaims)
+	r.Job.Status.FinishedInitializers, err = r.claims.TrustedDownloads(ctx, r.Findings, r.jobClaims)
 	return err
 }
 
+// advanceRefusalPenalty blocks a queued job for a while if its JobSet keeps being refused, so that it gives its quota back.
+func (r *run) advanceRefusalPenalty(context.Context) error {
+	if r.Job.Status.Queue != "" {
+		r.block(r.memory.penalty.Advance(r.Job, r.JobSet != nil, r.memory.refusal, r.Now))
+	}
+	return nil
+}
+
+// observeQueue reads the job's Workloads. For a job that names no queue it makes dry runs, to learn whether Kueue requires one.
 func (r *run) observeQueue(ctx context.Context) (err error) {
-	r.standing, err = r.queues.Read(ctx, r.Snapshot, r.memory.refusal, &r.memory.penalty)
+	r.standing, err = r.queues.Read(ctx, r.Findings, r.memory.refusal)
 	if state := r.standing.State; state != nil && state.Base != nil && r.memory.refusal.Reason == queueing.ReasonWorkloadRefused {
 		r.memory.refusal = explain.Why{}
 	}
 	r.requeue(r.standing.RequeueAfter)
 	r.block(r.standing.Blocked, 0)
-	if r.Job.Status.Attempt.State == api.AttemptLive {
-		// Blocking the job would stop the attempt.
-		r.Observed.StartProblem = cmp.Or(r.standing.Unknown, r.Observed.StartProblem)
-	} else {
-		r.block(r.standing.Unknown, 0)
-	}
 	return err
 }
 
 func (r *run) decide(ctx context.Context) error {
 	in := r.input
-	in.Plan, in.Blocked, in.Observed, in.Now, in.Nodes = r.Plan, r.Blocked, r.Observed, r.Now, r.options.Nodes
-	in.Chain, in.Queue = r.options.Chain, r.standing.Required
+	in.Plan, in.Blocked, in.Observed, in.Now, in.LostNodes = r.Plan, r.Blocked, r.Observed, r.Now, r.options.LostNodes
+	in.Chain, in.Queue, in.QueueUnknown = r.options.Chain, r.standing.Required, r.standing.Unknown
 	if r.standing.State != nil {
-		in.Queue = r.standing.State.Read()
+		in.Queue = r.standing.State.Summary()
 	}
 	r.decided = decision.Decide(in)
 	r.requeue(r.decided.RequeueAfter)
@@ -166,10 +170,9 @@ func (r *run) decide(ctx context.Context) error {
 	return nil
 }
 
-// confirm holds back what the API server, or Kueue, has not confirmed.
+// confirm ends the reconcile if the API server contradicts what the decision has assumed.
 func (r *run) confirm(ctx context.Context) error {
-	r.decided.CreateJobSet = r.decided.CreateJobSet && r.standing.Unknown.Reason == ""
-	return guards.Confirm(ctx, r.cluster, r.Snapshot, r.decided.Assumptions)
+	return guards.Confirm(ctx, r.cluster, r.Findings, r.decided.Assumptions)
 }
 
 // recordClaims brings the claims and the decided status in line with each other. It comes before the status is
@@ -191,7 +194,7 @@ func (r *run) recordClaims(ctx context.Context) error {
 }
 
 func (r *run) writeStatus(ctx context.Context) error {
-	postponed, err := r.status.Write(ctx, r.Snapshot, &r.stored, &r.decided, &r.memory.status)
+	postponed, err := r.status.Write(ctx, r.Findings, &r.stored, &r.decided, &r.memory.status)
 	r.requeue(postponed)
 	if err == nil && postponed == 0 {
 		r.pods.DropGone(r.Key, r.Observed.Pods)

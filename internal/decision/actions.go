@@ -8,7 +8,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
-// Actions is what to do to the cluster, in the order of the fields. Each is safe to repeat.
+// Actions is what to do to the cluster. Each is safe to repeat. Pods are deleted only after whatever would create them again.
 type Actions struct {
 	DeleteJobSet, SuspendJobSet bool
 	// DeleteJobsInBackground are those of attempts that are over. DeleteJobsInForeground are retired: JobSet creates
@@ -23,6 +23,7 @@ type Actions struct {
 	// DeleteCompanions removes the companions that belong to an attempt.
 	DeleteCompanions bool
 
+	// At most one of these is set.
 	CreateJobSet, ResizeJobSet, DeleteTrainJob bool
 }
 
@@ -54,7 +55,7 @@ func actions(v *view) Actions {
 		DeleteJobSet:     set != nil && set.Attempt <= lastToDelete && !set.Deleting,
 		SuspendJobSet:    keepsJobSet && mustSuspendJobSet(v),
 		DeleteCompanions: !v.attemptIsLive(),
-		CreateJobSet:     v.attemptIsUnbuilt() && lastAttemptIsGone(v),
+		CreateJobSet:     v.attemptIsUnbuilt() && lastAttemptIsGone(v) && v.QueueUnknown.Reason == "",
 		DeleteTrainJob:   hasExpired(v, v.Plan.Ending.TTL),
 	}
 	for _, job := range v.Observed.Jobs {

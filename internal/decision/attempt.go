@@ -29,7 +29,7 @@ func restartOnRequest(d *draft) {
 	if !d.attemptIsLive() {
 		return
 	}
-	d.restartAttempt()
+	d.stopAttemptToRestart()
 	// A suspect is counted when it is concluded.
 	if d.status.Attempt.Suspect == nil {
 		d.countRestartOfAllRoles()
@@ -91,7 +91,7 @@ func startAttempt(d *draft) {
 		if restarting {
 			r.replacing = r.allIndexes()
 		}
-		r.claimPodsAndJobs(d.view)
+		r.loadPodsAndPruneRetired(d.view)
 	}
 }
 

@@ -5,7 +5,20 @@
 // actions follow from the status and the observation alone. So a controller that dies at any point repeats them, and
 // neither loses a restart nor counts one twice.
 //
-// A function that takes a *view only reads. One that takes a *draft says in its comment what it changes.
+// When a node dies under a running job:
+//
+//  1. Its pods' peers usually crash first. handleFailures stops the attempt, with that crash as the suspect.
+//  2. The dead node's pod still shows as running, so concludeSuspects waits.
+//  3. Kubernetes marks the node NotReady, and after a grace period it counts as lost (observed.DownNode.Lost).
+//  4. cause.Of now gives that pod a failure of the cause Node, which takes the suspect's place. If no peer had
+//     crashed, handleFailures finds it here.
+//  5. The restart plugin says whether that is retried. If so, the restart is counted, and otherwise the job ends.
+//  6. The actions force-delete the lost pod. When no pod may run, finishStopping and startAttempt go on to a new attempt.
+//
+// Under the scopes Replica and Pod, the attempt goes on, and only the role's Jobs or the pod are retired (restartWithinAttempt).
+//
+// A function that takes a *view only reads, apart from noting a plugin's error. One that takes a *draft says in its
+// comment what it changes.
 package decision
 
 import (

@@ -18,6 +18,12 @@ type draft struct {
 }
 
 func newDraft(in Input) *draft {
+	if in.Plan.Job.Status.Attempt.State == api.AttemptLive {
+		// Blocking the job would stop the attempt.
+		in.Observed.StartProblem = cmp.Or(in.QueueUnknown, in.Observed.StartProblem)
+	} else {
+		in.Blocked = cmp.Or(in.Blocked, in.QueueUnknown)
+	}
 	return &draft{view: &view{
 		Input: in, status: in.Plan.Job.Status.DeepCopy(), plugins: pluginsOf(in.Chain, in.Plan), supervisor: supervisorOf(in.Plan),
 	}}
@@ -52,8 +58,8 @@ func (d *draft) stopAttemptFor(failure api.Failure) {
 	}
 }
 
-// restartAttempt stops the attempt, and has the job show as Restarting until the next one's pods run. It counts no restart.
-func (d *draft) restartAttempt() {
+// stopAttemptToRestart stops the attempt, and has the job show as Restarting until the next one's pods run. It counts no restart.
+func (d *draft) stopAttemptToRestart() {
 	d.stopAttempt()
 	for _, r := range d.roles {
 		if r.Training() {

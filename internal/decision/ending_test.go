@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -151,4 +152,21 @@ func TestOutcomeOutlivesTheJobSet(t *testing.T) {
 	w.deleteJobSet()
 	w.expect(api.PhaseSucceeded, 0)
 	w.expectStarts("worker", 2)
+}
+
+func TestNoJobSetIsCreatedWhileKueueCannotBeAsked(t *testing.T) {
+	unknown := explain.Because(explain.ReasonRefused, "Kueue's webhook is down")
+	for attempts, arrange := range []func(*world){func(*world) {}, (*world).reconcileWithoutActing} {
+		w := newWorld(t, torch, "")
+		arrange(w)
+		w.input.QueueUnknown = unknown
+		w.expect(api.PhasePending, 0)
+		w.expectMessage(unknown.Message)
+		if w.set != nil || int(w.status().Attempt.Number) != attempts {
+			w.fatalf("attempt %d has the JobSet %v", w.status().Attempt.Number, w.set)
+		}
+		w.input.QueueUnknown = explain.Why{}
+		w.crash()
+		w.expect(api.PhaseRunning, 0)
+	}
 }

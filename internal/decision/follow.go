@@ -13,6 +13,7 @@ import (
 // it counts JobSet's restarts, and ends the job when the JobSet ends.
 type jobSetRestarts struct{}
 
+// recordPods first counts the restarts that JobSet has made, and starts the ledgers afresh for them.
 func (jobSetRestarts) recordPods(d *draft) {
 	attempt, set := &d.status.Attempt, d.jobSet()
 	if d.attemptIsLive() && set != nil && set.Restarts > attempt.JobSetRestarts {
@@ -27,7 +28,8 @@ func (jobSetRestarts) recordPods(d *draft) {
 	recordPods(d, func(*role) bool { return false })
 }
 
-// handleFailures steps in only for the two failures that JobSet can't answer: a false success, and its own deletion.
+// handleFailures ends the job when its JobSet has ended. It stops the attempt only for the two failures that JobSet can't answer:
+// a false success, and the JobSet's own deletion.
 func (jobSetRestarts) handleFailures(d *draft) {
 	if !d.attemptIsLive() {
 		return

@@ -14,7 +14,7 @@ import (
 
 // Input is everything that a decision depends on.
 type Input struct {
-	// Plan holds the job, and with it the stored status. It and PoliciesEdited come from PlanAttempt.
+	// Plan holds the job, and with it the status before this decision. It and PoliciesEdited come from PlanAttempt.
 	Plan           *plan.Plan
 	PoliciesEdited bool
 	// Chain answers the questions of policy.
@@ -23,17 +23,19 @@ type Input struct {
 	Blocked explain.Why
 	// Queue is nil for a job that is in no queue.
 	Queue *Queue
+	// QueueUnknown is why Kueue could not be asked whether the job may run outside a queue. No JobSet is created until it can.
+	QueueUnknown explain.Why
 	// Grant is the size that the planner or the queue allows an elastic job, or nil.
 	Grant *policy.Grant
 	// JobSetResizes tells whether JobSet accepts a change of size.
 	JobSetResizes bool
 	Observed      observed.Snapshot
-	Nodes         NodePolicy
+	LostNodes     LostNodePolicy
 	Now           time.Time
 }
 
-// NodePolicy is how the platform team wants lost nodes treated.
-type NodePolicy struct {
+// LostNodePolicy is how the platform team wants lost nodes treated.
+type LostNodePolicy struct {
 	// Grace is how long a node may be unreachable before it counts as lost.
 	Grace time.Duration
 	// ForceDelete removes a lost node's pods without the kubelet's confirmation that they have stopped.

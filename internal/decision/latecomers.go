@@ -85,7 +85,7 @@ func restartIncompleteGroup(d *draft) {
 		if failure, found := unreplacedMember(d.view, r); found {
 			d.warn("GroupUnfinished", cause.Describe(failure)+", and may have had a part of the result; "+
 				"starting all pods again, which counts as no further restart")
-			d.restartAttempt()
+			d.stopAttemptToRestart()
 			return
 		}
 	}

@@ -76,7 +76,7 @@ func TestOutageIsMostNodesTogether(t *testing.T) {
 
 func TestWithoutForceDeletionTheRestartWaitsAndSaysSo(t *testing.T) {
 	eachScope(t, "", func(w *world) {
-		w.input.Nodes.ForceDelete = false
+		w.input.LostNodes.ForceDelete = false
 		pod := w.pod("worker", 1)
 		w.loseNode(pod)
 		w.wait(time.Minute)

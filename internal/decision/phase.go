@@ -114,7 +114,7 @@ func describeStopping(v *view) string {
 		switch {
 		case v.nodeIsInOutage(pod):
 			detail = ". " + describeOutage(v, pod.Node)
-		case down && !v.Nodes.ForceDelete:
+		case down && !v.LostNodes.ForceDelete:
 			detail = fmt.Sprintf("; node %s is down and force-deletion is off, so delete pod %s by force once the node is surely off", pod.Node, pod.Name)
 		case down:
 			detail = fmt.Sprintf("; node %s is NotReady", pod.Node)

@@ -1,6 +1,8 @@
 package decision
 
 import (
+	"time"
+
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
@@ -38,7 +40,7 @@ func whyDeletePod(v *view, pod *observed.Pod) string {
 	switch {
 	case v.Observed.ReplacedJobs.Has(pod.JobUID):
 		return whyJobIsReplaced
-	case isLeftOnLostNode(v, pod) && !mustForceDelete(v, pod):
+	case mayRemoveFromLostNode(v, pod) && !mustForceDelete(v, pod):
 		return whyNodeIsLost
 	case r == nil:
 	case r.isRetired(pod):
@@ -73,14 +75,29 @@ func hasStoppedUnsuccessfully(pod *observed.Pod) bool {
 	return !pod.MayRun && !pod.AwaitsFinalPhase && pod.State != observed.PodSucceeded
 }
 
-func isLeftOnLostNode(v *view, pod *observed.Pod) bool {
-	return v.Nodes.ForceDelete && (pod.MayRun || pod.AwaitsFinalPhase) && v.nodeIsLost(pod)
+func mayRemoveFromLostNode(v *view, pod *observed.Pod) bool {
+	return v.LostNodes.ForceDelete && (pod.MayRun || pod.AwaitsFinalPhase) && v.nodeIsLost(pod)
 }
 
-// mustForceDelete reports whether a pod would otherwise stay Terminating for ever. The status has whatever evidence the
-// pod gave before this is acted on. A kubelet that still responds gets the grace period of a plain deletion first.
+// mustForceDelete reports whether a pod would otherwise stay Terminating for ever. That loses no evidence, because the failure
+// is written to status first. A kubelet that still responds gets the grace period of a plain deletion first.
 func mustForceDelete(v *view, pod *observed.Pod) bool {
-	return isLeftOnLostNode(v, pod) && (pod.Deleting || !v.Observed.DownNodes[pod.Node].Responding)
+	return mayRemoveFromLostNode(v, pod) && (pod.Deleting || !v.Observed.DownNodes[pod.Node].Responding)
+}
+
+// LostPodsOfDeletedJobs returns the pods to force-delete among those whose TrainJob is gone, and how soon to ask again.
+func LostPodsOfDeletedJobs(pods []*observed.Pod, down map[string]observed.DownNode, treatment LostNodePolicy, now time.Time) (lost []PodAction, requeueAfter time.Duration) {
+	for _, pod := range pods {
+		// A pod that nobody is deleting was orphaned on purpose.
+		if node, isDown := down[pod.Node]; isDown && pod.Deleting && !pod.Gone && treatment.ForceDelete {
+			isLost, wait := node.Lost(pod, treatment.Grace, now)
+			requeueAfter = lifecycle.Sooner(requeueAfter, wait)
+			if isLost {
+				lost = append(lost, PodAction{Pod: pod, Why: "its job was deleted, and its node is lost"})
+			}
+		}
+	}
+	return lost, requeueAfter
 }
 
 // podsToStart picks the gated pods of a role that may start now: at most one for each index, and none beside the pod that it replaces.

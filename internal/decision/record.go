@@ -35,6 +35,7 @@ func recordPods(d *draft, keepsItsJobs func(*role) bool) {
 	}
 }
 
+// recordObservedPods marks the indexes whose pod is past its scheduling gate as seen, and those that exited 0 unasked as succeeded.
 func (r *role) recordObservedPods() {
 	for _, pod := range r.pods {
 		if pod.State == observed.PodGated || !r.matters(pod) || r.isOldNews(pod) {

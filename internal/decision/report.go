@@ -48,6 +48,7 @@ func report(d *draft) {
 	d.events = append(d.events, phaseEvents(&d.Plan.Job.Status, status)...)
 }
 
+// setPodCounts sets the counts in a role's status.
 func setPodCounts(d *draft, r *role) {
 	counts := r.status
 	counts.Succeeded, counts.Failed = r.succeeded.Len(), r.failed.Len()

@@ -19,6 +19,7 @@ func (trainyardRestarts) recordPods(d *draft) {
 	recordPods(d, func(r *role) bool { return !r.gated })
 }
 
+// handleFailures stops the attempt, or else answers each failure within it.
 func (trainyardRestarts) handleFailures(d *draft) {
 	if !d.attemptIsLive() {
 		return
@@ -31,7 +32,7 @@ func (trainyardRestarts) handleFailures(d *draft) {
 	} else if failure, found := failureThatStopsAttempt(d.view, failures); found {
 		d.stopAttemptFor(failure)
 	} else if completedBeforeReplacements(d.view) {
-		d.restartAttempt()
+		d.stopAttemptToRestart()
 	} else if failure, found := jobSetFailure(d.view); found {
 		d.stopAttemptFor(failure)
 	} else {
@@ -154,7 +155,7 @@ func widenImpossibleRestart(d *draft, r *role) {
 	switch {
 	case !impossible:
 	case r.startedElastic || set == nil || set.Completed:
-		d.restartAttempt()
+		d.stopAttemptToRestart()
 	default:
 		r.retireJobs()
 	}

@@ -66,13 +66,13 @@ func loadRoles(d *draft) {
 		if set := d.jobSet(); set != nil && d.attemptIsLive() && !r.startedElastic {
 			stored.Desired = set.Pods[r.Name]
 		}
-		r.claimPodsAndJobs(d.view)
+		r.loadPodsAndPruneRetired(d.view)
 		d.roles = append(d.roles, r)
 	}
 }
 
-// claimPodsAndJobs sets the role's pods and Jobs, and drops from ledger.retired those that no longer exist.
-func (r *role) claimPodsAndJobs(v *view) {
+// loadPodsAndPruneRetired sets the role's pods and Jobs, and drops from ledger.retired those that no longer exist.
+func (r *role) loadPodsAndPruneRetired(v *view) {
 	r.pods, r.jobs = nil, nil
 	existing := sets.New[types.UID]()
 	for _, pod := range v.Observed.Pods {

@@ -25,6 +25,7 @@ func concludeSuspects(d *draft) {
 	}
 }
 
+// concludeAttemptSuspect counts a restart of all pods, or ends the job.
 func concludeAttemptSuspect(d *draft) {
 	suspect := *d.status.Attempt.Suspect
 	for _, r := range d.roles {
@@ -42,9 +43,10 @@ func concludeAttemptSuspect(d *draft) {
 		return
 	}
 	d.countRestart(suspect, api.ActionRestartAll)
-	d.restartAttempt()
+	d.stopAttemptToRestart()
 }
 
+// concludeRoleSuspect counts a restart of the role, or marks all of its pods as failed, which may end the job.
 func concludeRoleSuspect(d *draft, r *role) {
 	retired := slices.DeleteFunc(slices.Clone(r.pods), func(pod *observed.Pod) bool { return !r.isRetired(pod) })
 	suspect := likeliestCause(d.view, *r.status.Ledger.Suspect, r, retired)

@@ -15,9 +15,9 @@ import (
 // view is the job as the steps so far have left it. Its methods are the questions that several steps ask, and change nothing.
 type view struct {
 	Input
-	// status is the new one. The stored one is Plan.Job.Status.
+	// status is the new one. The one before this decision is Plan.Job.Status.
 	status *api.TrainJobStatus
-	// roles is empty for a job whose stored phase is final.
+	// roles is empty for a job whose phase was final before this decision.
 	roles      []*role
 	plugins    *plugins
 	supervisor supervisor
@@ -41,7 +41,7 @@ func (v *view) isSuspended() bool {
 	return ptr.Deref(v.Plan.Job.Spec.Suspend, false) || v.Queue != nil && v.Queue.Deactivated
 }
 
-// isPaused reports whether the job may not have pods: it is suspended, or waits for its queue.
+// isPaused reports whether the job is suspended or waits for its queue. Its pods must then stop, and none may start.
 func (v *view) isPaused() bool {
 	// An attempt that has been built is covered by the quota that it started on.
 	built := v.status.Attempt.MayHavePods() && v.Observed.JobSet != nil
@@ -89,7 +89,7 @@ func (v *view) allPodsSucceeded() bool {
 // nodeIsLost reports whether a pod's node has been down for long enough to give the pod up.
 func (v *view) nodeIsLost(pod *observed.Pod) bool {
 	node, down := v.Observed.DownNodes[pod.Node]
-	lost, _ := node.Lost(pod, v.Nodes.Grace, v.Now)
+	lost, _ := node.Lost(pod, v.LostNodes.Grace, v.Now)
 	return down && lost
 }
 

@@ -66,7 +66,7 @@ func newWorld(t *testing.T, runtime, spec string) *world {
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), termCode: 143, onStart: w.checkStart,
 		dead: map[string]bool{}, down: map[string]observed.DownNode{},
 	}
-	w.input = decision.Input{JobSetResizes: true, Nodes: decision.NodePolicy{Grace: grace, ForceDelete: true}}
+	w.input = decision.Input{JobSetResizes: true, LostNodes: decision.LostNodePolicy{Grace: grace, ForceDelete: true}}
 	w.job.Name = "demo"
 	if err := yaml.UnmarshalStrict([]byte(runtime), &w.runtime.Spec); err != nil {
 		t.Fatal(err)

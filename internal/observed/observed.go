@@ -20,7 +20,7 @@ import (
 )
 
 // Snapshot is what the cluster shows of one job. Its parts come from different informers, so any may lag behind
-// the others. Only pods are taken as evidence of what happened. The JobSet and Jobs say what there is to stop.
+// the others. Pods are the first evidence of what happened. The JobSet and Jobs fill in only where no pod tells.
 type Snapshot struct {
 	// JobSet is nil if the job has none.
 	JobSet *JobSet

@@ -31,8 +31,8 @@ type Usage struct {
 	Nodes int32
 }
 
-// Reconcile returns the changes to make to the job's Workloads. It releases quota only once the pods are gone.
-func (s *State) Reconcile(usage Usage) Changes {
+// Changes returns the changes to make to the job's Workloads. It releases quota only once the pods are gone.
+func (s *State) Changes(usage Usage) Changes {
 	changes := s.surplusChanges(usage)
 	base, status := s.Base, usage.Status
 	podsGone := !status.Attempt.MayHavePods()
@@ -88,7 +88,7 @@ func withQuotaReleased(workload *kueue.Workload, now time.Time) *kueue.Workload 
 		status.AccumulatedPastExecutionTimeSeconds = new(ptr.Deref(status.AccumulatedPastExecutionTimeSeconds, 0) + max(ran, 0))
 		setCondition(workload, kueue.WorkloadAdmitted, false, "NoReservation", "The quota has been given back", now)
 	}
-	// After any other eviction, Kueue itself decides when to requeue the Workload.
+	// After a preemption or a node's failure the Workload is requeued at once. Otherwise Kueue decides when.
 	requeue := evicted.Reason == kueue.WorkloadEvictedByPreemption || evicted.Reason == kueue.WorkloadEvictedDueToNodeFailures
 	setCondition(workload, kueue.WorkloadRequeued, requeue, evicted.Reason, evicted.Message, now)
 	setCondition(workload, kueue.WorkloadQuotaReserved, false, "Pending", evicted.Message, now)

@@ -153,7 +153,7 @@ type nominalLimit struct {
 }
 
 // LimitToNominalQuota keeps the job's surplus from borrowing from the lenders. It takes every Workload that has
-// quota in the job's ClusterQueue, whoever wrote it, and must be called before Read, Grant and Reconcile.
+// quota in the job's ClusterQueue, whoever wrote it, and must be called before Read, Grant and Changes.
 //
 // A Workload can't tell Kueue not to borrow from the cohort, so each job works out for itself which surplus fits
 // in the nominal quota. All jobs rank the same Workloads in the same order, and so agree on which must go.

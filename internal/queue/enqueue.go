@@ -75,11 +75,11 @@ type RefusalPenalty struct {
 	generation int64
 }
 
-// Advance returns how much longer the job is to be blocked, which stops its attempt and deletes its Workload. refused
-// means that the job has no JobSet because creating one failed.
-func (p *RefusalPenalty) Advance(job *api.TrainJob, refused bool, now time.Time) time.Duration {
+// Advance returns why, and for how much longer, the job is to be blocked, which stops its attempt and deletes its Workload.
+// refusal is the reason why the last creation of its JobSet or Workload failed.
+func (p *RefusalPenalty) Advance(job *api.TrainJob, hasJobSet bool, refusal explain.Why, now time.Time) (explain.Why, time.Duration) {
 	switch {
-	case !refused || p.generation != job.Generation:
+	case hasJobSet || refusal.Reason != explain.ReasonRefused || p.generation != job.Generation:
 		*p = RefusalPenalty{generation: job.Generation}
 	case job.Status.Attempt.State != api.AttemptLive || now.Before(p.until):
 		p.refusedSince = time.Time{}
@@ -89,5 +89,8 @@ func (p *RefusalPenalty) Advance(job *api.TrainJob, refused bool, now time.Time)
 		p.length = min(max(2*p.length, firstPenalty), maxPenalty)
 		p.until = now.Add(p.length)
 	}
-	return max(p.until.Sub(now), 0)
+	if !now.Before(p.until) {
+		return explain.Why{}, 0
+	}
+	return explain.Because(refusal.Reason, "%s. Its quota has been given back, and it will queue again", refusal.Message), p.until.Sub(now)
 }

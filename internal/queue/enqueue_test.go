@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -27,7 +28,8 @@ func TestARefusedJobLeavesItsQueueForLongerEachTime(t *testing.T) {
 		{"after an edit", 141 * time.Second, 1, 0},
 	} {
 		job.Generation = step.generation
-		if got := penalty.Advance(job, true, start.Add(step.at)); got != step.want {
+		why, got := penalty.Advance(job, false, explain.Why{Reason: explain.ReasonRefused}, start.Add(step.at))
+		if got != step.want || (why.Reason != "") != (step.want > 0) {
 			t.Errorf("%s: is blocked for %v, want %v", step.what, got, step.want)
 		}
 	}

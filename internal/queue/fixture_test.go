@@ -243,14 +243,14 @@ func aged(age time.Duration) func(*kueue.Workload) {
 	return func(w *kueue.Workload) { w.CreationTimestamp = metav1.NewTime(now.Add(-age)) }
 }
 
-// expectChanges compares what Reconcile returns with a list such as "delete base; create step 1".
+// expectChanges compares what Changes returns with a list such as "delete base; create step 1".
 func (f *fixture) expectChanges(want string) {
 	f.t.Helper()
 	before := map[string]*kueue.Workload{}
 	for _, w := range f.workloads() {
 		before[w.Name] = w.DeepCopy()
 	}
-	changes := f.Reconcile(f.usage)
+	changes := f.Changes(f.usage)
 	for _, w := range f.workloads() {
 		if diff := cmp.Diff(before[w.Name], w); diff != "" {
 			f.t.Errorf("Reconcile changed a Workload that belongs to the cache:\n%s", diff)

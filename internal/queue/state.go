@@ -41,8 +41,8 @@ type State struct {
 	nominal *nominalLimit
 }
 
-// Read sums up what Kueue says of the job.
-func (s *State) Read() *decision.Queue {
+// Summary sums up what Kueue says of the job.
+func (s *State) Summary() *decision.Queue {
 	queue := &decision.Queue{
 		Name:        s.Name,
 		Admitted:    Admitted(s.Base),

@@ -9,7 +9,7 @@ import (
 	in "github.com/trainyard-dev/trainyard/test/inputs"
 )
 
-func TestRead(t *testing.T) {
+func TestSummary(t *testing.T) {
 	const (
 		waiting    = "Pending: Waiting in queue team"
 		isAdmitted = "Admitted: Admitted by ClusterQueue shared"
@@ -72,7 +72,7 @@ func TestRead(t *testing.T) {
 		{"a job with no steps is never overdrawn", given{theBase(fullyAdmitted), runningOn(3)}, flags{admitted: true}, isAdmitted},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			got := newFixture(t, test.given).Read()
+			got := newFixture(t, test.given).Summary()
 			if got := (flags{got.Admitted, got.Outdated, got.Deactivated, got.Overdrawn}); got != test.flags {
 				t.Errorf("got %+v, want %+v", got, test.flags)
 			}

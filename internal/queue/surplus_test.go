@@ -227,7 +227,7 @@ func TestNominalQuota(t *testing.T) {
 
 func TestSurplusWorkloads(t *testing.T) {
 	f := newFixture(t, given{auto, edited(in.RunPolicy("elastic: {maxNodes: 6, step: 2}")), grownTo(2)})
-	created := f.Reconcile(f.usage).Create
+	created := f.Changes(f.usage).Create
 	if len(created) != 2 {
 		t.Fatalf("created %d Workloads, want 2", len(created))
 	}
@@ -247,7 +247,7 @@ func TestSurplusWorkloads(t *testing.T) {
 	}
 
 	lender("")(f)
-	if w := f.Reconcile(f.usage).Create[0]; w.Annotations["trainyard.dev/nominal-quota-only"] == "" {
+	if w := f.Changes(f.usage).Create[0]; w.Annotations["trainyard.dev/nominal-quota-only"] == "" {
 		t.Errorf("under a nominal limit, %s has the annotations %v", w.Name, w.Annotations)
 	}
 }

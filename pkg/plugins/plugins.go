@@ -29,7 +29,7 @@ func Default(options Options) framework.Chain {
 	return framework.Chain{
 		initializer.Plugin{Image: options.InitializerImage},
 
-		// At most one framework claims a job, and plain takes the rest.
+		// A runtime's mlPolicy may name only one framework. plain takes the jobs that have none.
 		torch.Plugin{},
 		paddle.Plugin{},
 		tensorflow.Plugin{},

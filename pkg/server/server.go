@@ -54,8 +54,8 @@ func parseFlags() config {
 	flag.StringVar(&c.probeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz, or 0 for none")
 	flag.StringVar(&c.pprofAddress, "pprof-bind-address", "0", "address of Go's profiles, which anyone who reaches it may read, or 0 for none")
 	flag.IntVar(&c.controller.Workers, "workers", 16, "number of jobs that are worked on at once")
-	flag.DurationVar(&c.controller.Nodes.Grace, "node-loss-grace", 10*time.Second, "how long a node may be unreachable before it counts as lost")
-	flag.BoolVar(&c.controller.Nodes.ForceDelete, "force-delete-lost-pods", true,
+	flag.DurationVar(&c.controller.LostNodes.Grace, "node-loss-grace", 10*time.Second, "how long a node may be unreachable before it counts as lost")
+	flag.BoolVar(&c.controller.LostNodes.ForceDelete, "force-delete-lost-pods", true,
 		"delete a lost node's pods without its word that they have stopped; if false, their jobs wait until someone else does")
 	flag.Float64Var(&c.controller.MaxLoad, "max-load", 0.97, "share of the cluster's capacity that elastic jobs may fill it to")
 	flag.StringVar(&c.plugins.InitializerImage, "initializer-image", initializer.DefaultImage, "image that holds trainyard-initializer")
@@ -74,8 +74,8 @@ func (c config) validate() error {
 		return fmt.Errorf("unexpected argument %q; write a flag's value as --flag=value", flag.Arg(0))
 	case options.Workers < 1:
 		return fmt.Errorf("--workers is %d; make it at least 1", options.Workers)
-	case options.Nodes.Grace < 0:
-		return fmt.Errorf("--node-loss-grace is %v; make it 0s or more", options.Nodes.Grace)
+	case options.LostNodes.Grace < 0:
+		return fmt.Errorf("--node-loss-grace is %v; make it 0s or more", options.LostNodes.Grace)
 	case !(options.MaxLoad > 0 && options.MaxLoad <= 1):
 		return fmt.Errorf("--max-load is %v; make it a share above 0 and at most 1, such as 0.97", options.MaxLoad)
 	}

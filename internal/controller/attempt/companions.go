@@ -124,9 +124,9 @@ type Memory struct {
 
 // SyncCompanions deletes the attempt's companions of the watched kinds when it stops, and creates them again if they
 // go missing while it has its JobSet. It calls build only then.
-func (c Creator) SyncCompanions(ctx context.Context, s kube.Snapshot, kinds []schema.GroupVersionKind, stops bool, memory *Memory,
+func (c Creator) SyncCompanions(ctx context.Context, f kube.Findings, kinds []schema.GroupVersionKind, stops bool, memory *Memory,
 	build func(context.Context) (*framework.Objects, error)) error {
-	restores := s.JobSet != nil && observed.AttemptOf(s.JobSet) == c.Attempt && s.Blocked.Reason == ""
+	restores := f.JobSet != nil && observed.AttemptOf(f.JobSet) == c.Attempt && f.Blocked.Reason == ""
 	for _, kind := range kinds {
 		owned, err := c.cachedCompanions(ctx, kind)
 		wanted, counted := memory.counts[kind]

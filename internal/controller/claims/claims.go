@@ -74,13 +74,13 @@ func NewManager(ctx context.Context, c *kube.Cluster, pinned *runtimes.Store, wo
 }
 
 // LockFolder makes jobs that are about to start in one folder of a named claim take turns, so that each sees the other's record.
-func (m *Manager) LockFolder(s kube.Snapshot) (unlock func()) {
-	if !s.MayBuild() {
+func (m *Manager) LockFolder(f kube.Findings) (unlock func()) {
+	if !f.MayBuild() {
 		return func() {}
 	}
-	for _, want := range s.Plan.Claims() {
-		if claim := (workspace.Claim{Plan: s.Plan, Want: want}); want.Named && claim.RemovesFiles() {
-			folder := path.Join(s.Key.Namespace, claim.Folder())
+	for _, want := range f.Plan.Claims() {
+		if claim := (workspace.Claim{Plan: f.Plan, Want: want}); want.Named && claim.RemovesFiles() {
+			folder := path.Join(f.Key.Namespace, claim.Folder())
 			m.folderLocks.LockKey(folder)
 			return func() { _ = m.folderLocks.UnlockKey(folder) }
 		}
@@ -90,26 +90,26 @@ func (m *Manager) LockFolder(s kube.Snapshot) (unlock func()) {
 
 // Read returns the job's claims. Have is also nil where there was no need to read it. If an attempt may be built, each
 // claim's Next says how to start on it, or why that would lose, mix or silently reuse data.
-func (m *Manager) Read(ctx context.Context, s kube.Snapshot, memory Memory) (claims []workspace.Claim, err error) {
-	for _, want := range s.Plan.Claims() {
-		claim := workspace.Claim{Plan: s.Plan, Want: want}
-		claim.Mounted = s.HasLiveJobSet() && slices.ContainsFunc(s.JobSet.Spec.ReplicatedJobs, func(role jobset.ReplicatedJob) bool {
+func (m *Manager) Read(ctx context.Context, f kube.Findings, memory Memory) (claims []workspace.Claim, err error) {
+	for _, want := range f.Plan.Claims() {
+		claim := workspace.Claim{Plan: f.Plan, Want: want}
+		claim.Mounted = f.HasLiveJobSet() && slices.ContainsFunc(f.JobSet.Spec.ReplicatedJobs, func(role jobset.ReplicatedJob) bool {
 			return claim.IsAmong(role.Template.Spec.Template.Spec.Volumes)
 		})
 		// A start can't rest on a cache, and a claim that the user made is in none.
-		unrecorded := claim.Listed() == nil && !memory.endRecorded && (s.JobSet != nil || s.Job.Status.Outcome != nil)
-		if s.MayBuild() || want.Named && unrecorded {
-			claim.Have, err = get(ctx, m.cluster.APIReader, s.Key.Namespace, want.Name)
+		unrecorded := claim.Listed() == nil && !memory.endRecorded && (f.JobSet != nil || f.Job.Status.Outcome != nil)
+		if f.MayBuild() || want.Named && unrecorded {
+			claim.Have, err = get(ctx, m.cluster.APIReader, f.Key.Namespace, want.Name)
 		} else if !want.Named {
-			claim.Have, err = get(ctx, m.cluster.Children, s.Key.Namespace, want.Name)
+			claim.Have, err = get(ctx, m.cluster.Children, f.Key.Namespace, want.Name)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if claim.Writers, err = m.otherWriters(ctx, s, claim); err != nil {
+		if claim.Writers, err = m.otherWriters(ctx, f, claim); err != nil {
 			return nil, err
 		}
-		if s.MayBuild() {
+		if f.MayBuild() {
 			claim.Next = claim.Start()
 		}
 		claims = append(claims, claim)
@@ -119,34 +119,34 @@ func (m *Manager) Read(ctx context.Context, s kube.Snapshot, memory Memory) (cla
 
 // Blocked returns the first reason why the job can't start on its claims, and when to read them again. The users' own
 // claims are not watched.
-func Blocked(s kube.Snapshot, claims []workspace.Claim) (explain.Why, time.Duration) {
+func Blocked(f kube.Findings, claims []workspace.Claim) (explain.Why, time.Duration) {
 	for _, claim := range claims {
 		if claim.Next.Wait.Reason != "" {
-			return claim.Next.Wait, min(max(s.Now.Sub(s.Job.CreationTimestamp.Time)/20, 2*time.Second), kube.MaxRetryDelay)
+			return claim.Next.Wait, min(max(f.Now.Sub(f.Job.CreationTimestamp.Time)/20, 2*time.Second), kube.MaxRetryDelay)
 		}
 	}
 	return explain.Why{}, 0
 }
 
 // otherWriters names the other jobs that write to the job's folder of a claim.
-func (m *Manager) otherWriters(ctx context.Context, s kube.Snapshot, claim workspace.Claim) (names []string, err error) {
+func (m *Manager) otherWriters(ctx context.Context, f kube.Findings, claim workspace.Claim) (names []string, err error) {
 	var jobs api.TrainJobList
-	if err := m.cluster.Cache.List(ctx, &jobs, client.InNamespace(s.Key.Namespace), client.MatchingFields{folderIndex: claim.Folder()}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := m.cluster.Cache.List(ctx, &jobs, client.InNamespace(f.Key.Namespace), client.MatchingFields{folderIndex: claim.Folder()}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	for i := range jobs.Items {
-		if name := jobs.Items[i].Name; name != s.Job.Name {
+		if name := jobs.Items[i].Name; name != f.Job.Name {
 			names = append(names, name)
 		}
 	}
-	if s.MayBuild() {
+	if f.MayBuild() {
 		// A job may have started in the folder so lately that no status in the cache lists the claim.
 		for name, uid := range claim.LatestOthers() {
 			if slices.Contains(names, name) {
 				continue
 			}
 			other := &api.TrainJob{}
-			if err := m.cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: s.Key.Namespace, Name: name}, other); client.IgnoreNotFound(err) != nil {
+			if err := m.cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: f.Key.Namespace, Name: name}, other); client.IgnoreNotFound(err) != nil {
 				return nil, err
 			}
 			if other.UID == uid && claim.IsWrittenBy(&other.Status) {
@@ -159,9 +159,9 @@ func (m *Manager) otherWriters(ctx context.Context, s kube.Snapshot, claim works
 }
 
 // TrustedDownloads is workspace.TrustedDownloads, with the API server's word on which claims exist.
-func (m *Manager) TrustedDownloads(ctx context.Context, s kube.Snapshot, claims []workspace.Claim) (trusted []api.FinishedInitializer, err error) {
-	trusted = workspace.TrustedDownloads(s.Plan, claims, s.NeedsJobSet(), func(name string) bool {
-		claim, getErr := get(ctx, m.cluster.APIReader, s.Key.Namespace, name)
+func (m *Manager) TrustedDownloads(ctx context.Context, f kube.Findings, claims []workspace.Claim) (trusted []api.FinishedInitializer, err error) {
+	trusted = workspace.TrustedDownloads(f.Plan, claims, f.NeedsJobSet(), func(name string) bool {
+		claim, getErr := get(ctx, m.cluster.APIReader, f.Key.Namespace, name)
 		err = cmp.Or(err, getErr)
 		return claim != nil && claim.DeletionTimestamp == nil
 	})

@@ -54,93 +54,93 @@ type Memory struct {
 }
 
 // StartProblem returns what keeps the JobSet's pods from starting, if that is known, and when to ask again.
-func (d *Diagnoser) StartProblem(ctx context.Context, s kube.Snapshot, last *Memory) (explain.Why, time.Duration) {
-	reason := suspectedReason(s)
+func (d *Diagnoser) StartProblem(ctx context.Context, f kube.Findings, last *Memory) (explain.Why, time.Duration) {
+	reason := suspectedReason(f)
 	if reason == "" {
 		*last = Memory{}
 		return explain.Why{}, 0
 	}
 	if reason != last.reason {
-		*last = Memory{reason: reason, since: s.Now, next: s.Now.Add(firstCheck)}
-		if s.Job.Status.Reason == reason {
-			last.next = s.Now
+		*last = Memory{reason: reason, since: f.Now, next: f.Now.Add(firstCheck)}
+		if f.Job.Status.Reason == reason {
+			last.next = f.Now
 		}
 	}
-	if !s.Now.Before(last.next) {
+	if !f.Now.Before(last.next) {
 		check := d.whyNoPods
 		if reason == explain.ReasonVolume {
 			check = d.whyNoVolume
 		}
 		// A missing explanation must not keep the job from being run.
-		if message, err := check(ctx, s); err != nil {
+		if message, err := check(ctx, f); err != nil {
 			log.FromContext(ctx).Error(err, "Can't tell why the job is stuck")
 		} else if message == "" {
 			last.finding = explain.Why{}
 		} else {
 			last.finding = explain.Why{Reason: reason, Message: message}
 		}
-		last.next = s.Now.Add(min(max(s.Now.Sub(last.since)/2, firstCheck), maxCheckSpacing))
+		last.next = f.Now.Add(min(max(f.Now.Sub(last.since)/2, firstCheck), maxCheckSpacing))
 	}
-	return last.finding, last.next.Sub(s.Now)
+	return last.finding, last.next.Sub(f.Now)
 }
 
 // suspectedReason returns the reason that a check could find, or nothing if the start is not stuck.
-func suspectedReason(s kube.Snapshot) string {
-	status := &s.Job.Status
-	if !s.HasLiveJobSet() {
+func suspectedReason(f kube.Findings) string {
+	status := &f.Job.Status
+	if !f.HasLiveJobSet() {
 		return ""
 	}
 	// Roles that wait for another are short of pods too, but then the status gives another reason.
-	if (status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonPodsRefused) && len(shortRoles(s)) > 0 {
+	if (status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonPodsRefused) && len(shortRoles(f)) > 0 {
 		return explain.ReasonPodsRefused
 	}
-	if len(awaitedClaims(s)) > 0 {
+	if len(awaitedClaims(f)) > 0 {
 		return explain.ReasonVolume
 	}
 	return ""
 }
 
-func currentPods(s kube.Snapshot, role string) []*observed.Pod {
-	return slices.DeleteFunc(slices.Clone(s.Observed.Pods), func(pod *observed.Pod) bool {
-		return pod.Role != role || pod.Attempt != s.Job.Status.Attempt.Number || pod.Gone
+func currentPods(f kube.Findings, role string) []*observed.Pod {
+	return slices.DeleteFunc(slices.Clone(f.Observed.Pods), func(pod *observed.Pod) bool {
+		return pod.Role != role || pod.Attempt != f.Job.Status.Attempt.Number || pod.Gone
 	})
 }
 
 // shortRoles names the roles that have fewer pods than they should.
-func shortRoles(s kube.Snapshot) (names []string) {
-	for _, role := range s.Job.Status.Roles {
-		if len(currentPods(s, role.Name)) < int(role.Desired) {
+func shortRoles(f kube.Findings) (names []string) {
+	for _, role := range f.Job.Status.Roles {
+		if len(currentPods(f, role.Name)) < int(role.Desired) {
 			names = append(names, role.Name)
 		}
 	}
 	return names
 }
 
-func (d *Diagnoser) whyNoPods(ctx context.Context, s kube.Snapshot) (string, error) {
+func (d *Diagnoser) whyNoPods(ctx context.Context, f kube.Findings) (string, error) {
 	// If no short role has a Job, it is the Job that was refused.
-	subject, short := s.JobSet.UID, shortRoles(s)
-	for _, job := range s.Observed.Jobs {
-		if job.Attempt == s.Job.Status.Attempt.Number && slices.Contains(short, job.Role) {
+	subject, short := f.JobSet.UID, shortRoles(f)
+	for _, job := range f.Observed.Jobs {
+		if job.Attempt == f.Job.Status.Attempt.Number && slices.Contains(short, job.Role) {
 			subject = job.UID
 		}
 	}
-	return d.LatestWarning(ctx, s.Key.Namespace, subject)
+	return d.LatestWarning(ctx, f.Key.Namespace, subject)
 }
 
 // awaitedClaims returns the claims that a pod which has not started mounts, each with all of its users.
-func awaitedClaims(s kube.Snapshot) map[string][]*observed.Pod {
+func awaitedClaims(f kube.Findings) map[string][]*observed.Pod {
 	unstarted := func(pod *observed.Pod) bool {
 		return pod.MayRun && (pod.State == observed.PodUnscheduled || pod.State == observed.PodStarting)
 	}
-	if !slices.ContainsFunc(s.Observed.Pods, unstarted) {
+	if !slices.ContainsFunc(f.Observed.Pods, unstarted) {
 		return nil
 	}
 	users := map[string][]*observed.Pod{}
-	for i := range s.JobSet.Spec.ReplicatedJobs {
-		role := &s.JobSet.Spec.ReplicatedJobs[i]
+	for i := range f.JobSet.Spec.ReplicatedJobs {
+		role := &f.JobSet.Spec.ReplicatedJobs[i]
 		for _, volume := range role.Template.Spec.Template.Spec.Volumes {
 			if claim := volume.PersistentVolumeClaim; claim != nil {
-				users[claim.ClaimName] = append(users[claim.ClaimName], currentPods(s, role.Name)...)
+				users[claim.ClaimName] = append(users[claim.ClaimName], currentPods(f, role.Name)...)
 			}
 		}
 	}
@@ -152,11 +152,11 @@ func awaitedClaims(s kube.Snapshot) map[string][]*observed.Pod {
 	return users
 }
 
-func (d *Diagnoser) whyNoVolume(ctx context.Context, s kube.Snapshot) (string, error) {
-	claims := awaitedClaims(s)
+func (d *Diagnoser) whyNoVolume(ctx context.Context, f kube.Findings) (string, error) {
+	claims := awaitedClaims(f)
 	for _, name := range sets.List(sets.KeySet(claims)) {
 		claim := &corev1.PersistentVolumeClaim{}
-		if err := d.apiReader.Get(ctx, client.ObjectKey{Namespace: s.Key.Namespace, Name: name}, claim); apierrors.IsNotFound(err) {
+		if err := d.apiReader.Get(ctx, client.ObjectKey{Namespace: f.Key.Namespace, Name: name}, claim); apierrors.IsNotFound(err) {
 			return fmt.Sprintf("Claim %q doesn't exist; create it", name), nil
 		} else if err != nil {
 			return "", err
@@ -180,7 +180,7 @@ func (d *Diagnoser) whyNoVolume(ctx context.Context, s kube.Snapshot) (string, e
 			continue
 		}
 		// A claim may be unbound only because it waits for its pod to be scheduled.
-		warning, err := d.LatestWarning(ctx, s.Key.Namespace, claim.UID)
+		warning, err := d.LatestWarning(ctx, f.Key.Namespace, claim.UID)
 		if err != nil || warning == "" && !blamed {
 			continue
 		}

@@ -31,55 +31,55 @@ type Memory struct {
 	oldestService int32
 }
 
-// ReadJobSet returns the job's own JobSet, or nil. The snapshot has its Jobs and pods. The absence of an expected JobSet is
+// ReadJobSet returns the job's own JobSet, or nil. The findings have its Jobs and pods. The absence of an expected JobSet is
 // a failure, or a reason to delete its Jobs and pods, which it would make again. Either needs better proof than a cache.
-func ReadJobSet(ctx context.Context, c *kube.Cluster, s kube.Snapshot, memory *Memory) (*jobset.JobSet, error) {
-	set, err := c.CachedJobSet(ctx, s.Key)
-	if metav1.IsControlledBy(set, s.Job) && observed.AttemptOf(set) == s.Job.Status.Attempt.Number {
+func ReadJobSet(ctx context.Context, c *kube.Cluster, f kube.Findings, memory *Memory) (*jobset.JobSet, error) {
+	set, err := c.CachedJobSet(ctx, f.Key)
+	if metav1.IsControlledBy(set, f.Job) && observed.AttemptOf(set) == f.Job.Status.Attempt.Number {
 		memory.CreatedAttempt = 0
-	} else if expectsJobSet(s, memory.CreatedAttempt) {
+	} else if expectsJobSet(f, memory.CreatedAttempt) {
 		set = &jobset.JobSet{}
-		err = c.APIReader.Get(ctx, s.Key, set)
+		err = c.APIReader.Get(ctx, f.Key, set)
 		if apierrors.IsNotFound(err) {
 			memory.CreatedAttempt = 0
 		}
 	}
-	if err != nil || !metav1.IsControlledBy(set, s.Job) {
+	if err != nil || !metav1.IsControlledBy(set, f.Job) {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return set, nil
 }
 
 // expectsJobSet reports whether there is a sign that the current attempt's JobSet was made, and none that it was deleted.
-func expectsJobSet(s kube.Snapshot, createdAttempt int32) bool {
-	attempt := s.Job.Status.Attempt
+func expectsJobSet(f kube.Findings, createdAttempt int32) bool {
+	attempt := f.Job.Status.Attempt
 	justCreated := attempt.MayHavePods() && createdAttempt == attempt.Number
-	hasHadPods := slices.ContainsFunc(s.Observed.Pods, func(pod *observed.Pod) bool { return pod.Attempt == attempt.Number }) ||
-		slices.ContainsFunc(s.Job.Status.Roles, func(role api.RoleStatus) bool { return role.Ledger.Seen != "" })
-	hasUndeletedChildren := slices.ContainsFunc(s.Observed.Jobs, func(job *observed.Job) bool { return job.Attempt == attempt.Number && !job.Deleting }) ||
-		slices.ContainsFunc(s.Observed.Pods, func(pod *observed.Pod) bool { return pod.Attempt == attempt.Number && !pod.Deleting && !pod.Gone })
+	hasHadPods := slices.ContainsFunc(f.Observed.Pods, func(pod *observed.Pod) bool { return pod.Attempt == attempt.Number }) ||
+		slices.ContainsFunc(f.Job.Status.Roles, func(role api.RoleStatus) bool { return role.Ledger.Seen != "" })
+	hasUndeletedChildren := slices.ContainsFunc(f.Observed.Jobs, func(job *observed.Job) bool { return job.Attempt == attempt.Number && !job.Deleting }) ||
+		slices.ContainsFunc(f.Observed.Pods, func(pod *observed.Pod) bool { return pod.Attempt == attempt.Number && !pod.Deleting && !pod.Gone })
 	return justCreated || attempt.State == api.AttemptLive && hasHadPods || hasUndeletedChildren
 }
 
 // Confirm asks the API server whether a decision's assumptions hold, and returns kube.ErrStale if the caches have misled it.
-func Confirm(ctx context.Context, c *kube.Cluster, s kube.Snapshot, assumed decision.Assumptions) error {
+func Confirm(ctx context.Context, c *kube.Cluster, f kube.Findings, assumed decision.Assumptions) error {
 	if assumed.JobSetExists {
 		set := kube.MetadataOf(jobSetKind)
-		if err := c.APIReader.Get(ctx, s.Key, set); client.IgnoreNotFound(err) != nil {
+		if err := c.APIReader.Get(ctx, f.Key, set); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		if set.UID != s.JobSet.UID || set.DeletionTimestamp != nil && s.JobSet.DeletionTimestamp == nil {
+		if set.UID != f.JobSet.UID || set.DeletionTimestamp != nil && f.JobSet.DeletionTimestamp == nil {
 			return kube.ErrStale
 		}
 	}
 	if !assumed.NoPodRuns && !assumed.MissingPodsAreGone {
 		return nil
 	}
-	pods, err := c.ReadPods(ctx, s.Key.Namespace, s.Job.UID)
+	pods, err := c.ReadPods(ctx, f.Key.Namespace, f.Job.UID)
 	if err != nil {
 		return err
 	}
-	if assumed.NoPodRuns && kube.CountMayRun(pods) > 0 || assumed.MissingPodsAreGone && cacheLagsBehind(s, pods) {
+	if assumed.NoPodRuns && kube.CountMayRun(pods) > 0 || assumed.MissingPodsAreGone && cacheLagsBehind(f, pods) {
 		return kube.ErrStale
 	}
 	return nil
@@ -87,15 +87,15 @@ func Confirm(ctx context.Context, c *kube.Cluster, s kube.Snapshot, assumed deci
 
 // cacheLagsBehind reports whether the cache lacks one of the current attempt's pods, or still shows it behind its
 // scheduling gate. An earlier leader may have seen it run.
-func cacheLagsBehind(s kube.Snapshot, pods []*observed.Pod) bool {
+func cacheLagsBehind(f kube.Findings, pods []*observed.Pod) bool {
 	cached := map[types.UID]*observed.Pod{}
-	for _, pod := range s.Observed.Pods {
+	for _, pod := range f.Observed.Pods {
 		cached[pod.UID] = pod
 	}
 	return slices.ContainsFunc(pods, func(pod *observed.Pod) bool {
 		known := cached[pod.UID]
 		lags := known == nil || known.State == observed.PodGated && pod.State != observed.PodGated
-		return lags && pod.Attempt == s.Job.Status.Attempt.Number
+		return lags && pod.Attempt == f.Job.Status.Attempt.Number
 	})
 }
 

@@ -33,17 +33,17 @@ const (
 )
 
 // ReplacedJobs finds the Jobs that were deleted and recreated, and have left pods behind that nobody is deleting.
-func ReplacedJobs(ctx context.Context, c *kube.Cluster, s kube.Snapshot) (sets.Set[types.UID], error) {
+func ReplacedJobs(ctx context.Context, c *kube.Cluster, f kube.Findings) (sets.Set[types.UID], error) {
 	type place struct {
 		attempt, index int32
 		role           string
 	}
-	jobAt := make(map[place]types.UID, len(s.Observed.Jobs))
-	for _, job := range s.Observed.Jobs {
+	jobAt := make(map[place]types.UID, len(f.Observed.Jobs))
+	for _, job := range f.Observed.Jobs {
 		jobAt[place{job.Attempt, job.Index, job.Role}] = job.UID
 	}
 	replaced := sets.New[types.UID]()
-	for _, pod := range s.Observed.Pods {
+	for _, pod := range f.Observed.Pods {
 		current, exists := jobAt[place{pod.Attempt, pod.JobIndex, pod.Role}]
 		// A pod with no Job was orphaned on purpose.
 		if exists && current != pod.JobUID && pod.JobUID != "" && !pod.Deleting && !pod.Gone {
@@ -55,7 +55,7 @@ func ReplacedJobs(ctx context.Context, c *kube.Cluster, s kube.Snapshot) (sets.S
 	}
 	// The pod's Job may as well be the newer one, which the cache doesn't show yet.
 	jobs := kube.MetadataListOf(batchv1.SchemeGroupVersion.WithKind("Job"))
-	err := c.APIReader.List(ctx, jobs, client.InNamespace(s.Key.Namespace), client.MatchingLabels{api.JobUIDLabel: string(s.Job.UID)})
+	err := c.APIReader.List(ctx, jobs, client.InNamespace(f.Key.Namespace), client.MatchingLabels{api.JobUIDLabel: string(f.Job.UID)})
 	for i := range jobs.Items {
 		replaced.Delete(jobs.Items[i].UID)
 	}
@@ -64,12 +64,12 @@ func ReplacedJobs(ctx context.Context, c *kube.Cluster, s kube.Snapshot) (sets.S
 
 // LeftoverFinalizers returns the deleted pods that still have the Job controller's finalizer though their Job is long gone,
 // and when to ask again.
-func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, s kube.Snapshot, pods []*observed.Pod) (overdue []*observed.Pod, wait time.Duration, err error) {
+func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, f kube.Findings, pods []*observed.Pod) (overdue []*observed.Pod, wait time.Duration, err error) {
 	for _, pod := range pods {
 		if pod.BlockedByFinalizerSince.IsZero() || pod.Gone {
 			continue
 		}
-		left := pod.BlockedByFinalizerSince.Add(finalizerTimeout).Sub(s.Now)
+		left := pod.BlockedByFinalizerSince.Add(finalizerTimeout).Sub(f.Now)
 		wait = lifecycle.Sooner(wait, left)
 		if left <= 0 {
 			overdue = append(overdue, pod)
@@ -78,7 +78,7 @@ func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, s kube.Snapshot, p
 	if len(overdue) == 0 {
 		return nil, wait, nil
 	}
-	jobs, err := c.CachedJobs(ctx, s.Key)
+	jobs, err := c.CachedJobs(ctx, f.Key)
 	if err != nil {
 		return nil, wait, err
 	}
@@ -90,14 +90,14 @@ func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, s kube.Snapshot, p
 
 // DeleteLeftoverServices deletes the Services of earlier attempts, unless the garbage collector has. It waits
 // for this attempt's Jobs, because JobSet would make a Service again until it has seen the new JobSet.
-func DeleteLeftoverServices(ctx context.Context, c *kube.Cluster, s kube.Snapshot, decided *api.TrainJobStatus, memory *Memory) error {
+func DeleteLeftoverServices(ctx context.Context, c *kube.Cluster, f kube.Findings, decided *api.TrainJobStatus, memory *Memory) error {
 	attempt := decided.Attempt.Number
-	hasJobs := slices.ContainsFunc(s.Observed.Jobs, func(job *observed.Job) bool { return job.Attempt == attempt })
+	hasJobs := slices.ContainsFunc(f.Observed.Jobs, func(job *observed.Job) bool { return job.Attempt == attempt })
 	if !hasJobs || !decided.Attempt.MayHavePods() {
 		return nil
 	}
 	for earlier := max(memory.oldestService, attempt-serviceAttempts, 1); earlier < attempt; earlier++ {
-		if err := deleteLeftoverService(ctx, c, s.Key, s.Plan.Subdomain(earlier)); err != nil {
+		if err := deleteLeftoverService(ctx, c, f.Key, f.Plan.Subdomain(earlier)); err != nil {
 			return fmt.Errorf("removing the Service of attempt %d: %w", earlier, err)
 		}
 	}

@@ -84,25 +84,25 @@ func findOrphans(ctx context.Context, c *kube.Cluster, job *api.TrainJob) (kind 
 }
 
 // AdoptJobSet gives the job's own JobSet its owner reference back, if it has lost that, and then returns kube.ErrStale.
-func AdoptJobSet(ctx context.Context, c *kube.Cluster, s kube.Snapshot) error {
-	if s.JobSet != nil {
+func AdoptJobSet(ctx context.Context, c *kube.Cluster, f kube.Findings) error {
+	if f.JobSet != nil {
 		return nil
 	}
-	set, err := c.CachedJobSet(ctx, s.Key)
-	lostOwner := set.Labels[api.JobUIDLabel] == string(s.Job.UID) && len(set.OwnerReferences) == 0 && set.DeletionTimestamp == nil
+	set, err := c.CachedJobSet(ctx, f.Key)
+	lostOwner := set.Labels[api.JobUIDLabel] == string(f.Job.UID) && len(set.OwnerReferences) == 0 && set.DeletionTimestamp == nil
 	if err != nil || !lostOwner {
 		return err
 	}
 	// The garbage collector may have removed the reference a moment ago, for a deletion that the cache doesn't show yet.
 	job := kube.MetadataOf(api.GroupVersion.WithKind(api.TrainJobKind))
-	if err := c.APIReader.Get(ctx, s.Key, job); client.IgnoreNotFound(err) != nil {
+	if err := c.APIReader.Get(ctx, f.Key, job); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	if job.UID != s.Job.UID || job.DeletionTimestamp != nil {
+	if job.UID != f.Job.UID || job.DeletionTimestamp != nil {
 		return kube.ErrStale
 	}
 	adopted := set.DeepCopy()
-	kube.SetOwner(adopted, s.Job)
+	kube.SetOwner(adopted, f.Job)
 	if err := c.Writer.PatchIfUnchanged(ctx, set, adopted, "it is the job's own, and has lost its owner reference"); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("adopting the JobSet: %w", err)
 	}

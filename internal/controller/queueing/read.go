@@ -41,44 +41,40 @@ type Standing struct {
 	RequeueAfter time.Duration
 }
 
-// Read gathers the job's standing. refusal is why its JobSet or its Workload could last not be created.
-func (q *Client) Read(ctx context.Context, s kube.Snapshot, refusal explain.Why, penalty *queue.RefusalPenalty) (found Standing, err error) {
+// Read gathers the job's standing. refusal is the reason why the last creation of its JobSet or Workload failed.
+func (q *Client) Read(ctx context.Context, f kube.Findings, refusal explain.Why) (found Standing, err error) {
 	installed, err := q.ensureWatches(ctx)
-	name := queue.LocalQueueOf(s.Job)
+	name := queue.LocalQueueOf(f.Job)
 	if err == nil && name == "" && installed {
-		name, found, err = q.readUnlabelled(ctx, s)
+		name, found, err = q.readUnlabelled(ctx, f)
 	}
 	if err != nil || name == "" {
 		return found, err
 	}
-	state := &queue.State{Plan: s.Plan, Name: name, Now: s.Now}
-	found = Standing{State: state, Blocked: cmp.Or(s.Blocked, kube.InvalidSpec(queue.Check(s.Plan)))}
+	state := &queue.State{Plan: f.Plan, Name: name, Now: f.Now}
+	found = Standing{State: state, Blocked: cmp.Or(f.Blocked, kube.InvalidSpec(queue.Check(f.Plan)))}
 	if !installed {
 		state.Obstacle = explain.Why{Reason: explain.ReasonNoKueue, Message: fmt.Sprintf("The job is in queue %s, and waits for Kueue to be installed", name)}
 		found.RequeueAfter = kube.MaxRetryDelay
 		return found, nil
 	}
 
-	workloads, err := q.workloadsOf(ctx, s.Key)
+	workloads, err := q.workloadsOf(ctx, f.Key)
 	if err != nil {
 		return found, err
 	}
 	for i := range workloads {
 		switch workload := &workloads[i]; {
-		case workload.Labels[api.JobUIDLabel] != string(s.Job.UID):
+		case workload.Labels[api.JobUIDLabel] != string(f.Job.UID):
 		case queue.IsSurplus(workload):
 			state.Surplus = append(state.Surplus, workload)
-		case workload.Name == queue.BaseName(s.Job):
+		case workload.Name == queue.BaseName(f.Job):
 			state.Base = workload
 		}
 	}
-	if wait := penalty.Advance(s.Job, refusal.Reason == explain.ReasonRefused && s.JobSet == nil, s.Now); wait > 0 && found.Blocked.Reason == "" {
-		found.Blocked = explain.Why{Reason: refusal.Reason, Message: refusal.Message + ". Its quota has been given back, and it will queue again"}
-		found.RequeueAfter = wait
-	}
 	state.Obstacle = found.Blocked
-	if s.NeedsJobSet() && found.Blocked.Reason == "" {
-		if state.Want, state.Obstacle, err = q.wantedWorkload(ctx, state, &s.Job.Status); err != nil {
+	if f.NeedsJobSet() && found.Blocked.Reason == "" {
+		if state.Want, state.Obstacle, err = q.wantedWorkload(ctx, state, &f.Job.Status); err != nil {
 			return found, err
 		}
 		switch {
@@ -91,7 +87,7 @@ func (q *Client) Read(ctx context.Context, s kube.Snapshot, refusal explain.Why,
 			state.Obstacle = refusal
 		}
 	}
-	if queue.Admitted(state.Base) && (s.Plan.Elastic.Enabled() || len(state.Surplus) > 0) {
+	if queue.Admitted(state.Base) && (f.Plan.Elastic.Enabled() || len(state.Surplus) > 0) {
 		err = q.readClusterQueue(ctx, state)
 	}
 	return found, err
@@ -196,24 +192,24 @@ type (
 
 // readUnlabelled treats a job that names no queue as Kueue treats a plain Job, before each attempt. It returns
 // the namespace's default LocalQueue if there is one, and otherwise whether Kueue requires a queue.
-func (q *Client) readUnlabelled(ctx context.Context, s kube.Snapshot) (name string, found Standing, err error) {
-	next := noQueueRequired{s.Job.UID, s.Job.Status.Attempt.Number}
-	if s.Job.Status.Attempt.State != api.AttemptLive {
+func (q *Client) readUnlabelled(ctx context.Context, f kube.Findings) (name string, found Standing, err error) {
+	next := noQueueRequired{f.Job.UID, f.Job.Status.Attempt.Number}
+	if f.Job.Status.Attempt.State != api.AttemptLive {
 		next.attempt++
 	}
-	if _, answered := q.answers.Get(next); answered || !s.NeedsJobSet() || s.JobSet != nil {
+	if _, answered := q.answers.Get(next); answered || !f.NeedsJobSet() || f.JobSet != nil {
 		return "", found, nil
 	}
-	_, required := q.answers.Get(queueRequiredIn(s.Key.Namespace))
+	_, required := q.answers.Get(queueRequiredIn(f.Key.Namespace))
 	// A queue and its first jobs are often applied together, so a cache won't do.
-	if err := q.cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: s.Key.Namespace, Name: queue.DefaultQueue}, &kueue.LocalQueue{}); err == nil {
+	if err := q.cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: f.Key.Namespace, Name: queue.DefaultQueue}, &kueue.LocalQueue{}); err == nil {
 		return queue.DefaultQueue, found, nil
-	} else if !apierrors.IsNotFound(err) || s.Blocked.Reason != "" {
+	} else if !apierrors.IsNotFound(err) || f.Blocked.Reason != "" {
 		return "", found, client.IgnoreNotFound(err)
 	}
 
 	if !required {
-		required, err = q.probeQueueRequired(ctx, s)
+		required, err = q.probeQueueRequired(ctx, f)
 		switch {
 		case errors.Is(err, kube.ErrStale):
 			return "", found, err
@@ -226,11 +222,11 @@ func (q *Client) readUnlabelled(ctx context.Context, s kube.Snapshot) (name stri
 			q.answers.Set(next, true, kube.MaxRetryDelay)
 			return "", found, nil
 		}
-		q.answers.Set(queueRequiredIn(s.Key.Namespace), true, kube.MaxRetryDelay)
+		q.answers.Set(queueRequiredIn(f.Key.Namespace), true, kube.MaxRetryDelay)
 	}
 	why := explain.Why{Reason: explain.ReasonQueueRequired, Message: fmt.Sprintf(
 		"Kueue lets no job of this namespace run outside a queue. Choose one from `kubectl get localqueues --namespace %s`, and run: "+
-			"kubectl label trainjob %s --namespace %[1]s --overwrite %[3]s=QUEUE", s.Key.Namespace, s.Key.Name, plan.QueueLabel)}
+			"kubectl label trainjob %s --namespace %[1]s --overwrite %[3]s=QUEUE", f.Key.Namespace, f.Key.Name, plan.QueueLabel)}
 	return "", Standing{Required: &decision.Queue{Why: why}, RequeueAfter: kube.MaxRetryDelay}, nil
 }
 
@@ -238,13 +234,13 @@ func (q *Client) readUnlabelled(ctx context.Context, s kube.Snapshot) (name stri
 // neither that nor its namespace selector, and leaves whatever a TrainJob owns to Trainyard. But its webhooks
 // suspend an object with no owner, even in a dry run. The job's own objects are used, since the cluster's
 // admission policies might refuse any others.
-func (q *Client) probeQueueRequired(ctx context.Context, s kube.Snapshot) (bool, error) {
-	objects, faults := q.chain.Build(s.Plan, plan.Attempt{Number: 1, Nodes: policy.BaseNodes(s.Plan)})
+func (q *Client) probeQueueRequired(ctx context.Context, f kube.Findings) (bool, error) {
+	objects, faults := q.chain.Build(f.Plan, plan.Attempt{Number: 1, Nodes: policy.BaseNodes(f.Plan)})
 	if err := faults.Err(); err != nil {
 		return false, err
 	}
 	set := objects.JobSet
-	if err := (attempt.Creator{Cluster: q.cluster, Job: s.Job}).DryRun(ctx, set); err != nil {
+	if err := (attempt.Creator{Cluster: q.cluster, Job: f.Job}).DryRun(ctx, set); err != nil {
 		return false, err
 	}
 	if ptr.Deref(set.Spec.Suspend, false) {
@@ -254,7 +250,7 @@ func (q *Client) probeQueueRequired(ctx context.Context, s kube.Snapshot) (bool,
 	// Kueue's integration for JobSets may be off.
 	template := set.Spec.ReplicatedJobs[0].Template
 	job := &batchv1.Job{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	job.Namespace, job.Name, job.GenerateName, job.Spec.Suspend = s.Key.Namespace, "", s.Key.Name+"-", nil
+	job.Namespace, job.Name, job.GenerateName, job.Spec.Suspend = f.Key.Namespace, "", f.Key.Name+"-", nil
 	err := q.cluster.Writer.DryRunCreate(ctx, job)
 	// A policy may refuse Jobs that come from anyone but JobSet, which says nothing about Kueue.
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {

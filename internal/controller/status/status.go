@@ -58,14 +58,14 @@ func (m *Memory) Supersedes(job *api.TrainJob) bool {
 
 // Write replaces the stored status with the decided one, under the lock of the job's resourceVersion. If the change is
 // only progress and not yet due, it writes nothing and returns how long to wait.
-func (w Writer) Write(ctx context.Context, s kube.Snapshot, stored *api.TrainJobStatus, decided *decision.Result, memory *Memory) (time.Duration, error) {
+func (w Writer) Write(ctx context.Context, f kube.Findings, stored *api.TrainJobStatus, decided *decision.Result, memory *Memory) (time.Duration, error) {
 	if !equality.Semantic.DeepEqual(&decided.Status, stored) {
 		if len(decided.Events) == 0 && onlyProgress(stored, &decided.Status) {
-			if wait := w.scheduleProgress(memory, s.Now).Sub(s.Now); wait > 0 {
+			if wait := w.scheduleProgress(memory, f.Now).Sub(f.Now); wait > 0 {
 				return wait, nil
 			}
 		}
-		written := *s.Job
+		written := *f.Job
 		written.Status = decided.Status
 		version, err := w.cluster.Writer.UpdateJobStatus(ctx, &written, string(written.Status.Phase)+": "+written.Status.Message)
 		if apierrors.IsNotFound(err) {
@@ -73,8 +73,8 @@ func (w Writer) Write(ctx context.Context, s kube.Snapshot, stored *api.TrainJob
 		} else if err != nil {
 			return 0, fmt.Errorf("writing status: %w", err)
 		}
-		if version != s.Job.ResourceVersion {
-			memory.supersededVersion, memory.lastWrite = s.Job.ResourceVersion, time.Now()
+		if version != f.Job.ResourceVersion {
+			memory.supersededVersion, memory.lastWrite = f.Job.ResourceVersion, time.Now()
 		}
 		written.ResourceVersion = version
 		w.recordEvents(&written, stored.RuntimeRevision, decided.Events)

@@ -13,8 +13,8 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// Snapshot is what a reconcile has found out about one job so far. Packages get it by value, and only read it.
-type Snapshot struct {
+// Findings is what a reconcile has found out about one job so far. Packages get it by value, and only read it.
+type Findings struct {
 	Key client.ObjectKey
 	// Job is a copy, with the policies of its live attempt. Its status is the one from before the decision.
 	Job  *api.TrainJob
@@ -28,17 +28,17 @@ type Snapshot struct {
 }
 
 // HasLiveJobSet reports whether the attempt is Live and its JobSet exists.
-func (s Snapshot) HasLiveJobSet() bool {
-	return s.Job.Status.Attempt.State == api.AttemptLive && s.JobSet != nil
+func (f Findings) HasLiveJobSet() bool {
+	return f.Job.Status.Attempt.State == api.AttemptLive && f.JobSet != nil
 }
 
 // NeedsJobSet reports whether the job should run and has no live JobSet.
-func (s Snapshot) NeedsJobSet() bool {
-	return !ptr.Deref(s.Job.Spec.Suspend, false) && s.Job.Status.Outcome == nil && !s.HasLiveJobSet()
+func (f Findings) NeedsJobSet() bool {
+	return !ptr.Deref(f.Job.Spec.Suspend, false) && f.Job.Status.Outcome == nil && !f.HasLiveJobSet()
 }
 
 // MayBuild reports whether the job needs a JobSet, and nothing has blocked it so far.
-func (s Snapshot) MayBuild() bool { return s.NeedsJobSet() && s.Blocked.Reason == "" }
+func (f Findings) MayBuild() bool { return f.NeedsJobSet() && f.Blocked.Reason == "" }
 
 // InvalidSpec is the reason to block a job whose plan has faults. It is zero if there are none.
 func InvalidSpec(faults plan.Faults) explain.Why {
