@@ -2,6 +2,7 @@ package cause
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,12 @@ func Explains(failure, crash api.Failure) bool {
 	return true
 }
 
+// HasDefiniteReason reports whether a process failure is known not to follow from the loss of a peer.
+func HasDefiniteReason(failure api.Failure) bool {
+	return failure.Cause == api.CauseProcess &&
+		slices.Contains([]string{observed.ReasonOOM, observed.ReasonEvicted, observed.ReasonStalled}, failure.Reason)
+}
+
 // blameTime is the time by which failures of the same cause are ordered.
 func blameTime(failure api.Failure) time.Time {
 	const aborted = 134
@@ -66,7 +73,7 @@ func blameTime(failure api.Failure) time.Time {
 	case failure.Reason == observed.ReasonEvicted:
 		// Its time is that of the pod's end, which may be a whole grace period after it left its peers.
 		return time.Time{}
-	case (code == 1 || code == aborted) && failure.Reason != observed.ReasonOOM && failure.Reason != observed.ReasonStalled:
+	case (code == 1 || code == aborted) && !HasDefiniteReason(failure):
 		// That is how a process ends that loses a peer, so any other failure at about the same time goes first.
 		return failure.Time.Add(peerLag + time.Nanosecond)
 	}

@@ -35,7 +35,8 @@ func jobSetCompleted(set *observed.JobSet) api.Outcome {
 // terminalVerdict asks the chain whether the job is over.
 func terminalVerdict(v *view) lifecycle.Verdict {
 	progress := timeSpent(v.status, v.Now)
-	if v.attemptIsLive() {
+	// An incomplete plan may lack a role or a policy, so only time and the stop annotation can end its job.
+	if v.attemptIsLive() && !v.Plan.Incomplete {
 		progress.Roles = make(map[string]lifecycle.Tally, len(v.roles))
 		for _, r := range v.roles {
 			progress.Roles[r.Name] = lifecycle.Tally{

@@ -84,7 +84,7 @@ type Assumptions struct {
 func assumptions(v *view, podsAreMissing bool) Assumptions {
 	before, after := &v.Plan.Job.Status, v.status
 	attemptGoesOn := after.Attempt.MayHavePods() && after.Attempt.Number == before.Attempt.Number
-	allPodsExited := after.Phase == api.PhaseSucceeded && v.allPodsSucceeded()
+	allPodsExited := after.Phase == api.PhaseSucceeded && len(v.roles) == len(after.Roles) && v.allPodsSucceeded()
 	answersFailure := after.Restarts > before.Restarts ||
 		!slices.EqualFunc(before.Roles, after.Roles, func(a, b api.RoleStatus) bool { return a.Ledger.Failed == b.Ledger.Failed })
 	return Assumptions{

@@ -146,6 +146,9 @@ func describeRunning(v *view, obstacle explain.Why) explain.Why {
 	if needsAttention.Has(obstacle.Reason) {
 		why.Message += ". " + obstacle.Message
 	}
+	if v.Plan.Incomplete {
+		why.Message += ". " + v.Blocked.Message
+	}
 	if v.PoliciesEdited {
 		why.Message += ". The edit of its policies waits for the next attempt"
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/policy"
 	"github.com/trainyard-dev/trainyard/internal/recovery"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -55,21 +56,25 @@ func (p *plugins) terminal(progress lifecycle.Progress) (soonest lifecycle.Verdi
 	return soonest
 }
 
-// classify takes the results of cause.Of, and lets each Classifier in turn correct the failure.
+// classify takes the results of cause.Of. For a process failure it applies the first answer that a Classifier gives.
 func (p *plugins) classify(failure api.Failure, failed bool) (api.Failure, bool) {
 	for _, plugin := range p.chain {
 		classifier, capable := plugin.(framework.Classifier)
-		if !capable || !failed {
+		if !capable || failure.Cause != api.CauseProcess {
 			continue
 		}
 		var answer lifecycle.Classification
 		p.report(plugin, recovery.Call(func() { answer = classifier.Classify(p.plan, *failure.DeepCopy()) }))
-		if !slices.Contains([]api.Cause{"", api.CauseProcess, api.CauseNode, api.CauseDisruption}, answer.Cause) {
+		switch {
+		case !slices.Contains([]api.Cause{"", api.CauseProcess, api.CauseNode, api.CauseDisruption}, answer.Cause):
 			p.report(plugin, fmt.Errorf("%q is not a cause", answer.Cause))
-			continue
+		case answer != lifecycle.Classification{}:
+			failure.Cause, failure.Fatal = cmp.Or(answer.Cause, failure.Cause), answer.Fatal
+			if !cause.HasDefiniteReason(failure) {
+				failure.Reason = cmp.Or(validReason(answer.Reason), failure.Reason)
+			}
+			return failure, failed
 		}
-		failure.Cause, failure.Reason = cmp.Or(answer.Cause, failure.Cause), cmp.Or(validReason(answer.Reason), failure.Reason)
-		failure.Fatal = failure.Fatal || answer.Fatal
 	}
 	return failure, failed
 }

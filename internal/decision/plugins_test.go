@@ -10,6 +10,7 @@ import (
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 
 	"github.com/trainyard-dev/trainyard/examples/classifier/xid"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
@@ -37,7 +38,7 @@ func (c custom) Classify(_ *plan.Plan, failure api.Failure) lifecycle.Classifica
 	if c.panics {
 		panic("bug")
 	}
-	if !strings.Contains(failure.Message, "loss is NaN") {
+	if failure.Cause == api.CauseProcess && !strings.Contains(failure.Message, "loss is NaN") {
 		return lifecycle.Classification{}
 	}
 	return c.classification
@@ -91,6 +92,74 @@ func TestFatalFailureIsNotRetriedAtAnyScope(t *testing.T) {
 		w.expect(api.PhaseFailed, 1)
 		w.expectMessage("that failure is never retried")
 	})
+}
+
+func TestPeersThatTrainyardStopsAreNotClassified(t *testing.T) {
+	w := running(t, torch, "runPolicy: {restart: {limit: 0}}")
+	w.add(custom{classification: lifecycle.Classification{Cause: api.CauseNode}})
+	w.exit("worker", 1, 1)
+	w.expect(api.PhaseFailed, 0)
+	w.expectBlame(api.CauseProcess)
+}
+
+func TestClassifierKeepsAReasonThatTrainyardActsOn(t *testing.T) {
+	w := running(t, torch, "")
+	w.add(custom{classification: lifecycle.Classification{Reason: "NaN"}})
+	for restarts, test := range []struct{ given, want string }{{"Error", "NaN"}, {"OOMKilled", "OOMKilled"}} {
+		w.terminate(w.pod("worker", 1), 1, test.given, "loss is NaN")
+		w.expect(api.PhaseRunning, int32(restarts+1))
+		if got := w.expectBlame(api.CauseProcess).Reason; got != test.want {
+			w.fatalf("%s became %s, want %s", test.given, got, test.want)
+		}
+	}
+}
+
+func TestPodThatTheJobWentOnWithoutIsNotBlamedAgain(t *testing.T) {
+	for code, log := range map[int32]string{1: "NVRM: Xid (PCI:0000:3b:00): 79", 42: "a fatal code"} {
+		w := running(t, torch, "roles: [{name: worker, failPolicy: All}], runPolicy: {restart: {policy: OnFailure, fatalExitCodes: [42]}}")
+		w.add(xid.Plugin{})
+		w.terminate(w.pod("worker", 0), code, "Error", log)
+		w.wait(10 * time.Minute)
+		w.expect(api.PhaseRunning, 0)
+		w.exit("worker", 1, 1)
+		w.expect(api.PhaseRunning, 1)
+		w.expectBlame(api.CauseProcess)
+	}
+}
+
+// roleAdder adds a role that the job has to wait for, until it gets a bug.
+type roleAdder struct {
+	xid.Plugin
+	broken *bool
+}
+
+func (a roleAdder) Shape(p *plan.Plan) {
+	if *a.broken {
+		panic("bug")
+	}
+	template := *p.Trainer.Job.DeepCopy()
+	template.Name, template.Template.Labels = "eval", nil
+	p.PrependRole(template)
+}
+
+func TestJobDoesNotSucceedOnAPlanThatLacksAPlugin(t *testing.T) {
+	w, broken := newWorld(t, torch, ""), false
+	w.chain = w.chain.InsertBefore("plain", roleAdder{broken: &broken})
+	w.edit("")
+	w.expect(api.PhaseRunning, 0)
+
+	broken = true
+	w.plan = w.chain.Plan(w.job, w.runtime)
+	w.input.Blocked = explain.Because(explain.ReasonInvalidSpec, "%v", w.plan.Faults.Err())
+	w.exit("worker", 0, 0)
+	w.exit("worker", 1, 0)
+	w.expect(api.PhaseRunning, 0)
+	w.expectMessage("failed on this job")
+
+	broken, w.input.Blocked = false, explain.Why{}
+	w.edit("")
+	w.exit("eval", 0, 0)
+	w.expect(api.PhaseSucceeded, 0)
 }
 
 func TestPluginsOutcomeIsMadeValid(t *testing.T) {

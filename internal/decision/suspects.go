@@ -78,7 +78,8 @@ func likeliestCause(v *view, suspect api.Failure, r *role, pods []*observed.Pod)
 			break
 		}
 		failure, failed := v.plugins.classify(cause.Of(evidenceOf(v, r, pod).IgnoringDeletion()))
-		givenUpEarlier := failure.Cause == api.CauseDisruption && r.failed.Has(failure.Index)
+		// The job has gone on without such a pod, so its failure must not cost a later crash its restart.
+		givenUpEarlier := r.failed.Has(failure.Index) && (failure.Cause == api.CauseDisruption || v.isRetried(suspect))
 		if !failed || givenUpEarlier || r.succeeded.Has(failure.Index) {
 			continue
 		}

@@ -30,6 +30,7 @@ func (c Chain) shape(merge func() *plan.Plan) *plan.Plan {
 		if err := cmp.Or(recovery.Call(func() { plugin.Shape(p) }), checkPlan(p)); err != nil {
 			// The plugin may have left the plan half changed, and an attempt that runs still needs a whole one.
 			p = c.without(i).shape(merge)
+			p.Incomplete = true
 			blamePlugin(&p.Faults, plugin, err)
 			return p
 		}
@@ -61,6 +62,7 @@ func (c Chain) Build(p *plan.Plan, attempt plan.Attempt) (*Objects, plan.Faults)
 	}
 	b.announcePorts()
 	b.orderEnv()
+	b.addSchedulingGates()
 	b.admit()
 	b.checkSize()
 	if len(b.faults) > 0 {

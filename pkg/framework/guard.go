@@ -2,9 +2,10 @@ package framework
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
+
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/policy"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -40,11 +41,12 @@ func (b *Builder) checkObjects() error {
 	if b.JobSet == nil || b.JobSet.Spec.Network == nil {
 		return errors.New("it cleared the JobSet or its network")
 	}
-	jobs := b.JobSet.Spec.ReplicatedJobs
-	for i, role := range b.roles {
-		if i >= len(jobs) || jobs[i].Name != role.Name || len(jobs[i].Template.Spec.Template.Spec.Containers) == 0 {
-			return fmt.Errorf("it moved or removed role %q, or removed its containers", role.Name)
-		}
+	isIntact := func(job jobset.ReplicatedJob, role *plan.Role) bool {
+		spec := &job.Template.Spec
+		return job.Name == role.Name && spec.Parallelism != nil && len(spec.Template.Spec.Containers) > 0
+	}
+	if !slices.EqualFunc(b.JobSet.Spec.ReplicatedJobs, b.roles, isIntact) {
+		return errors.New("it added, moved or emptied a replicated job; roles are added in Shape")
 	}
 	if slices.ContainsFunc(b.Companions, func(c Companion) bool { return c.Object == nil }) {
 		return errors.New("it added a companion with no object")

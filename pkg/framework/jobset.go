@@ -80,9 +80,6 @@ func (b *Builder) layOut(role *plan.Role) {
 	for _, claim := range b.Plan.MountStorage(role, &pod.Spec) {
 		b.addClaim(claim)
 	}
-	if b.Plan.Gated(role) {
-		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate})
-	}
 	if role.Training() {
 		b.addIdentity(role)
 	}
@@ -114,6 +111,14 @@ func (b *Builder) labels(lifetime Lifetime) map[string]string {
 		labels[api.AttemptLabel] = strconv.Itoa(int(b.Attempt.Number))
 	}
 	return labels
+}
+
+func (b *Builder) addSchedulingGates() {
+	for _, role := range b.roles {
+		if pod := &b.Pod(role).Spec; b.Plan.Gated(role) {
+			pod.SchedulingGates = append(pod.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate})
+		}
+	}
 }
 
 // admit adds what the queue assigned, on top of the runtime's and the job's own placement.

@@ -42,9 +42,8 @@ type Terminator interface {
 	Terminal(p *plan.Plan, progress lifecycle.Progress) lifecycle.Verdict
 }
 
-// Classifier is a Plugin that knows more about some failures than Trainyard does.
+// Classifier is a Plugin that knows more about some failures than Trainyard does. The first in the chain to answer decides.
 type Classifier interface {
-	// Classify is given a pod's failure as Trainyard and the earlier Classifiers see it, before the restart policy is.
-	// For a process failure, Message is the end of the log. It may be called many times for one failure.
+	// Classify is given a process failure before the restart policy is, perhaps many times. Its Message is the end of the log.
 	Classify(p *plan.Plan, failure api.Failure) lifecycle.Classification
 }

@@ -55,12 +55,12 @@ func Sooner(delay, other time.Duration) time.Duration {
 	return delay
 }
 
-// Classification corrects what Trainyard has made of a pod's failure. A zero field changes nothing.
+// Classification corrects what Trainyard has made of a process failure. A zero field changes nothing.
 type Classification struct {
 	// Cause decides which part of the restart policy applies. A failure of the cause Node doesn't count
 	// against restart.limit, and new pods avoid a node that is blamed twice.
 	Cause api.Cause
-	// Reason is one CamelCase word for the status and the events.
+	// Reason is one CamelCase word for the status and the events. A process failure keeps OOMKilled, Evicted or Stalled.
 	Reason string
 	// Fatal means that no restart can help, whatever the restart policy says.
 	Fatal bool

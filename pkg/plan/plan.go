@@ -49,8 +49,10 @@ type Plan struct {
 	// Gang names the gang scheduler, if there is one.
 	Gang string
 
-	Faults   Faults
-	Warnings []string
+	// Incomplete means that a plugin failed, and the plan was made without it. Such a plan has a fault.
+	Incomplete bool
+	Faults     Faults
+	Warnings   []string
 	// overLimits means that the input was too large to merge. Further faults would be side effects of that, and are dropped.
 	overLimits bool
 }

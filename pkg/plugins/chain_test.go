@@ -3,6 +3,7 @@ package plugins_test
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,8 +79,12 @@ func TestBrokenPluginBlocksTheJobAndIsNamed(t *testing.T) {
 		"panics in Build":        custom{build: func(b *framework.Builder) { b.Pod(nil) }},
 		"clears the JobSet":      custom{build: func(b *framework.Builder) { b.JobSet = nil }},
 		"removes a role's Job":   custom{build: func(b *framework.Builder) { b.JobSet.Spec.ReplicatedJobs = nil }},
-		"adds no object":         custom{build: func(b *framework.Builder) { b.Companions = append(b.Companions, framework.Companion{}) }},
-		"panics in Watches":      panickyWatcher{},
+		"adds a Job": custom{build: func(b *framework.Builder) {
+			b.JobSet.Spec.ReplicatedJobs = slices.Repeat(b.JobSet.Spec.ReplicatedJobs, 2)
+		}},
+		"clears a role's size": custom{build: func(b *framework.Builder) { b.Job(b.Plan.Trainer).Template.Spec.Parallelism = nil }},
+		"adds no object":       custom{build: func(b *framework.Builder) { b.Companions = append(b.Companions, framework.Companion{}) }},
+		"panics in Watches":    panickyWatcher{},
 	} {
 		for _, chain := range []framework.Chain{chain.InsertBefore("initializer", plugin), chain.InsertAfter("gang", plugin)} {
 			p := planWith(t, chain)

@@ -34,7 +34,7 @@ var _ framework.Classifier = Plugin{}
 // Classify implements framework.Classifier.
 func (Plugin) Classify(_ *plan.Plan, failure api.Failure) lifecycle.Classification {
 	for _, match := range xidLine.FindAllStringSubmatch(failure.Message, -1) {
-		if code := match[1]; failure.Cause == api.CauseProcess && slices.Contains(hardwareErrors, code) {
+		if code := match[1]; slices.Contains(hardwareErrors, code) {
 			return lifecycle.Classification{Cause: api.CauseNode, Reason: "Xid" + code}
 		}
 	}

@@ -63,7 +63,7 @@ var _ = Describe("A platform team's plugins", func() {
 	})
 
 	It("blame an Xid error on the node, which spends nothing of the restart limit", func() {
-		job := ns.Submit("demo", "runtimeRef: {name: torch-distributed}, runPolicy: {restart: {limit: 0}}, "+twoNodes)
+		job := ns.Submit("demo", "runtimeRef: {name: torch-distributed}\nrunPolicy: {restart: {limit: 0}}\n"+twoNodes)
 		job.Await(api.PhaseRunning)
 		pod := job.Pod("node", 1)
 		scenario.Exit(pod, 1, "NVRM: Xid (PCI:0000:3b:00): 79, pid=4711, GPU has fallen off the bus.")
