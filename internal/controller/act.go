@@ -132,7 +132,7 @@ func (r *run) removeLeftovers(ctx context.Context, current types.UID) error {
 	for _, action := range lost {
 		errs = append(errs, r.executor().ForceDelete(ctx, action))
 	}
-	if kube.CountMayRun(leftovers) == 0 {
+	if !observed.AnyMayRun(leftovers) {
 		errs = append(errs, r.queues.ReleaseDeletedJobs(ctx, r.Key, current))
 	}
 	return errors.Join(errs...)

@@ -58,7 +58,7 @@ func (r *run) pinRuntime(ctx context.Context) error {
 func (r *run) observe(ctx context.Context) (err error) {
 	seen := &r.Observed
 	own, leftovers := r.pods.List(r.Key, r.Job.UID)
-	seen.Pods, seen.PodsOfDeletedJob = own, kube.CountMayRun(leftovers)
+	seen.Pods, seen.DeletedJobMayRun = own, observed.AnyMayRun(leftovers)
 	if seen.DownNodes, err = r.nodes.Down(ctx, seen.Pods); err != nil {
 		return err
 	}

@@ -85,7 +85,7 @@ func mustSuspendJobSet(v *view) bool {
 }
 
 func lastAttemptIsGone(v *view) bool {
-	return v.Observed.JobSet == nil && v.Observed.PodsOfDeletedJob == 0 && !v.anyPodMayRun() && safeToReuseJobNames(v.Observed.Pods)
+	return v.Observed.JobSet == nil && !v.Observed.DeletedJobMayRun && !v.anyPodMayRun() && safeToReuseJobNames(v.Observed.Pods)
 }
 
 // jobControllerBurst is how many finalizers the Job controller can remove at once, at its default rate limit.

@@ -43,10 +43,10 @@ func attemptPolicies(v *view) *api.AttemptPolicies {
 func policiesOf(spec *api.TrainJobSpec) *api.AttemptPolicies {
 	policies := &api.AttemptPolicies{}
 	if run := spec.RunPolicy; run != nil {
-		policies.FaultPolicies = api.FaultPolicies{Restart: withLimitOf(nil, run.Restart), FailPolicy: run.FailPolicy, CompletePolicy: run.CompletePolicy}
+		policies.FailurePolicies = api.FailurePolicies{Restart: withLimitOf(nil, run.Restart), FailPolicy: run.FailPolicy, CompletePolicy: run.CompletePolicy}
 	}
 	for _, role := range spec.Roles {
-		own := api.RolePolicies{Name: role.Name, Replicas: role.Replicas, FaultPolicies: api.FaultPolicies{
+		own := api.RolePolicies{Name: role.Name, Replicas: role.Replicas, FailurePolicies: api.FailurePolicies{
 			Restart: withLimitOf(nil, role.Restart), FailPolicy: role.FailPolicy, CompletePolicy: role.CompletePolicy,
 		}}
 		if own != (api.RolePolicies{Name: role.Name}) {

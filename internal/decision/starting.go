@@ -60,7 +60,7 @@ func whyNoPodsStart(v *view) explain.Why {
 	case !v.hasPassed(backoffEnd(v.roles...)):
 		return explain.Because(explain.ReasonCrashLoop, "The last starts each failed within %v; starting again at %s",
 			policy.QuickFailure, backoffEnd(v.roles...).UTC().Format(time.RFC3339))
-	case set == nil && v.Observed.PodsOfDeletedJob > 0:
+	case set == nil && v.Observed.DeletedJobMayRun:
 		return explain.Because(reasonStopping, "Waiting for the pods of an earlier job of this name to stop")
 	case v.attemptIsUnbuilt() && !safeToReuseJobNames(v.Observed.Pods):
 		return explain.Because(reasonStopping, "Waiting for Kubernetes' Job controller to let go of the last attempt's pods")

@@ -78,9 +78,7 @@ func (v *view) isCurrent(pod *observed.Pod) bool {
 }
 
 // anyPodMayRun covers the pods of every attempt.
-func (v *view) anyPodMayRun() bool {
-	return slices.ContainsFunc(v.Observed.Pods, func(pod *observed.Pod) bool { return pod.MayRun })
-}
+func (v *view) anyPodMayRun() bool { return observed.AnyMayRun(v.Observed.Pods) }
 
 func (v *view) allPodsSucceeded() bool {
 	return !v.anyRole(func(r *role) bool { return r.succeeded.Len() < r.status.Desired })

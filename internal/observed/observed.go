@@ -31,8 +31,8 @@ type Snapshot struct {
 	ReplacedJobs sets.Set[types.UID]
 	// DownNodes holds the pods' nodes that are not Ready, by name.
 	DownNodes map[string]DownNode
-	// PodsOfDeletedJob counts the pods that may still run of a deleted TrainJob that had the same name.
-	PodsOfDeletedJob int
+	// DeletedJobMayRun means that a deleted TrainJob of the same name still has pods that may run.
+	DeletedJobMayRun bool
 	// StartProblem is a reason that the pods' own statuses don't show for why they don't start, such as a full ResourceQuota.
 	StartProblem explain.Why
 }

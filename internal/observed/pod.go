@@ -137,6 +137,11 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	return p
 }
 
+// AnyMayRun reports whether any of the pods has running containers, or could still get some.
+func AnyMayRun(pods []*Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *Pod) bool { return pod.MayRun })
+}
+
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == kind {

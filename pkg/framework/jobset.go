@@ -62,13 +62,8 @@ func (b *Builder) pruneFailureRules() {
 
 func (b *Builder) layOut(role *plan.Role) {
 	job, pod := b.Job(role), b.Pod(role)
-	// A role that waits for a sized role with no pods waits for what that would have, such as the initializers.
-	if sized := b.Plan.Sized; sized != nil && b.Pods(sized) == 0 && dependsOn(job, sized.Name) {
-		for _, dependency := range sized.Job.DependsOn {
-			if !dependsOn(job, dependency.Name) {
-				job.DependsOn = append(job.DependsOn, dependency)
-			}
-		}
+	if sized := b.Plan.Sized; sized != nil && b.Pods(sized) == 0 {
+		sized.PassOnDependencies(job)
 	}
 	job.DependsOn = slices.DeleteFunc(job.DependsOn, func(d jobset.DependsOn) bool { return b.Pods(b.Plan.Role(d.Name)) == 0 })
 	perJob := b.Pods(role) / job.Replicas
@@ -83,10 +78,6 @@ func (b *Builder) layOut(role *plan.Role) {
 	if role.Training() {
 		b.addIdentity(role)
 	}
-}
-
-func dependsOn(job *jobset.ReplicatedJob, role string) bool {
-	return slices.ContainsFunc(job.DependsOn, func(d jobset.DependsOn) bool { return d.Name == role })
 }
 
 func (b *Builder) addClaim(claim plan.Claim) {

@@ -18,7 +18,7 @@ import (
 const (
 	// Gate is the scheduling gate of a gated role's pods.
 	Gate = "trainyard.dev/start"
-	// These annotations are written when the gate is lifted, and reach a pod's env through the downward
+	// These annotations are written when the gate is removed, and reach a pod's env through the downward
 	// API. FirstAnnotation is "true" on pod 0 and "false" on the rest.
 	RestartCountAnnotation = "trainyard.dev/restart-count"
 	IndexAnnotation        = "trainyard.dev/index"

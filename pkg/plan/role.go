@@ -84,6 +84,18 @@ func (r *Role) Added() bool { return r.index < 0 }
 // RunsProgram reports whether the role gets the command of the job's trainer.
 func (r *Role) RunsProgram() bool { return r.usesTrainer }
 
+// PassOnDependencies is for a role that is left out. A job that waited for it then waits for what it would have, such as the initializers.
+func (r *Role) PassOnDependencies(job *jobset.ReplicatedJob) {
+	waitsFor := func(name string) bool {
+		return slices.ContainsFunc(job.DependsOn, func(d jobset.DependsOn) bool { return d.Name == name })
+	}
+	for _, dependency := range r.Job.DependsOn {
+		if waitsFor(r.Name) && !waitsFor(dependency.Name) {
+			job.DependsOn = append(job.DependsOn, dependency)
+		}
+	}
+}
+
 // Pod returns the role's pod template.
 func (r *Role) Pod() *corev1.PodTemplateSpec { return &r.Job.Template.Spec.Template }
 
@@ -118,12 +130,12 @@ func ContainerNamed(pod *corev1.PodSpec, name string) *corev1.Container {
 	return nil
 }
 
-// Gated reports whether Trainyard lets this role's pods start one by one, by lifting a scheduling gate.
+// Gated reports whether Trainyard lets this role's pods start one by one, by removing a scheduling gate.
 //
 // One failed Job fails the whole JobSet. Where a pod's failure always ends the attempt, that is just
 // what is wanted. Everywhere else the role's Jobs must never fail, and then only a gate keeps them from
 // starting replacements that nobody asked for. A role of several Jobs is gated too: a template can't
-// add up a pod's index, so it is written when the gate is lifted.
+// add up a pod's index, so it is written when the gate is removed.
 func (p *Plan) Gated(role *Role) bool {
 	if role.Job.Replicas > 1 {
 		return true

@@ -1,5 +1,5 @@
 // Package recording is the format in which test/e2e/endings records what real kubelets write while a
-// pod ends, and from which the lifecycle's tests replay it.
+// pod ends, and from which the decision's tests replay it.
 package recording
 
 import (

@@ -79,7 +79,7 @@ func Confirm(ctx context.Context, c *kube.Cluster, f kube.Findings, assumed deci
 	if err != nil {
 		return err
 	}
-	if assumed.NoPodRuns && kube.CountMayRun(pods) > 0 || assumed.MissingPodsAreGone && cacheLagsBehind(f, pods) {
+	if assumed.NoPodRuns && observed.AnyMayRun(pods) || assumed.MissingPodsAreGone && cacheLagsBehind(f, pods) {
 		return kube.ErrStale
 	}
 	return nil

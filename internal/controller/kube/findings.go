@@ -47,13 +47,3 @@ func InvalidSpec(faults plan.Faults) explain.Why {
 	}
 	return explain.Why{}
 }
-
-// CountMayRun counts the pods that run containers, or still could.
-func CountMayRun(pods []*observed.Pod) (count int) {
-	for _, pod := range pods {
-		if pod.MayRun {
-			count++
-		}
-	}
-	return count
-}

@@ -16,23 +16,17 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// WriteClient is the part of a client that a Writer uses.
-type WriteClient interface {
-	client.Writer
-	client.StatusClient
-}
-
 // Writer is the controller's only way to change the cluster. It logs each write that the API server accepts, with the
 // object and why. The context's logger names the job. Failed writes and dry runs change nothing, and are not logged.
 type Writer struct {
-	client WriteClient
+	client client.Client
 	// metadataClient makes the two writes that every job needs, and asks to be answered with metadata alone.
 	// Reading the whole object back, as JSON, would cost more than building it did.
 	metadataClient rest.Interface
 }
 
 // NewWriter returns a Writer that needs no API server. It has all methods but CreateJobSet and UpdateJobStatus.
-func NewWriter(c WriteClient) Writer { return Writer{client: c} }
+func NewWriter(c client.Client) Writer { return Writer{client: c} }
 
 // Create creates an object.
 func (w Writer) Create(ctx context.Context, object client.Object, why string) error {

@@ -18,7 +18,7 @@ import (
 
 // answer is a client that gives every creation and deletion the same result.
 type answer struct {
-	kube.WriteClient
+	client.Client
 	err error
 }
 

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/queue"
@@ -102,7 +101,7 @@ func (q *Client) release(ctx context.Context, key client.ObjectKey, owner types.
 	if jobs, err := q.cluster.CachedJobs(ctx, key); err != nil || slices.ContainsFunc(jobs, makesPods) {
 		return err
 	}
-	if pods, err := q.cluster.ReadPods(ctx, key.Namespace, owner); err != nil || kube.CountMayRun(pods) > 0 {
+	if pods, err := q.cluster.ReadPods(ctx, key.Namespace, owner); err != nil || observed.AnyMayRun(pods) {
 		return err
 	}
 	return q.delete(ctx, workload, "its job was deleted, and its pods have stopped")

@@ -2,13 +2,11 @@ package paddle
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
-	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -46,19 +44,11 @@ func isEndpoint(endpoint string) bool {
 	return err == nil && number > 0 && len(validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimSuffix(host, ".")))) == 0
 }
 
-// leaveOut removes the pods of an etcd that nothing would use. The roles that waited for it wait for
-// what it waited for, such as the initializers.
+// leaveOut removes the pods of an etcd that nothing would use.
 func leaveOut(p *plan.Plan, etcd *plan.Role) {
 	etcd.Pods = 0
 	for _, role := range p.Roles {
-		waitsFor := func(name string) bool {
-			return slices.ContainsFunc(role.Job.DependsOn, func(d jobset.DependsOn) bool { return d.Name == name })
-		}
-		for _, dependency := range etcd.Job.DependsOn {
-			if waitsFor(etcd.Name) && !waitsFor(dependency.Name) {
-				role.Job.DependsOn = append(role.Job.DependsOn, dependency)
-			}
-		}
+		etcd.PassOnDependencies(&role.Job)
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-var record = flag.Bool("record-endings", false, "rewrite pkg/lifecycle/testdata/kubelet")
+var record = flag.Bool("record-endings", false, "rewrite internal/decision/testdata/kubelet")
 
 // recorder keeps every change of two pods, and of the victim's node.
 type recorder struct {

@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Package endings_test ends a pod in each way that a real kubelet can, and checks what gets the blame.
-// With --record-endings it also rewrites the recordings that pkg/lifecycle's tests replay.
+// With --record-endings it also rewrites the recordings that internal/decision's tests replay.
 package endings_test
 
 import (

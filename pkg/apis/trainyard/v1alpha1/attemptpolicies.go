@@ -3,7 +3,7 @@ package v1alpha1
 // AttemptPolicies holds the parts of a job's spec that decide what the end of a pod means.
 type AttemptPolicies struct {
 	// These are from spec.runPolicy.
-	FaultPolicies `json:",inline"`
+	FailurePolicies `json:",inline"`
 
 	// roles is from spec.roles.
 	// +optional
@@ -19,8 +19,8 @@ type AttemptPolicies struct {
 	Downloads []FinishedInitializer `json:"downloads,omitempty"`
 }
 
-// FaultPolicies are the restart and ending policies of a job or of a role.
-type FaultPolicies struct {
+// FailurePolicies are the restart and ending policies of a job or of a role.
+type FailurePolicies struct {
 	// restart leaves out the limit, which may be edited at any time.
 	// +optional
 	Restart *Restart `json:"restart,omitempty"`
@@ -39,7 +39,7 @@ type RolePolicies struct {
 	// name of the role.
 	Name string `json:"name"`
 
-	FaultPolicies `json:",inline"`
+	FailurePolicies `json:",inline"`
 
 	// replicas is as in the spec.
 	// +optional
