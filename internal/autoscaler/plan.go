@@ -15,6 +15,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // Cluster is the snapshot that a plan depends on. The order of its lists doesn't matter.
@@ -144,10 +146,7 @@ func newSimulation(cluster Cluster, past History, now time.Time) *simulation {
 
 // recheckAt asks for another plan at a moment, if that is in the future.
 func (s *simulation) recheckAt(moment time.Time) {
-	if moment.After(s.now) {
-		wait := moment.Sub(s.now)
-		s.RecheckAfter = min(cmp.Or(s.RecheckAfter, wait), wait)
-	}
+	s.RecheckAfter = lifecycle.Sooner(s.RecheckAfter, moment.Sub(s.now))
 }
 
 // jobState is a Job as the simulation changes it.

@@ -176,11 +176,8 @@ func (d *draft) aiRestart(r *role, old aiRoleSpec, codes []int32) *api.Restart {
 // labelAIPods keeps the labels that Services and affinities may select by.
 func (d *draft) labelAIPods(r *role, name string, priority *intstr.IntOrString) {
 	labels := map[string]string{}
-	for key, value := range d.job.Labels {
-		if !strings.HasPrefix(key, "kueue.x-k8s.io/") {
-			labels[key] = value
-		}
-	}
+	maps.Copy(labels, d.job.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, "kueue.x-k8s.io/") })
 	maps.Copy(labels, r.pod.Labels)
 	maps.Copy(labels, map[string]string{
 		"GroupName": "elasticdeeplearning.ai", "TrainingJobName": d.job.Name, "JobName": d.job.Name,

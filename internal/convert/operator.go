@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -56,11 +57,8 @@ func (d *draft) readOperatorJob(kind operatorKind, specs replicaSpecs, policy op
 			d.faults.Add(path, "is not a role of a %s, which has %s", d.source.GetKind(), strings.Join(kind.roles, ", "))
 		}
 		r := d.addRole(path, name, spec.Replicas, spec.Template, func(c corev1.Container) bool { return c.Name == kind.container })
-		if spec.RestartPolicy == "" {
-			spec.RestartPolicy = kind.defaultRestart
-		}
 		// The operator restarted a failed pod alone, and replaced a lost one whatever the policy.
-		switch choose(d.conversion, path.Child("restartPolicy"), spec.RestartPolicy, "Never", "OnFailure", "Always", "ExitCode") {
+		switch choose(d.conversion, path.Child("restartPolicy"), cmp.Or(spec.RestartPolicy, kind.defaultRestart), "Never", "OnFailure", "Always", "ExitCode") {
 		case "Never":
 			r.Restart = never()
 		case "ExitCode":

@@ -32,25 +32,25 @@ func Decide(in Input) Result {
 	if !d.status.Phase.Final() {
 		for _, step := range []func(*draft){
 			// Enter what has happened.
-			updateClock,
-			loadRoles,
-			d.supervisor.recordPods,
+			updateClock,             // Writes status.clock.
+			loadRoles,               // Sorts the observed pods and Jobs into the roles.
+			d.supervisor.recordPods, // Writes each role's ledger.
 
 			// Find out whether the job or its attempt has to stop. Success comes before failure.
-			restartIncompleteGroup,
-			endIfOver,
-			d.supervisor.handleFailures,
-			stopIfPaused,
-			restartOnRequest,
-			resize,
-			replaceOverconstrainedPods,
+			restartIncompleteGroup,      // May stop the attempt.
+			endIfOver,                   // Asks the plugins, and may set the job's outcome.
+			d.supervisor.handleFailures, // May retire pods, name a suspect, stop the attempt or end the job.
+			stopIfPaused,                // May stop the attempt.
+			restartOnRequest,            // May stop the attempt, and count a restart.
+			resize,                      // Asks the EDL plugin, sets the desired size, and may stop the attempt.
+			replaceOverconstrainedPods,  // May retire pods.
 
 			// Go from one attempt to the next.
-			concludeSuspects,
-			finishStopping,
-			startAttempt,
+			concludeSuspects, // Asks the restart plugin, and counts a restart or ends the job.
+			finishStopping,   // Stopping becomes Stopped.
+			startAttempt,     // Starts the next attempt, with its sizes.
 
-			report,
+			report, // Writes the counts, the phase and the conditions.
 		} {
 			step(d)
 		}

@@ -1,9 +1,11 @@
 package decision
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/policy"
@@ -58,14 +60,8 @@ func policiesOf(spec *api.TrainJobSpec) *api.AttemptPolicies {
 
 // withLimitOf returns a restart policy with the limit of another, or nil if that leaves nothing set.
 func withLimitOf(limited, restart *api.Restart) *api.Restart {
-	var combined api.Restart
-	if restart != nil {
-		combined = *restart
-	}
-	combined.Limit = nil
-	if limited != nil {
-		combined.Limit = limited.Limit
-	}
+	combined := ptr.Deref(restart, api.Restart{})
+	combined.Limit = ptr.Deref(limited, api.Restart{}).Limit
 	if equality.Semantic.DeepEqual(combined, api.Restart{}) {
 		return nil
 	}
@@ -81,9 +77,7 @@ func restorePolicies(job *api.TrainJob) (edited bool) {
 	if equality.Semantic.DeepEqual(started, policiesOf(spec)) {
 		return false
 	}
-	if spec.RunPolicy == nil {
-		spec.RunPolicy = &api.RunPolicy{}
-	}
+	spec.RunPolicy = cmp.Or(spec.RunPolicy, &api.RunPolicy{})
 	run := spec.RunPolicy
 	run.Restart, run.FailPolicy, run.CompletePolicy = withLimitOf(run.Restart, started.Restart), started.FailPolicy, started.CompletePolicy
 

@@ -61,7 +61,7 @@ func (r *role) recordUnobservedSuccesses() {
 		present.Add(r.index(pod))
 	}
 	for _, job := range r.jobs {
-		for index := range r.completedIndexes(job) {
+		for _, index := range r.completedIndexes(job) {
 			// After a shrink, a Job may still list a pod that exited 0 because it was removed.
 			belongs := index < r.status.Desired && (!r.startedElastic || r.seen.Has(index))
 			restarted := r.retired.Has(job.UID) || r.replacing.Has(index)

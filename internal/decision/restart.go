@@ -149,7 +149,7 @@ func widenImpossibleRestart(d *draft, r *role) {
 		return
 	}
 	impossible := slices.ContainsFunc(r.jobs, func(job *observed.Job) bool {
-		return !r.retired.Has(job.UID) && slices.ContainsFunc(slices.Collect(r.completedIndexes(job)), r.awaitsReplacement)
+		return !r.retired.Has(job.UID) && slices.ContainsFunc(r.completedIndexes(job), r.awaitsReplacement)
 	})
 	set := d.jobSet()
 	switch {

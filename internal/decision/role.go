@@ -1,7 +1,6 @@
 package decision
 
 import (
-	"iter"
 	"slices"
 	"time"
 
@@ -128,15 +127,12 @@ func (r *role) firstIndexOf(jobIndex int32) int32 {
 	return observed.BoundIndex(int64(jobIndex) * int64(r.status.Desired/r.Job.Replicas))
 }
 
-// completedIndexes yields the indexes, counted across the role, that a Job will never run again.
-func (r *role) completedIndexes(job *observed.Job) iter.Seq[int32] {
-	return func(yield func(int32) bool) {
-		for index := range lifecycle.ParseIndexes(job.CompletedIndexes).All() {
-			if !yield(r.firstIndexOf(job.Index) + index) {
-				return
-			}
-		}
+// completedIndexes returns the indexes, counted across the role, that a Job will never run again.
+func (r *role) completedIndexes(job *observed.Job) (indexes []int32) {
+	for index := range lifecycle.ParseIndexes(job.CompletedIndexes).All() {
+		indexes = append(indexes, r.firstIndexOf(job.Index)+index)
 	}
+	return indexes
 }
 
 // hasEnded reports whether the pod of an index has succeeded, or has failed and will not be restarted.

@@ -6,6 +6,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -48,10 +49,8 @@ func Setup(mgr manager.Manager) error {
 		return err
 	}
 	// The manager runs this once it leads, and exits when it no longer does.
-	if err := mgr.Add(manager.RunnableFunc(func(context.Context) error { c.lead(); return nil })); err != nil {
-		return err
-	}
-	return ctrlmetrics.Registry.Register(c)
+	lead := manager.RunnableFunc(func(context.Context) error { c.lead(); return nil })
+	return errors.Join(mgr.Add(lead), ctrlmetrics.Registry.Register(c))
 }
 
 // collector follows the jobs on every replica, and counts only on the leader. A standby shows its counters

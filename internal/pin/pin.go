@@ -41,7 +41,7 @@ func Missing(job *api.TrainJob) string {
 		jobspec.RuntimeKind(job), job.Spec.RuntimeRef.Name, strings.ToLower(jobspec.RuntimeKind(job)))
 }
 
-// Requested reports whether the job asks to move to the current runtime, and has no live attempt.
+// Requested reports whether the job asks to move to the current runtime, and has no attempt that may have pods.
 func Requested(job *api.TrainJob) bool {
 	value := job.Annotations[api.RepinAnnotation]
 	return value != "" && value != job.Status.ObservedRepin && !job.Status.Attempt.MayHavePods() && job.Status.Outcome == nil

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -61,10 +62,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	}})
 	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
 	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{apiReader: mgr.GetAPIReader()}})
-	if err := mgr.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
-		return err
-	}
-	return mgr.Add(server)
+	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), mgr.Add(server))
 }
 
 // rotateCertificate keeps a certificate in the Secret, and serves it straight from there. A mounted

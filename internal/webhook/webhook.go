@@ -3,6 +3,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -103,14 +104,11 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 		return verdict{}, nil
 	}
 	result, err := v.validateJob(ctx, v.apiReader, job)
-	if err != nil {
+	before, oldErr := v.validateJob(ctx, v.apiReader, old)
+	if err := cmp.Or(err, oldErr); err != nil {
 		return verdict{faults: checkEdit(job, old)}, err
 	}
 	// A job that got in with a fault can still be suspended, stopped, or mended a step at a time.
-	before, err := v.validateJob(ctx, v.apiReader, old)
-	if err != nil {
-		return verdict{faults: checkEdit(job, old)}, err
-	}
 	result.faults = slices.DeleteFunc(result.faults, func(fault plan.Fault) bool { return slices.Contains(before.faults, fault) })
 	result.warnings = slices.DeleteFunc(result.warnings, func(warning string) bool { return slices.Contains(before.warnings, warning) })
 	result.faults = append(checkEdit(job, old), result.faults...)

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -29,9 +30,7 @@ func newBuilder(p *plan.Plan, attempt plan.Attempt) *Builder {
 	spec := &b.JobSet.Spec
 	// Trainyard sees to these itself. JobSet's own TTL could remove the evidence of how the job ended.
 	spec.Suspend, spec.VolumeClaimPolicies, spec.TTLSecondsAfterFinished = nil, nil, nil
-	if spec.Network == nil {
-		spec.Network = &jobset.Network{}
-	}
+	spec.Network = cmp.Or(spec.Network, &jobset.Network{})
 	spec.Network.Subdomain = p.Subdomain(attempt.Number)
 
 	b.roles = slices.DeleteFunc(slices.Clone(p.Roles), func(role *plan.Role) bool { return b.Pods(role) == 0 })

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,7 +103,7 @@ func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string,
 	for i := range containers {
 		names[i] = containers[i].Name
 	}
-	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, joinOrNone(names))
+	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, cmp.Or(strings.Join(names, ", "), "none"))
 }
 
 // NeedTrainer requires a trainer role for the field at this path. If the runtime has none, it records a fault and returns false.
@@ -111,11 +112,4 @@ func (p *Plan) NeedTrainer(path *field.Path) bool {
 		p.Refuse(path, "runtime %q has no trainer role; label one replicated job's template %s", p.Runtime.Name, trainerLabel)
 	}
 	return p.Trainer != nil
-}
-
-func joinOrNone(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	return strings.Join(names, ", ")
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -67,16 +68,12 @@ func (r *Role) applyPatch(patch *api.JobPatch) error {
 	replaceOrAppend(&pod.ResourceClaims, podClaimName, from.ResourceClaims...)
 	replaceOrAppend(&pod.ImagePullSecrets, func(s corev1.LocalObjectReference) string { return s.Name }, from.ImagePullSecrets...)
 	replaceOrAppend(&pod.SchedulingGates, func(g corev1.PodSchedulingGate) string { return g.Name }, from.SchedulingGates...)
-	if err := patchContainers(pod.InitContainers, from.InitContainers); err != nil {
-		return err
-	}
-	if err := patchContainers(pod.Containers, from.Containers); err != nil {
-		return err
-	}
-	if err := mergeFields(&pod.SecurityContext, from.SecurityContext); err != nil {
-		return err
-	}
-	return mergeFields(&pod.Affinity, from.Affinity)
+	return errors.Join(
+		patchContainers(pod.InitContainers, from.InitContainers),
+		patchContainers(pod.Containers, from.Containers),
+		mergeFields(&pod.SecurityContext, from.SecurityContext),
+		mergeFields(&pod.Affinity, from.Affinity),
+	)
 }
 
 func patchContainers(containers []corev1.Container, patches []api.ContainerPatch) error {

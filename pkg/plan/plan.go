@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -132,6 +133,13 @@ func (p *Plan) TrainingRoles() []*Role {
 	return slices.DeleteFunc(slices.Clone(p.Roles), func(r *Role) bool { return !r.Training() || r.Pods == 0 })
 }
 
+// UseFramework sets Framework to the name of a field of mlPolicy. If the runtime has no trainer role, it also records
+// a fault and returns false.
+func (p *Plan) UseFramework(name string) bool {
+	p.Framework = name
+	return p.NeedTrainer(p.RuntimePath("mlPolicy", name))
+}
+
 // PrependRole adds a role ahead of the runtime's, and merges the job's settings into it like any other.
 func (p *Plan) PrependRole(template jobset.ReplicatedJob) *Role {
 	role := newRole(template)
@@ -192,20 +200,10 @@ func (p *Plan) OtherNodes() int32 {
 }
 
 // TrainerSpec returns the job's spec.trainer, or an empty one.
-func (p *Plan) TrainerSpec() *api.Trainer {
-	if p.Job.Spec.Trainer == nil {
-		return &api.Trainer{}
-	}
-	return p.Job.Spec.Trainer
-}
+func (p *Plan) TrainerSpec() *api.Trainer { return cmp.Or(p.Job.Spec.Trainer, &api.Trainer{}) }
 
 // MLPolicy returns the runtime's mlPolicy, or an empty one.
-func (p *Plan) MLPolicy() *api.MLPolicy {
-	if p.Runtime.Spec.MLPolicy == nil {
-		return &api.MLPolicy{}
-	}
-	return p.Runtime.Spec.MLPolicy
-}
+func (p *Plan) MLPolicy() *api.MLPolicy { return cmp.Or(p.Runtime.Spec.MLPolicy, &api.MLPolicy{}) }
 
 // JobPath is the path of a field in the job's spec.
 func JobPath(names ...string) *field.Path { return field.NewPath("spec", names...) }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -39,9 +40,7 @@ func (p *Plan) mergeRunPolicy() {
 		override(&to.CleanPodPolicy, from.CleanPodPolicy)
 		override(&to.TTLSecondsAfterFinished, from.TTLSecondsAfterFinished)
 		if from.Elastic != nil {
-			if to.Elastic == nil {
-				to.Elastic = &api.Elastic{}
-			}
+			to.Elastic = cmp.Or(to.Elastic, &api.Elastic{})
 			override(&to.Elastic.Policy, from.Elastic.Policy)
 			override(&to.Elastic.MinNodes, from.Elastic.MinNodes)
 			override(&to.Elastic.MaxNodes, from.Elastic.MaxNodes)

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -110,10 +111,7 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
-		return err
-	}
-	if err := mgr.AddReadyzCheck("ping", healthz.Ping); err != nil {
+	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
 	if err := controller.Setup(mgr, c.controller); err != nil {

@@ -5,6 +5,7 @@ package diagnosis
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -144,11 +145,7 @@ func awaitedClaims(f kube.Findings) map[string][]*observed.Pod {
 			}
 		}
 	}
-	for name, pods := range users {
-		if !slices.ContainsFunc(pods, unstarted) {
-			delete(users, name)
-		}
-	}
+	maps.DeleteFunc(users, func(_ string, pods []*observed.Pod) bool { return !slices.ContainsFunc(pods, unstarted) })
 	return users
 }
 

@@ -91,7 +91,7 @@ func (q *Client) release(ctx context.Context, key client.ObjectKey, owner types.
 	}
 	set, err := q.cluster.CachedJobSet(ctx, key)
 	summary := observed.JobSetOf(set)
-	stopped := summary.Deleting || summary.Suspended || summary.Completed || summary.Failed
+	stopped := summary.Deleting || summary.Inactive()
 	if err != nil || set.UID != "" && set.Labels[api.JobUIDLabel] == string(owner) && !stopped {
 		return err
 	}

@@ -41,11 +41,7 @@ type Plugin struct{}
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
 	policy, path := p.MLPolicy().MPI, p.RuntimePath("mlPolicy", name)
-	if policy == nil {
-		return
-	}
-	p.Framework = name
-	if !p.NeedTrainer(path) {
+	if policy == nil || !p.UseFramework(name) {
 		return
 	}
 	launcher, nodes := p.Trainer, p.Role(nodeRole)

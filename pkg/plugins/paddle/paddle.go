@@ -24,11 +24,7 @@ type Plugin struct{}
 
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
-	if p.MLPolicy().Paddle == nil {
-		return
-	}
-	p.Framework = name
-	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+	if p.MLPolicy().Paddle == nil || !p.UseFramework(name) {
 		return
 	}
 	if servers := p.Role(serverRole); servers != nil {

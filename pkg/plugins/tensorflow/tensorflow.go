@@ -34,11 +34,7 @@ type Plugin struct{}
 
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
-	if p.MLPolicy().TensorFlow == nil {
-		return
-	}
-	p.Framework = name
-	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+	if p.MLPolicy().TensorFlow == nil || !p.UseFramework(name) {
 		return
 	}
 	// Mirrored workers can do without a chief. Parameter servers can't, and a leader must have a pod.

@@ -35,11 +35,7 @@ type Plugin struct{}
 
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
-	if p.MLPolicy().Torch == nil {
-		return
-	}
-	p.Framework = name
-	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+	if p.MLPolicy().Torch == nil || !p.UseFramework(name) {
 		return
 	}
 	trainer := p.Trainer

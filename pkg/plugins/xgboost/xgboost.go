@@ -19,11 +19,7 @@ type Plugin struct{}
 
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
-	if p.MLPolicy().XGBoost == nil {
-		return
-	}
-	p.Framework = name
-	if !p.NeedTrainer(p.RuntimePath("mlPolicy", name)) {
+	if p.MLPolicy().XGBoost == nil || !p.UseFramework(name) {
 		return
 	}
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numNodes", "DMLC_NUM_WORKER")
