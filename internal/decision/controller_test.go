@@ -69,8 +69,8 @@ func (w *world) currentJobSet() *observed.JobSet {
 	return observed.JobSetOf(w.set)
 }
 
-// decide calls Decide on what the caches hold, and checks that it leaves its input alone.
-func (w *world) decide() decision.Result {
+// observe returns the input of Decide, from what the caches hold.
+func (w *world) observe() decision.Input {
 	in := w.input
 	in.Plan, in.Chain, in.Now, in.Observed = w.plan, w.chain, w.now, w.snapshot
 	if p, edited := decision.PlanAttempt(w.chain, w.job.DeepCopy(), w.runtime, nil); edited {
@@ -80,6 +80,12 @@ func (w *world) decide() decision.Result {
 	if set := in.Observed.JobSet; w.status().Attempt.MayHavePods() && (set == nil || set.Attempt != w.status().Attempt.Number) {
 		w.decidedOn, in.Observed.JobSet = w.set, w.currentJobSet()
 	}
+	return in
+}
+
+// decide calls Decide, and checks that it leaves its input alone.
+func (w *world) decide() decision.Result {
+	in := w.observe()
 	snapshot := func() (pods []observed.Pod) {
 		for _, pod := range in.Observed.Pods {
 			pods = append(pods, *pod)

@@ -124,6 +124,10 @@ func (r *role) allIndexes() lifecycle.Indexes { return lifecycle.IndexesBelow(r.
 func (r *role) index(pod *observed.Pod) int32 { return r.firstIndexOf(pod.JobIndex) + pod.PodIndex }
 
 func (r *role) firstIndexOf(jobIndex int32) int32 {
+	if jobIndex == 0 {
+		// Most roles have one Job, and this runs many times for each pod.
+		return 0
+	}
 	return observed.BoundIndex(int64(jobIndex) * int64(r.status.Desired/r.Job.Replicas))
 }
 

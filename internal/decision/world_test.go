@@ -40,7 +40,7 @@ const (
 type world struct {
 	cluster
 	memory
-	t       *testing.T
+	t       testing.TB
 	chain   framework.Chain
 	job     *api.TrainJob
 	runtime *plan.Runtime
@@ -59,7 +59,7 @@ type world struct {
 }
 
 // newWorld applies a job, whose spec is given as the inside of a YAML mapping. Nothing has run yet.
-func newWorld(t *testing.T, runtime, spec string) *world {
+func newWorld(t testing.TB, runtime, spec string) *world {
 	t.Helper()
 	w := &world{t: t, chain: chain, job: &api.TrainJob{}, runtime: &plan.Runtime{Name: "test"}, starts: map[string]int{}}
 	w.cluster = cluster{
@@ -76,7 +76,7 @@ func newWorld(t *testing.T, runtime, spec string) *world {
 }
 
 // running returns a world whose job has been training for a minute.
-func running(t *testing.T, runtime, spec string) *world {
+func running(t testing.TB, runtime, spec string) *world {
 	t.Helper()
 	w := newWorld(t, runtime, spec)
 	w.wait(time.Minute)
