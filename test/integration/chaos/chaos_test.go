@@ -52,8 +52,8 @@ var _ = It("Every job gets its outcome and its restarts, and leaves nothing behi
 	plain, queued := scenario.NewNamespace(), scenario.NewNamespace()
 	// Half of what the queued stories would like.
 	queued.AddCPUQueue(inFlight/2, scenario.Preempting)
-	startWebhook()
 	network := startNetwork(rand.New(rand.NewPCG(*seed, 1)))
+	startWebhook(network)
 	controllers := startControllers(network.kubeconfig)
 
 	stopUpsets := upset(rand.New(rand.NewPCG(*seed, 2)), map[string]func(){

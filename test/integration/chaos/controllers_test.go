@@ -56,8 +56,8 @@ func startControllers(kubeconfig string) *controllers {
 
 // startWebhook starts a third replica, which never gets the lease and so only serves the webhook. Without that,
 // JobSet may make a stopped attempt's Job again, and its pods run beside those of the next attempt.
-func startWebhook() {
-	kubeconfig := startProxy(func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
+func startWebhook(n *network) {
+	kubeconfig := n.startProxy(func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
 		if strings.Contains(request.URL.Path, "/leases") {
 			return refusal(apierrors.NewServiceUnavailable("this replica only serves the webhook"))
 		}

@@ -33,7 +33,8 @@ import (
 type network struct {
 	kubeconfig string
 	faults     atomic.Int64
-	// down keeps calls from an API server that isn't ready, as a load balancer would.
+	// down keeps every proxy's calls from an API server that isn't ready, as a load balancer would.
+	// Until such a server has read the RBAC roles, it forbids the calls that they allow.
 	down atomic.Bool
 	// lagAtPodWrite silences the pod watches just before the next write to a pod, so the writer doesn't hear of it.
 	lagAtPodWrite atomic.Bool
@@ -59,12 +60,12 @@ const (
 func startNetwork(random *rand.Rand) *network {
 	n := &network{random: random, lagUntil: map[string]time.Time{}}
 	n.watches, n.cancelWatch = context.WithCancel(scenario.Ctx)
-	n.kubeconfig = startProxy(n.carry)
+	n.kubeconfig = n.startProxy(n.carry)
 	return n
 }
 
-// startProxy returns a kubeconfig for the controller, all of whose requests go through carry.
-func startProxy(carry func(upstream http.RoundTripper, request *http.Request) (*http.Response, error)) string {
+// startProxy returns a kubeconfig for the controller, whose requests go through carry unless the API server is down.
+func (n *network) startProxy(carry func(upstream http.RoundTripper, request *http.Request) (*http.Response, error)) string {
 	config, err := clientcmd.BuildConfigFromFlags("", scenario.Cluster.ControllerKubeconfig())
 	Expect(err).NotTo(HaveOccurred())
 	upstream, err := rest.TransportFor(config)
@@ -73,9 +74,14 @@ func startProxy(carry func(upstream http.RoundTripper, request *http.Request) (*
 	Expect(err).NotTo(HaveOccurred())
 
 	server := httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: roundTripper(func(r *http.Request) (*http.Response, error) { return carry(upstream, r) }),
-		ErrorLog:  log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
+			if n.down.Load() {
+				return nil, io.ErrClosedPipe
+			}
+			return carry(upstream, request)
+		}),
+		ErrorLog: log.New(io.Discard, "", 0),
 	})
 	DeferCleanup(server.Close)
 	kubeconfig := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
@@ -88,9 +94,6 @@ func startProxy(carry func(upstream http.RoundTripper, request *http.Request) (*
 }
 
 func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
-	if n.down.Load() {
-		return nil, io.ErrClosedPipe
-	}
 	if request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/pods/") && n.lagAtPodWrite.Swap(false) {
 		n.silence("pods", longLag)
 	}
