@@ -55,7 +55,11 @@ from_conda() {
   micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${conda[@]}"
 }
 
-from_pip() { "$prefix/bin/python" -m pip install --quiet "${pip[@]}"; }
+# Frameworks set no upper bound on what they depend on, and break when it moves: TensorFlow 2.20 can't be imported
+# with NumPy 2.6. So pip sees PyPI as it was at this moment.
+PYPI_AS_OF=2026-12-28T00:00:00Z
+
+from_pip() { "$prefix/bin/python" -m pip install --quiet --uploaded-prior-to "$PYPI_AS_OF" "${pip[@]}"; }
 
 # Unpacks the packages instead of installing them, with package lists of its own, so the machine stays as it is.
 from_debs() {
@@ -102,7 +106,7 @@ install_tool() (
   name=$1 conda=() pip=() debs=() module='' package='' manifests='' types='' programs=()
   recipe "$name"
   # The folder is named after its contents, so a new pin never reuses an old install.
-  version=$(sha256sum <<<"${conda[*]} ${pip[*]} ${debs[*]} $module $package $manifests$types")
+  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types")
   prefix=$TOOLS/$name-${version:0:12}
   exec {lock}>"$TOOLS/$name.lock"
   flock "$lock"
