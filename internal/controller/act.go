@@ -22,11 +22,17 @@ import (
 
 // act carries out a decision that has been written. A failure of one part doesn't hold up the rest.
 func (r *run) act(ctx context.Context) error {
-	executor, decided := r.executor(), &r.decided
+	executor, decided, workloads := r.executor(), &r.decided, r.workloadChanges()
+	// A write of the status proves that the decision started from the newest one. Without a write, a read has to.
+	if wroteStatus := r.memory.status.Supersedes(r.Job); !wroteStatus && (decided.Any() || workloads.Any()) {
+		if err := guards.ConfirmJob(ctx, r.cluster, r.Job); err != nil {
+			return err
+		}
+	}
 	errs := []error{
 		executor.Apply(ctx, decided.Actions, &r.memory.expectations),
 		r.syncCompanions(ctx),
-		r.writeWorkloads(ctx),
+		r.writeWorkloads(ctx, workloads),
 		r.removeLeftovers(ctx, r.Job.UID),
 		guards.DeleteLeftoverServices(ctx, r.cluster, r.Findings, &decided.Status, &r.memory.guards),
 		executor.DeleteStuckJobs(ctx, decided.Actions, func(job *observed.Job) (bool, error) {
@@ -59,13 +65,16 @@ func (r *run) syncCompanions(ctx context.Context) error {
 	return r.creator().SyncCompanions(ctx, r.Findings, r.options.Chain.Watches(r.Plan), r.decided.DeleteCompanions, &r.memory.companions, r.build)
 }
 
-// writeWorkloads brings the job's Workloads in line with the status that has been written.
-func (r *run) writeWorkloads(ctx context.Context) error {
+// workloadChanges returns what brings the job's Workloads in line with the decided status.
+func (r *run) workloadChanges() queue.Changes {
 	if r.standing.State == nil {
-		return nil
+		return queue.Changes{}
 	}
 	status := &r.decided.Status
-	changes := r.standing.State.Changes(queue.Usage{Status: status, PodsReady: r.decided.PodsReady, Nodes: queue.NodesInUse(r.Plan, status, r.Observed)})
+	return r.standing.State.Changes(queue.Usage{Status: status, PodsReady: r.decided.PodsReady, Nodes: queue.NodesInUse(r.Plan, status, r.Observed)})
+}
+
+func (r *run) writeWorkloads(ctx context.Context, changes queue.Changes) error {
 	r.requeue(changes.RecheckAfter)
 	refusal, err := r.queues.Write(ctx, changes)
 	r.memory.refusal = cmp.Or(refusal, r.memory.refusal)

@@ -27,6 +27,13 @@ type Actions struct {
 	CreateJobSet, ResizeJobSet, DeleteTrainJob bool
 }
 
+// Any reports whether there is something to do. DeleteCompanions doesn't count, since it is also set when there are none.
+func (a *Actions) Any() bool {
+	jobs := len(a.DeleteJobsInBackground) + len(a.DeleteJobsInForeground) + len(a.DeleteStuckJobs)
+	pods := len(a.RemovePodFinalizers) + len(a.DeletePods) + len(a.ForceDeletePods) + len(a.RemoveSchedulingGates)
+	return jobs+pods > 0 || a.DeleteJobSet || a.SuspendJobSet || a.CreateJobSet || a.ResizeJobSet || a.DeleteTrainJob
+}
+
 // PodAction is a pod to act on. Why is for the controller's log.
 type PodAction struct {
 	Pod *observed.Pod

@@ -23,6 +23,11 @@ type Changes struct {
 	RecheckAfter            time.Duration
 }
 
+// Any reports whether there is something to write.
+func (c Changes) Any() bool {
+	return len(c.UpdateStatus)+len(c.Update)+len(c.RemoveFinalizer)+len(c.Delete)+len(c.Create) > 0
+}
+
 // Usage is what the job is doing with its quota, as of the status that has just been written.
 type Usage struct {
 	Status    *api.TrainJobStatus

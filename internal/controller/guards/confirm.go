@@ -85,6 +85,19 @@ func Confirm(ctx context.Context, c *kube.Cluster, f kube.Findings, assumed deci
 	return nil
 }
 
+// ConfirmJob returns kube.ErrStale unless the API server has this very version of the job. The cache may lack a status
+// that an earlier leader wrote, or one whose write took effect although its answer was lost.
+func ConfirmJob(ctx context.Context, c *kube.Cluster, job *api.TrainJob) error {
+	stored := kube.MetadataOf(api.GroupVersion.WithKind(api.TrainJobKind))
+	if err := c.APIReader.Get(ctx, client.ObjectKeyFromObject(job), stored); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if stored.ResourceVersion != job.ResourceVersion {
+		return kube.ErrStale
+	}
+	return nil
+}
+
 // cacheLagsBehind reports whether the cache lacks one of the current attempt's pods, or still shows it behind its
 // scheduling gate. An earlier leader may have seen it run.
 func cacheLagsBehind(f kube.Findings, pods []*observed.Pod) bool {

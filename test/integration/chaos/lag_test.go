@@ -80,14 +80,30 @@ var _ = It("A job that ends before the controller hears of its JobSet keeps its 
 	Consistently(job.Pods).Should(HaveExactElements(And(HaveField("UID", pod.UID), HaveField("DeletionTimestamp", BeNil()))))
 })
 
-var _ = Describe("Pods that an earlier leader saw cost no restart", Serial, func() {
-	recordAsSeen := func(ns scenario.Namespace, job *scenario.Job, indexes string) {
-		GinkgoHelper()
-		Eventually(job.Status).Should(HaveField("Roles", HaveLen(1)))
-		ns.Kubectl("patch", "trainjob", job.Name, "--subresource=status", "--type=json",
-			`--patch=[{"op": "add", "path": "/status/roles/0/ledger", "value": {"seen": "`+indexes+`"}}]`)
-	}
+// recordAsSeen writes the ledger as an earlier leader would have.
+func recordAsSeen(ns scenario.Namespace, job *scenario.Job, indexes string) {
+	GinkgoHelper()
+	Eventually(job.Status).Should(HaveField("Roles", HaveLen(1)))
+	ns.Kubectl("patch", "trainjob", job.Name, "--subresource=status", "--type=json",
+		`--patch=[{"op": "add", "path": "/status/roles/0/ledger", "value": {"seen": "`+indexes+`"}}]`)
+}
 
+var _ = It("The loss of a pod that an earlier leader saw costs a restart, also while the cache shows an older status", Serial, func() {
+	network, ns := startBehindNetwork(6)
+	network.refusePodWrites.Store(true)
+	job := ns.Submit("inherited", torch+"runPolicy: {restart: {scope: Pod}}")
+	// From here on the controller has nothing to write to the status, and so meets no conflict.
+	Eventually(job.Pods).Should(HaveLen(1))
+	job.Await(api.PhasePending, scenario.Saying("Waiting for 1 pod of role node to be created"))
+
+	network.silence("trainjobs", longLag)
+	// This makes the gated pod the successor of one that ran.
+	recordAsSeen(ns, job, "0")
+	network.refusePodWrites.Store(false)
+	Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(1))
+})
+
+var _ = Describe("Pods that an earlier leader saw cost no restart", Serial, func() {
 	It("while the cache doesn't show them", func() {
 		network, ns := startBehindNetwork(4)
 		network.silence("pods", longLag)

@@ -38,6 +38,8 @@ type network struct {
 	down atomic.Bool
 	// lagAtPodWrite silences the pod watches just before the next write to a pod, so the writer doesn't hear of it.
 	lagAtPodWrite atomic.Bool
+	// refusePodWrites keeps the controller from removing scheduling gates.
+	refusePodWrites atomic.Bool
 
 	mutex       sync.Mutex
 	random      *rand.Rand
@@ -94,7 +96,11 @@ func (n *network) startProxy(carry func(upstream http.RoundTripper, request *htt
 }
 
 func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/pods/") && n.lagAtPodWrite.Swap(false) {
+	writesPod := request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/pods/")
+	if writesPod && n.refusePodWrites.Load() {
+		return refusal(apierrors.NewServiceUnavailable("writes to pods are refused"))
+	}
+	if writesPod && n.lagAtPodWrite.Swap(false) {
 		n.silence("pods", longLag)
 	}
 	n.mutex.Lock()
