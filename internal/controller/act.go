@@ -76,9 +76,13 @@ func (r *run) workloadChanges() queue.Changes {
 
 func (r *run) writeWorkloads(ctx context.Context, changes queue.Changes) error {
 	r.requeue(changes.RecheckAfter)
+	unconfirmed := r.queues.ConfirmLenders(ctx, r.standing.State, changes.Create)
+	if unconfirmed != nil {
+		changes.Create = nil
+	}
 	refusal, err := r.queues.Write(ctx, changes)
 	r.memory.refusal = cmp.Or(refusal, r.memory.refusal)
-	return err
+	return errors.Join(unconfirmed, err)
 }
 
 // createAttempt creates the attempt's objects. If that fails, the next reconcile reports why, and tries again.

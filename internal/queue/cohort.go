@@ -140,8 +140,18 @@ func findQuota(groups []kueue.ResourceGroup, key flavorResource) (quota kueue.Re
 }
 
 // nominalOnlyAnnotation marks surplus that was created under a nominalLimit, and is given up as soon as it no
-// longer fits. Surplus from before the limit stays until one of the Lenders has pending Workloads.
+// longer fits. Surplus from before the limit stays until one of the Lenders has pending Workloads, or
+// until marked surplus is admitted in the same ClusterQueue.
 const nominalOnlyAnnotation = "trainyard.dev/nominal-quota-only"
+
+func isNominalOnly(surplus *kueue.Workload) bool {
+	return surplus.Annotations[nominalOnlyAnnotation] != ""
+}
+
+// MayBorrowFromCohort reports whether Kueue may admit one of these new Workloads as surplus on another ClusterQueue's quota.
+func (s *State) MayBorrowFromCohort(created []*kueue.Workload) bool {
+	return slices.ContainsFunc(created, IsSurplus) && s.ClusterQueue.Spec.CohortName != "" && s.nominal == nil
+}
 
 // nominalLimit keeps a job's surplus within its ClusterQueue's nominal quota.
 type nominalLimit struct {
@@ -163,6 +173,7 @@ func (s *State) LimitToNominalQuota(lenders Lenders, workloads []kueue.Workload)
 		excess: sets.New[types.UID](),
 	}
 	free, ranked := s.quotaForSurplus(lenders, workloads)
+	contested := lenders.havePendingWorkloads || slices.ContainsFunc(ranked, isNominalOnly)
 	var ofOtherJobs []*kueue.Workload
 	for _, workload := range ranked {
 		used, own := quotaUsedBy(workload), slices.Contains(s.Surplus, workload)
@@ -172,15 +183,15 @@ func (s *State) LimitToNominalQuota(lenders Lenders, workloads []kueue.Workload)
 			if !own {
 				ofOtherJobs = append(ofOtherJobs, workload)
 			}
-		case own:
+		case own && contested:
 			s.nominal.excess.Insert(workload.UID)
 		}
 	}
 	s.nominal.stepsThatFit = s.countStepsThatFit(free, ofOtherJobs)
 }
 
-// quotaForSurplus returns the surplus Workloads that have to fit in the nominal quota, by rank, and how much of
-// that quota all other Workloads leave for them.
+// quotaForSurplus returns the ClusterQueue's admitted surplus Workloads, by rank, and how much of the nominal
+// quota all other Workloads leave for them.
 func (s *State) quotaForSurplus(lenders Lenders, workloads []kueue.Workload) (free quantities, ranked []*kueue.Workload) {
 	free = quantities{}
 	for key := range lenders.resources {
@@ -199,7 +210,7 @@ func (s *State) quotaForSurplus(lenders Lenders, workloads []kueue.Workload) (fr
 		case workload.Status.Admission == nil || isTrue(workload, kueue.WorkloadFinished):
 		case IsSurplus(workload) && !Admitted(workload):
 			// It is about to be deleted, or to be admitted.
-		case IsSurplus(workload) && (lenders.havePendingWorkloads || workload.Annotations[nominalOnlyAnnotation] != ""):
+		case IsSurplus(workload):
 			ranked = append(ranked, workload)
 		default:
 			free.add(quotaUsedBy(workload), -1)

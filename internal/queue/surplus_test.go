@@ -200,6 +200,7 @@ func TestNominalQuota(t *testing.T) {
 			withinNominal(w)
 		}
 	}
+	fromBeforeTheLimit := func(w *kueue.Workload) { w.Annotations = nil }
 	twoStepsWithinNominal := func(f *fixture) {
 		grownTo(4)(f)
 		withinNominal(f.Surplus[0])
@@ -221,8 +222,34 @@ func TestNominalQuota(t *testing.T) {
 			given{auto, twoStepsWithinNominal, runningOn(3), lender(neverReclaims, otherJob(2, fullyAdmitted))}, "3" + nominalOnly, "delete step 2; " + requeue},
 		{"steps from before the limit stay", given{auto, grownTo(7), lender(neverReclaims)}, "7" + nominalOnly, requeue},
 		{"until the lender has a pending Workload", given{auto, grownTo(7), lender(hasPending)}, "5" + recalled, requeue},
+		{"or another job takes its share",
+			given{auto, grownTo(7), lender(neverReclaims, otherJob(1, fullyAdmitted, surplusAt(highest)))}, "4" + recalled, requeue},
+		{"which another's steps from before the limit don't do",
+			given{auto, grownTo(7), lender(neverReclaims, otherJob(1, fullyAdmitted, surplusAt(highest), fromBeforeTheLimit))}, "7" + nominalOnly, requeue},
+		{"a job asks for its share of what another took before the limit",
+			given{auto, grownTo(2), lender(neverReclaims, otherJob(3, fullyAdmitted, surplusAt(lowest), fromBeforeTheLimit))}, "2" + noMore, createFirst},
 		{"a job that is ending is not requeued", given{auto, grownTo(2), ended(api.PhaseTerminating), lender(neverReclaims)}, "2" + noMore, nothing},
 	})
+}
+
+func TestMayBorrowFromCohort(t *testing.T) {
+	const reclaims, neverReclaims = "spec: {preemption: {reclaimWithinCohort: LowerPriority}}", ""
+	for _, test := range []struct {
+		name  string
+		given given
+		want  bool
+	}{
+		{"steps in a cohort", given{auto, grownTo(2), lender(reclaims)}, true},
+		{"steps within the nominal quota", given{auto, grownTo(2), lender(neverReclaims)}, false},
+		{"steps in no cohort", given{auto, grownTo(2)}, false},
+		{"a base", given{auto}, false},
+	} {
+		f := newFixture(t, test.given)
+		created := f.Changes(f.usage).Create
+		if got := f.MayBorrowFromCohort(created); len(created) == 0 || got != test.want {
+			t.Errorf("%s: got %t for %d new Workloads, want %t", test.name, got, len(created), test.want)
+		}
+	}
 }
 
 func TestSurplusWorkloads(t *testing.T) {

@@ -121,20 +121,37 @@ func (q *Client) readClusterQueue(ctx context.Context, state *queue.State) (err 
 	if state.Flavors, err = q.flavors(ctx); err != nil || state.ClusterQueue.Spec.CohortName == "" {
 		return err
 	}
-	var queues kueue.ClusterQueueList
-	var cohorts kueue.CohortList
-	if err := errors.Join(cache.List(ctx, &queues, client.UnsafeDisableDeepCopy), cache.List(ctx, &cohorts, client.UnsafeDisableDeepCopy)); err != nil {
+	lenders, err := lendersThatCannotReclaim(ctx, cache, state)
+	if err != nil || lenders.Why == "" {
 		return err
-	}
-	lenders := state.LendersThatCannotReclaim(queue.Cohorts{ClusterQueues: queues.Items, Cohorts: cohorts.Items})
-	if lenders.Why == "" {
-		return nil
 	}
 	// The ClusterQueue's status has the sum too, but it lags behind the Workloads. A step that has just been
 	// given back would be taken for someone else's usage, and the job would give back another.
 	workloads, err := q.workloadsIn(ctx, state.ClusterQueue.Name)
 	if err == nil {
 		state.LimitToNominalQuota(lenders, workloads)
+	}
+	return err
+}
+
+func lendersThatCannotReclaim(ctx context.Context, reader client.Reader, state *queue.State) (queue.Lenders, error) {
+	var queues kueue.ClusterQueueList
+	var cohorts kueue.CohortList
+	if err := errors.Join(reader.List(ctx, &queues, client.UnsafeDisableDeepCopy), reader.List(ctx, &cohorts, client.UnsafeDisableDeepCopy)); err != nil {
+		return queue.Lenders{}, err
+	}
+	return state.LendersThatCannotReclaim(queue.Cohorts{ClusterQueues: queues.Items, Cohorts: cohorts.Items}), nil
+}
+
+// ConfirmLenders asks the API server itself whether every lender could take back what these new Workloads may borrow.
+// A ClusterQueue or a Cohort that is missing from the cache would otherwise hide a lender that can't.
+func (q *Client) ConfirmLenders(ctx context.Context, state *queue.State, created []*kueue.Workload) error {
+	if state == nil || !state.MayBorrowFromCohort(created) {
+		return nil
+	}
+	lenders, err := lendersThatCannotReclaim(ctx, q.cluster.APIReader, state)
+	if err == nil && lenders.Why != "" {
+		return kube.ErrStale
 	}
 	return err
 }

@@ -123,3 +123,24 @@ var _ = Describe("Pods that an earlier leader saw cost no restart", Serial, func
 		Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(0))
 	})
 })
+
+var _ = It("An elastic job borrows nothing that its lender could not take back, also while the cache lacks the Cohorts", Serial, func() {
+	network, ns := startBehindNetwork(7)
+	network.silence("cohorts", longLag)
+	ns.Apply(scenario.Flavor("any", "") + `
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: Cohort, metadata: {name: NAMESPACE-branch}, spec: {parentName: NAMESPACE-root}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: NAMESPACE-lender}
+spec:
+  cohortName: NAMESPACE-branch
+  resourceGroups: [{coveredResources: [cpu], flavors: [{name: NAMESPACE-any, resources: [{name: cpu, nominalQuota: 4}]}]}]`)
+	ns.AddCPUQueue(2, scenario.Preempting+", cohortName: "+string(ns)+"-root")
+	job := ns.Submit("borrower", torch+"trainer: {resourcesPerNode: {requests: {cpu: 1}}}\nrunPolicy: {elastic: {policy: Auto, minNodes: 1, maxNodes: 8}}", scenario.InQueue)
+
+	Eventually(job.Condition).WithArguments(api.ConditionScalingLimited).Should(scenario.Saying("nominal quota"))
+	job.Await(api.PhaseRunning, scenario.OnNodes(2))
+	Expect(job.Workloads()).To(HaveLen(2), "the base and one step")
+})

@@ -93,6 +93,23 @@ var _ = Describe("An elastic job in a cohort", func() {
 		Consistently(func() []int32 { return []int32{wide.Status().DesiredNodes, narrow.Status().DesiredNodes} }).Should(Equal([]int32{3, 2}))
 	})
 
+	It("shares the nominal quota with another, also after it borrowed under an earlier policy", func() {
+		const notReclaiming = "preemption: {reclaimWithinCohort: Never}"
+		addMember("lender", "all", 2, reclaiming)
+		addMember("team", "all", 5, reclaiming)
+		wide := ns.Submit("wide", auto(1, 9, ""), scenario.InQueue)
+		wide.Await(api.PhaseRunning, scenario.OnNodes(7))
+		addMember("lender", "all", 2, notReclaiming)
+		limitOf(wide).Should(And(scenario.Saying("held at 7 nodes"), scenario.Saying("nominal quota")))
+		Eventually(wide.Workloads).Should(HaveLen(7), "no step is pending")
+
+		By("adding quota in which a newcomer can start, so that Kueue preempts nothing")
+		addMember("lender", "all", 4, notReclaiming)
+		ns.Submit("narrow", auto(1, 5, ""), scenario.InQueue).Await(api.PhaseRunning, scenario.OnNodes(2))
+		wide.Await(api.PhaseRunning, scenario.OnNodes(3))
+		awaitReserved(5)
+	})
+
 	It("uses the cohort's shared quota only where the other queues may preempt while they borrow", func() {
 		addCohort("all", cpuQuota(2))
 		other := addMember("lender", "all", 0, reclaiming)
