@@ -161,6 +161,8 @@ func TestWhereAJobDoesNotBorrow(t *testing.T) {
 	})
 }
 
+const reclaims, neverReclaims = "spec: {preemption: {reclaimWithinCohort: LowerPriority}}", ""
+
 // lender is another ClusterQueue in the cohort. The job's own has a nominal quota of 5 GPUs.
 func lender(fields string, workloads ...kueue.Workload) func(*fixture) {
 	return func(f *fixture) {
@@ -180,9 +182,8 @@ func lender(fields string, workloads ...kueue.Workload) func(*fixture) {
 
 func TestNominalQuota(t *testing.T) {
 	const (
-		reclaims, neverReclaims = "spec: {preemption: {reclaimWithinCohort: LowerPriority}}", ""
-		hasPending              = "status: {pendingWorkloads: 1}"
-		nominalOnly             = " nodes: it uses only the nominal quota of ClusterQueue shared, because " +
+		hasPending  = "status: {pendingWorkloads: 1}"
+		nominalOnly = " nodes: it uses only the nominal quota of ClusterQueue shared, because " +
 			"ClusterQueue lender could not take a loan back; set its preemption.reclaimWithinCohort to LowerPriority"
 		highest, lowest = 0, math.MinInt32
 	)
@@ -233,7 +234,6 @@ func TestNominalQuota(t *testing.T) {
 }
 
 func TestMayBorrowFromCohort(t *testing.T) {
-	const reclaims, neverReclaims = "spec: {preemption: {reclaimWithinCohort: LowerPriority}}", ""
 	for _, test := range []struct {
 		name  string
 		given given

@@ -94,12 +94,8 @@ func AdoptJobSet(ctx context.Context, c *kube.Cluster, f kube.Findings) error {
 		return err
 	}
 	// The garbage collector may have removed the reference a moment ago, for a deletion that the cache doesn't show yet.
-	job := kube.MetadataOf(api.GroupVersion.WithKind(api.TrainJobKind))
-	if err := c.APIReader.Get(ctx, f.Key, job); client.IgnoreNotFound(err) != nil {
+	if err := ConfirmJob(ctx, c, f.Job); err != nil {
 		return err
-	}
-	if job.UID != f.Job.UID || job.DeletionTimestamp != nil {
-		return kube.ErrStale
 	}
 	adopted := set.DeepCopy()
 	kube.SetOwner(adopted, f.Job)

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	reclaiming = "preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: LowerPriority}"
-	inLender   = "kueue.x-k8s.io/queue-name: lender"
+	reclaiming    = "preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: LowerPriority}"
+	notReclaiming = "preemption: {reclaimWithinCohort: Never}"
+	inLender      = "kueue.x-k8s.io/queue-name: lender"
 )
 
 func cpuQuota(cpus int) string {
@@ -73,7 +74,7 @@ var _ = Describe("An elastic job in a cohort", func() {
 		job := ns.Submit("auto", auto(1, 8, ""), scenario.InQueue)
 		job.Await(api.PhaseRunning, scenario.OnNodes(4))
 
-		scenario.Patch(lender, "spec: {preemption: {reclaimWithinCohort: Never}}")
+		scenario.Patch(lender, "spec: {"+notReclaiming+"}")
 		limitOf(job).Should(And(scenario.Saying("held at 4 nodes"), scenario.Saying(lender.Name)))
 		ns.Submit("owner", torch(2, ""), inLender).Await(api.PhaseRunning)
 		job.Await(api.PhaseRunning, scenario.OnNodes(2), scenario.InAttempt(1))
@@ -94,7 +95,6 @@ var _ = Describe("An elastic job in a cohort", func() {
 	})
 
 	It("shares the nominal quota with another, also after it borrowed under an earlier policy", func() {
-		const notReclaiming = "preemption: {reclaimWithinCohort: Never}"
 		addMember("lender", "all", 2, reclaiming)
 		addMember("team", "all", 5, reclaiming)
 		wide := ns.Submit("wide", auto(1, 9, ""), scenario.InQueue)
