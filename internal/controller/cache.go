@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,10 +25,11 @@ import (
 )
 
 // NewScheme returns the types that the controller works with.
-func NewScheme() (*runtime.Scheme, error) {
+func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, api.AddToScheme, jobset.AddToScheme, kueue.AddToScheme)
-	return scheme, builder.AddToScheme(scheme)
+	utilruntime.Must(builder.AddToScheme(scheme))
+	return scheme
 }
 
 // CacheOptions configures the manager's cache, which holds what users and administrators write.

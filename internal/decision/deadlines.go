@@ -28,8 +28,7 @@ func nextDeadline(v *view) (soonest time.Duration) {
 	}
 	for _, pod := range v.Observed.Pods {
 		if node, down := v.Observed.DownNodes[pod.Node]; down {
-			_, wait := node.Lost(pod, v.LostNodes.Grace, v.Now)
-			after(wait)
+			after(node.GraceLeft(pod, v.LostNodes.Grace, v.Now))
 		}
 		if pod.AwaitsFinalPhase {
 			at(pod.Finished, finalPhaseTimeout)

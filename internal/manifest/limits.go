@@ -82,7 +82,7 @@ func (u *usage) addDocuments(count int) error {
 
 // addText bounds the values before a parser has spent memory on them. Every entry of a list or a map, in
 // YAML or JSON, needs one of these marks.
-func (u *usage) addText(text []byte) error {
+func (u *usage) addText(text []byte) {
 	u.bytes += len(text)
 	for i, char := range text {
 		switch char {
@@ -100,7 +100,6 @@ func (u *usage) addText(text []byte) error {
 			}
 		}
 	}
-	return u.check()
 }
 
 // position is where in a document a value is.

@@ -48,27 +48,23 @@ func (in *input) fail(err error) { in.parts = append(in.parts, &part{err: err}) 
 // add returns an error only for a limit.
 func (in *input) add(file string, r io.Reader) error {
 	text, unreadable := ReadText(r, int64(MaxBytes-in.bytes+1))
-	if err := in.addText(text); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
-	}
+	in.addText(text)
 	documentsBefore := in.documents
 	parts := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
-	for linesAbove := 0; unreadable == nil; {
-		text, unreadable = parts.Read()
-		if unreadable == nil {
+	for linesAbove := 0; unreadable == nil && in.check() == nil; {
+		if text, unreadable = parts.Read(); unreadable == nil {
 			in.parts = append(in.parts, &part{file: file, text: text, linesAbove: linesAbove})
 			linesAbove += bytes.Count(text, []byte("\n")) + 1
-			if err := in.addDocuments(1); err != nil {
-				return fmt.Errorf("%s: %w", file, err)
-			}
+			in.documents++
 		}
+	}
+	// An empty file counts too.
+	in.documents = max(in.documents, documentsBefore+1)
+	if err := in.check(); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
 	}
 	if !errors.Is(unreadable, io.EOF) {
 		in.fail(fmt.Errorf("%s: %s", file, printable(unreadable.Error())))
-	}
-	// An empty file counts too.
-	if err := in.addDocuments(max(documentsBefore+1-in.documents, 0)); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,16 +26,18 @@ var buckets = []float64{1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600
 
 // changes counts what happens between one status of a job and the next.
 type changes struct {
+	*prometheus.Registry
 	queued, firstRun, recovery  prometheus.Histogram
 	restarts, resizes, finished *prometheus.CounterVec
 }
 
 func newChanges() *changes {
+	registry := prometheus.NewRegistry()
 	histogram := func(name, help string) prometheus.Histogram {
-		return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+		return promauto.With(registry).NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
 	}
 	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
-		vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+		vector := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 		for _, value := range values {
 			vector.WithLabelValues(value)
 		}
@@ -47,6 +50,7 @@ func newChanges() *changes {
 		}
 	}
 	return &changes{
+		Registry: registry,
 		queued:   histogram("trainyard_job_queued_seconds", "Time that a job waited in its queue, for each admission."),
 		firstRun: histogram("trainyard_job_first_run_seconds", "Time that a job took to run for the first time, apart from time queued or suspended."),
 		recovery: histogram("trainyard_job_recovery_seconds", "Time from when a restart stopped a job until it ran again."),
@@ -55,10 +59,6 @@ func newChanges() *changes {
 		resizes:  counter("trainyard_job_resizes_total", "Changes of size of jobs that had started.", "direction", "up", "down"),
 		finished: counter("trainyard_jobs_finished_total", "Jobs that reached each final phase.", "phase", final...),
 	}
-}
-
-func (c *changes) metrics() []prometheus.Collector {
-	return []prometheus.Collector{c.queued, c.firstRun, c.recovery, c.restarts, c.resizes, c.finished}
 }
 
 func (c *changes) count(old, job *api.TrainJob) {

@@ -139,9 +139,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- jobsDesc
 	out <- longestWaitDesc
 	out <- phaseSecondsDesc
-	for _, metric := range c.changes.metrics() {
-		metric.Describe(out)
-	}
+	c.changes.Describe(out)
 }
 
 // Collect implements prometheus.Collector.
@@ -149,9 +147,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.accrue()
-	for _, metric := range c.changes.metrics() {
-		metric.Collect(out)
-	}
+	c.changes.Collect(out)
 	for _, phase := range phases {
 		if !phase.Final() {
 			out <- prometheus.MustNewConstMetric(phaseSecondsDesc, prometheus.CounterValue, c.seconds[phase], string(phase))

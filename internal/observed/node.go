@@ -22,23 +22,22 @@ const (
 	respondingGrace = 5 * time.Minute
 )
 
-// Lost reports whether a pod counts as lost with this node by now and, if not, how soon to ask again.
+// GraceLeft returns zero if a pod counts as lost with this node by now, and otherwise how soon to ask again.
 // grace is --node-loss-grace.
-func (n DownNode) Lost(pod *Pod, grace time.Duration, now time.Time) (lost bool, wait time.Duration) {
+func (n DownNode) GraceLeft(pod *Pod, grace time.Duration, now time.Time) time.Duration {
 	lostAt := n.Since.Add(grace)
 	switch {
 	case n.Deleted:
-		return true, 0
+		return 0
 	case n.Responding && pod.Deleting:
 		lostAt = Later(n.Since, pod.GracePeriodEnd).Add(grace)
 	case n.Responding:
 		lostAt = Later(lostAt, n.Since.Add(respondingGrace))
 	case n.InOutage && now.Before(n.OutageDeadline()):
 		// The outage may end because other jobs' nodes come back, which doesn't enqueue this job. So it polls.
-		return false, min(n.OutageDeadline().Sub(now), 10*time.Second)
+		return min(n.OutageDeadline().Sub(now), 10*time.Second)
 	}
-	wait = max(lostAt.Sub(now), 0)
-	return wait == 0, wait
+	return max(lostAt.Sub(now), 0)
 }
 
 // OutageDeadline is when a node that is InOutage counts as lost all the same.

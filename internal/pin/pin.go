@@ -35,6 +35,15 @@ func Current(ctx context.Context, reader client.Reader, job *api.TrainJob, optio
 	return object, nil
 }
 
+// Stored returns the runtime in the revision that a job's status names, or nil if that revision doesn't exist.
+func Stored(ctx context.Context, reader client.Reader, job *api.TrainJob) (*plan.Runtime, error) {
+	revision := &appsv1.ControllerRevision{}
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Status.RuntimeRevision}, revision); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return Decode(revision)
+}
+
 // Missing says that a job's runtime doesn't exist.
 func Missing(job *api.TrainJob) string {
 	return fmt.Sprintf("%s %q doesn't exist; the job starts when it is created. To see those that do: kubectl get %ss",

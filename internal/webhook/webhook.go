@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -141,12 +140,9 @@ func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *
 
 // runtimeOf returns the runtime that the controller will use, or nil.
 func runtimeOf(ctx context.Context, reader client.Reader, job *api.TrainJob) (*plan.Runtime, error) {
-	if name := job.Status.RuntimeRevision; name != "" && !pin.Requested(job) {
-		revision := &appsv1.ControllerRevision{}
-		if err := reader.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: name}, revision); err == nil {
-			return pin.Decode(revision)
-		} else if client.IgnoreNotFound(err) != nil {
-			return nil, err
+	if job.Status.RuntimeRevision != "" && !pin.Requested(job) {
+		if pinned, err := pin.Stored(ctx, reader, job); pinned != nil || err != nil {
+			return pinned, err
 		}
 	}
 	current, err := pin.Current(ctx, reader, job)

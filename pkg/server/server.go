@@ -92,13 +92,9 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	scheme, err := controller.NewScheme()
-	if err != nil {
-		return err
-	}
 	serving := metricsserver.Options{BindAddress: c.metricsAddress, SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization}
 	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
-		Scheme:                        scheme,
+		Scheme:                        controller.NewScheme(),
 		Cache:                         controller.CacheOptions(),
 		Metrics:                       serving,
 		HealthProbeBindAddress:        c.probeAddress,

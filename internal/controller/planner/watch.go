@@ -36,7 +36,7 @@ func startInformers(ctx context.Context, client rest.Interface, changed func()) 
 				AddFunc:    func(any) { changed() },
 				DeleteFunc: func(any) { changed() },
 				UpdateFunc: func(before, after any) {
-					if !reflect.DeepEqual(withoutVersion(before), withoutVersion(after)) {
+					if !reflect.DeepEqual(before, after) {
 						changed()
 					}
 				},
@@ -48,18 +48,6 @@ func startInformers(ctx context.Context, client rest.Interface, changed func()) 
 	nodes, nodesSynced := start("nodes", fields.Everything(), &corev1.Node{})
 	pods, podsSynced := start("pods", fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed"), &corev1.Pod{})
 	return nodes, pods, cache.WaitForCacheSync(ctx.Done(), nodesSynced, podsSynced)
-}
-
-// withoutVersion returns a cached object less its resourceVersion, which every heartbeat changes.
-func withoutVersion(object any) any {
-	if n, ok := object.(*nodeInfo); ok {
-		unversioned := *n
-		unversioned.ResourceVersion = ""
-		return unversioned
-	}
-	unversioned := *object.(*podInfo)
-	unversioned.ResourceVersion = ""
-	return unversioned
 }
 
 // podInfo is all that is cached of a pod.
@@ -81,7 +69,8 @@ type podOwner struct {
 	index   int
 }
 
-// trim is the informers' transform. An object from a streamed list goes through it twice.
+// trim is the informers' transform. An object from a streamed list goes through it twice. The resourceVersion is
+// dropped too, so that a heartbeat leaves the result equal.
 func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -103,7 +92,7 @@ func trimNode(whole *corev1.Node) *nodeInfo {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 	return &nodeInfo{schedulable: ready && !whole.Spec.Unschedulable, Node: corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: whole.Name, ResourceVersion: whole.ResourceVersion, Labels: whole.Labels},
+		ObjectMeta: metav1.ObjectMeta{Name: whole.Name, Labels: whole.Labels},
 		Spec:       corev1.NodeSpec{Taints: whole.Spec.Taints},
 		Status:     corev1.NodeStatus{Allocatable: whole.Status.Allocatable},
 	}}
@@ -112,7 +101,7 @@ func trimNode(whole *corev1.Node) *nodeInfo {
 func trimPod(whole *corev1.Pod) *podInfo {
 	p := &podInfo{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID, ResourceVersion: whole.ResourceVersion,
+			Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID,
 			CreationTimestamp: whole.CreationTimestamp, DeletionTimestamp: whole.DeletionTimestamp,
 		},
 		nodeName: whole.Spec.NodeName,

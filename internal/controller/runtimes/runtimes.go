@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,7 +33,7 @@ const revisionIndex, unpinnedIndex = "revision", "unpinned"
 // Store reads and writes the revisions.
 type Store struct {
 	cluster *kube.Cluster
-	// recent holds decoded revisions by their key, and their names by the version of the runtime.
+	// recent holds decoded revisions by their key.
 	recent *lru.Cache
 }
 
@@ -93,23 +92,8 @@ func (s *Store) Pin(ctx context.Context, job *api.TrainJob) (runtime *plan.Runti
 		return pinned, "", err
 	}
 	current := plan.RuntimeOf(object)
-	key := client.ObjectKey{Namespace: job.Namespace, Name: s.revisionName(object, current)}
+	key := client.ObjectKey{Namespace: job.Namespace, Name: pin.Name(current)}
 	return current, key.Name, s.createIfMissing(ctx, key, current, "the job pins this version of its runtime")
-}
-
-// revisionName saves hashing a runtime again for each of its jobs.
-func (s *Store) revisionName(object client.Object, runtime *plan.Runtime) string {
-	type version struct {
-		uid        types.UID
-		generation int64
-	}
-	key := version{object.GetUID(), object.GetGeneration()}
-	if name, known := s.recent.Get(key); known {
-		return name.(string)
-	}
-	name := pin.Name(runtime)
-	s.recent.Add(key, name)
-	return name
 }
 
 // Pinned returns the runtime that the job has pinned, or nil if there is none or it is lost. It creates a revision that
@@ -127,16 +111,11 @@ func (s *Store) Pinned(ctx context.Context, job *api.TrainJob) (*plan.Runtime, e
 		}
 		return runtime, nil
 	}
-	revision := &appsv1.ControllerRevision{}
-	err := s.cluster.Cache.Get(ctx, key, revision)
-	if apierrors.IsNotFound(err) {
-		err = s.cluster.APIReader.Get(ctx, key, revision)
+	runtime, err := pin.Stored(ctx, s.cluster.Cache, job)
+	if runtime == nil && err == nil {
+		runtime, err = pin.Stored(ctx, s.cluster.APIReader, job)
 	}
-	if err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	runtime, err := pin.Decode(revision)
-	if err == nil {
+	if runtime != nil {
 		s.recent.Add(key, runtime)
 	}
 	return runtime, err

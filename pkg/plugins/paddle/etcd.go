@@ -53,10 +53,8 @@ func leaveOut(p *plan.Plan, etcd *plan.Role) {
 }
 
 func etcdURL(b *framework.Builder) string {
-	var endpoint string
-	if given := b.Plan.MLPolicy().Paddle.EtcdEndpoint; given != nil {
-		endpoint = *given
-	} else {
+	endpoint := ptr.Deref(b.Plan.MLPolicy().Paddle.EtcdEndpoint, "")
+	if endpoint == "" {
 		endpoint = fmt.Sprintf("%s:%d", b.Host(b.Plan.Role(etcdRole), 0), etcdPort)
 	}
 	// Older launchers remove the scheme by stripping its letters, and so take them from the host too.

@@ -3,6 +3,7 @@ package tensorflow
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -103,13 +104,10 @@ func (Plugin) Build(b *framework.Builder) {
 func tasks(p *plan.Plan) []task {
 	var found []task
 	for _, role := range p.TrainingRoles() {
-		switch role.Name {
-		case chief, worker, ps, evaluator:
+		if slices.Contains([]string{chief, worker, ps, evaluator}, role.Name) {
 			found = append(found, task{role.Name, role})
-		default:
-			if role == p.Trainer && p.Role(worker) == nil {
-				found = append(found, task{worker, role})
-			}
+		} else if role == p.Trainer && p.Role(worker) == nil {
+			found = append(found, task{worker, role})
 		}
 	}
 	return found

@@ -3,6 +3,7 @@
 package torch
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -180,19 +182,12 @@ func processes(p *plan.Plan) string {
 	switch explicit := p.TrainerSpec().NumProcPerNode; {
 	case explicit != nil:
 		return strconv.Itoa(int(*explicit))
-	case devices.CUDA:
-		return everyGPU
-	case devices.Count() > 0:
-		return strconv.Itoa(int(devices.Count()))
-	case devices.Claimed:
+	case devices.CUDA || devices.Claimed && devices.Count() == 0:
 		return everyGPU
 	}
-	return strconv.Itoa(int(p.Trainer.CPUs()))
+	return strconv.Itoa(int(cmp.Or(devices.Count(), p.Trainer.CPUs())))
 }
 
 func targets(p *plan.Plan) []api.EnvInjectionTarget {
-	if injection := p.MLPolicy().Torch.EnvInjection; injection != nil {
-		return injection.Targets
-	}
-	return nil
+	return ptr.Deref(p.MLPolicy().Torch.EnvInjection, api.EnvInjection{}).Targets
 }

@@ -36,11 +36,8 @@ func newStage(ctx context.Context, c *cluster.Cluster) (*stage, error) {
 	if err := c.StartController(ctx); err != nil {
 		return nil, err
 	}
-	scheme, err := controller.NewScheme()
-	if err != nil {
-		return nil, err
-	}
-	s := &stage{}
+	s, scheme := &stage{}, controller.NewScheme()
+	var err error
 	if s.client, err = client.New(c.Config, client.Options{Scheme: scheme}); err != nil {
 		return nil, err
 	}
