@@ -1,9 +1,9 @@
 package autoscaler
 
 import (
-	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -60,7 +60,7 @@ func (j *jobState) historyAfterResize(size int32, now time.Time) jobHistory {
 		}
 		wait <<= next.flaps
 	}
-	next.growAfter = slices.MaxFunc([]time.Time{now.Add(wait), j.growAfter}, time.Time.Compare)
+	next.growAfter = lo.Latest(now.Add(wait), j.growAfter)
 	return next
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -54,7 +55,7 @@ type clusterIndex struct {
 func newIndex(cluster Cluster) *clusterIndex {
 	x := &clusterIndex{
 		nodes: slices.Clone(cluster.Nodes), byName: make(map[string]int, len(cluster.Nodes)),
-		resources: slices.Clone(loadResources[:]), pools: map[Placement]*pool{}, classes: map[classKey]*podClass{},
+		pools: map[Placement]*pool{}, classes: map[classKey]*podClass{},
 	}
 	slices.SortFunc(x.nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	for i, node := range x.nodes {
@@ -67,19 +68,12 @@ func newIndex(cluster Cluster) *clusterIndex {
 	for i := range cluster.Pending {
 		requested.Add(cluster.Pending[i].Requirements.Requests)
 	}
-	for _, amount := range requested {
-		if !slices.Contains(x.resources, amount.Name) {
-			x.resources = append(x.resources, amount.Name)
-		}
-	}
+	x.resources = lo.Union(loadResources[:], lo.Map(requested, func(amount resourceAmount, _ int) corev1.ResourceName { return amount.Name }))
 	return x
 }
 
 func (x *clusterIndex) nodeNumber(name string) int {
-	if i, known := x.byName[name]; known {
-		return i
-	}
-	return noNode
+	return lo.ValueOr(x.byName, name, noNode)
 }
 
 // vector returns amounts by the number of their resource. It leaves out resources that no simulated pod requests.

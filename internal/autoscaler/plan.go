@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -188,11 +189,4 @@ func compareKeys(a, b types.NamespacedName) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-func countUnbound(nodes []string) (count int) {
-	for _, name := range nodes {
-		if name == "" {
-			count++
-		}
-	}
-	return count
-}
+func countUnbound(nodes []string) int { return lo.Count(nodes, "") }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -36,7 +37,7 @@ func (s *simulation) shrinkForUnschedulablePods() {
 // shrinkToMaxLoad shrinks jobs until the cluster is within MaxLoad.
 func (s *simulation) shrinkToMaxLoad() {
 	for r, name := range loadResources {
-		donors := slices.DeleteFunc(slices.Clone(s.jobs), func(j *jobState) bool { return j.class.requests[r] == 0 })
+		donors := lo.Filter(s.jobs, func(j *jobState, _ int) bool { return j.class.requests[r] > 0 })
 		cuts, _ := s.cutUntil(donors, downToMin, func() bool { return s.freeSoon.headroom[r] >= 0 })
 		// Where MaxLoad is out of reach, only the cuts that freed nothing are undone.
 		achieved := min(s.freeSoon.headroom[r], 0)
@@ -62,12 +63,9 @@ func (j *jobState) describe(kind string, key types.NamespacedName) string {
 // donorsIn returns the jobs that have surplus on the nodes of a pool.
 func (s *simulation) donorsIn(pool *pool) []*jobState {
 	if pool.donors == nil {
-		pool.donors = []*jobState{}
-		for _, j := range s.jobs {
-			if slices.ContainsFunc(j.placed[:j.kept-j.Min], func(node int) bool { return node != noNode && pool.allows[node] }) {
-				pool.donors = append(pool.donors, j)
-			}
-		}
+		pool.donors = lo.Filter(s.jobs, func(j *jobState, _ int) bool {
+			return slices.ContainsFunc(j.placed[:j.kept-j.Min], func(node int) bool { return node != noNode && pool.allows[node] })
+		})
 	}
 	return pool.donors
 }
@@ -93,7 +91,7 @@ func (s *simulation) cutUntil(donors []*jobState, floor float64, try func() bool
 		return j.target > j.Min && j.target <= j.kept && j.fulfilmentAt(j.target-j.Step) > floor
 	}
 	queue := &jobHeap{compare: func(a, b *jobState) int { return leastFulfilledFirst(b, a) }}
-	queue.jobs = slices.DeleteFunc(slices.Clone(donors), func(j *jobState) bool { return !canGive(j) })
+	queue.jobs = lo.Filter(donors, func(j *jobState, _ int) bool { return canGive(j) })
 	heap.Init(queue)
 	s.effort += len(donors)
 	for queue.Len() > 0 {

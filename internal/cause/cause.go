@@ -9,7 +9,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -74,7 +73,7 @@ func Of(e Evidence) (api.Failure, bool) {
 	}
 	failure.Role, failure.Index, failure.Node, failure.Time = e.Role.Name, e.Index, pod.Node, metav1.NewTime(when).Rfc3339Copy()
 	if !pod.Started.IsZero() {
-		failure.StartTime = ptr.To(metav1.NewTime(pod.Started).Rfc3339Copy())
+		failure.StartTime = new(metav1.NewTime(pod.Started).Rfc3339Copy())
 	}
 	return failure, true
 }
@@ -117,7 +116,7 @@ func workerExitCode(e Evidence) *int32 {
 	if code < 0 {
 		code = 128 - code
 	}
-	return ptr.To(int32(code))
+	return new(int32(code))
 }
 
 // IgnoringDeletion is for a pod that Trainyard has deleted. It leaves the deletion out of the evidence if the pod

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -37,10 +38,7 @@ func causedOwnEviction(e Evidence) bool {
 	if match := thresholdPattern.FindStringSubmatch(message); match != nil {
 		reserve, lacking = bytesIn(match[1]), bytesIn(match[1])-bytesIn(match[2])
 	}
-	var excess int64
-	for _, match := range usagePattern.FindAllStringSubmatch(message, -1) {
-		excess += bytesIn(match[1]) - bytesIn(match[2])
-	}
+	excess := lo.SumBy(usagePattern.FindAllStringSubmatch(message, -1), func(match []string) int64 { return bytesIn(match[1]) - bytesIn(match[2]) })
 	// Nearly every pod has a few kilobytes of logs beyond its request.
 	explainsShortage := excess > 0 && excess >= max(min(reserve, gibibyte), lacking)
 

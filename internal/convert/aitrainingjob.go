@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -63,7 +64,7 @@ func aiTrainingJob(c *conversion) {
 	d.drop(specPath, neverRead, map[string]bool{"faultTolerant": old.FaultTolerant != nil, "frameworkType": old.FrameworkType != nil})
 	policy := d.job.Spec.RunPolicy
 	policy.TimeLimitSeconds = old.TimeLimit
-	policy.CleanPodPolicy = ptr.To(choose(c, specPath.Child("cleanPodPolicy"), old.CleanPodPolicy, api.CleanAll, api.CleanNone))
+	policy.CleanPodPolicy = new(choose(c, specPath.Child("cleanPodPolicy"), old.CleanPodPolicy, api.CleanAll, api.CleanNone))
 	policy.FailPolicy = d.aiJobPolicy("failPolicy", old.FailPolicy, failPolicies)
 	policy.CompletePolicy = d.aiJobPolicy("completePolicy", old.CompletePolicy, completePolicies)
 	if old.SchedulerName != "" {
@@ -100,9 +101,9 @@ func aiTrainingJob(c *conversion) {
 func (d *draft) aiJobPolicy(name string, value api.EndingPolicy, allowed []api.EndingPolicy) *api.EndingPolicy {
 	if value == api.EndingRank0 {
 		d.warn(specPath.Child(name), "becomes None, which is how the operator treated Rank0; Trainyard's Rank0 lets the trainer role decide")
-		return ptr.To(api.EndingNone)
+		return new(api.EndingNone)
 	}
-	return ptr.To(choose(d.conversion, specPath.Child(name), value, allowed...))
+	return new(choose(d.conversion, specPath.Child(name), value, allowed...))
 }
 
 func (d *draft) aiExitCodes(list *intstr.IntOrString) []int32 {
@@ -130,8 +131,8 @@ func (d *draft) addAIRole(key string, old aiRoleSpec, codes []int32) *role {
 		d.warn(path, "is named %s, also in TRAININGJOB_REPLICA_NAME, because host names can't hold '_'", name)
 	}
 	r := d.addRole(path, name, old.Replicas, old.Template, func(c corev1.Container) bool { return strings.HasPrefix(c.Name, aiPrefix) })
-	r.FailPolicy = ptr.To(choose(d.conversion, path.Child("failPolicy"), old.FailPolicy, failPolicies...))
-	r.CompletePolicy = ptr.To(choose(d.conversion, path.Child("completePolicy"), old.CompletePolicy, completePolicies...))
+	r.FailPolicy = new(choose(d.conversion, path.Child("failPolicy"), old.FailPolicy, failPolicies...))
+	r.CompletePolicy = new(choose(d.conversion, path.Child("completePolicy"), old.CompletePolicy, completePolicies...))
 	if *r.CompletePolicy == api.EndingNone && *d.job.Spec.RunPolicy.CompletePolicy == api.EndingAll {
 		d.warn(path.Child("completePolicy"), "None kept the job from ever succeeding; now the other roles decide")
 	}
@@ -175,18 +176,14 @@ func (d *draft) aiRestart(r *role, old aiRoleSpec, codes []int32) *api.Restart {
 
 // labelAIPods keeps the labels that Services and affinities may select by.
 func (d *draft) labelAIPods(r *role, name string, priority *intstr.IntOrString) {
-	labels := map[string]string{}
-	maps.Copy(labels, d.job.Labels)
-	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, "kueue.x-k8s.io/") })
-	maps.Copy(labels, r.pod.Labels)
-	maps.Copy(labels, map[string]string{
+	ofJob := lo.OmitBy(d.job.Labels, func(key, _ string) bool { return strings.HasPrefix(key, "kueue.x-k8s.io/") })
+	r.pod.Labels = lo.Assign(ofJob, r.pod.Labels, map[string]string{
 		"GroupName": "elasticdeeplearning.ai", "TrainingJobName": d.job.Name, "JobName": d.job.Name,
 		"TrainingJobReplicaName": name, "PodRole": name,
 	})
 	if priority != nil && priority.String() != "" {
-		labels["priority"] = priority.String()
+		r.pod.Labels["priority"] = priority.String()
 	}
-	r.pod.Labels = labels
 }
 
 // keepPeerLists writes out a role's variables where Trainyard's would have other names or values.
@@ -213,10 +210,7 @@ func (d *draft) keepPeerLists(r *role, key string) {
 		return
 	}
 
-	var instances []string
-	for index := range *r.Replicas {
-		instances = append(instances, d.host(r, index))
-	}
+	instances := lo.Times(int(*r.Replicas), func(index int) string { return d.host(r, int32(index)) })
 	env := plain.PeerEnv(prefix, instances, ports)
 	for _, other := range d.roles {
 		for _, container := range plan.Containers(&other.pod.Spec) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,7 +68,7 @@ func begin[Spec any](c *conversion) (*draft, *Spec) {
 	d.job.SetGroupVersionKind(api.GroupVersion.WithKind(api.TrainJobKind))
 	d.job.ObjectMeta = metav1.ObjectMeta{Name: metadata.Name, Namespace: metadata.Namespace, Labels: metadata.Labels, Annotations: metadata.Annotations}
 	d.job.Spec = api.TrainJobSpec{
-		RuntimeRef: api.RuntimeRef{Name: metadata.Name, Kind: ptr.To(api.TrainingRuntimeKind)},
+		RuntimeRef: api.RuntimeRef{Name: metadata.Name, Kind: new(api.TrainingRuntimeKind)},
 		Trainer:    &api.Trainer{},
 		RunPolicy:  &api.RunPolicy{},
 	}
@@ -78,7 +79,7 @@ func begin[Spec any](c *conversion) (*draft, *Spec) {
 
 // addRole puts the first container that isMain accepts ahead of the others, which makes it the main one.
 func (d *draft) addRole(path *field.Path, name string, replicas *int32, pod corev1.PodTemplateSpec, isMain func(corev1.Container) bool) *role {
-	r := &role{Role: api.Role{Name: name, Replicas: ptr.To(ptr.Deref(replicas, 1))}, path: path, pod: *pod.DeepCopy()}
+	r := &role{Role: api.Role{Name: name, Replicas: new(ptr.Deref(replicas, 1))}, path: path, pod: *pod.DeepCopy()}
 	spec := &r.pod.Spec
 	if *r.Replicas < 0 {
 		d.faults.Add(path.Child("replicas"), "is %d; it can't be negative", *r.Replicas)
@@ -131,10 +132,7 @@ func (d *draft) checkEntries() bool {
 }
 
 func (d *draft) role(name string) *role {
-	if i := slices.IndexFunc(d.roles, func(r *role) bool { return r.Name == name }); i >= 0 {
-		return d.roles[i]
-	}
-	return nil
+	return lo.FindOrElse(d.roles, nil, func(r *role) bool { return r.Name == name })
 }
 
 // firstOf returns the first of the named roles that has pods, or nil.
@@ -148,11 +146,7 @@ func (d *draft) firstOf(names ...string) *role {
 }
 
 func (d *draft) pods() int64 {
-	var pods int64
-	for _, r := range d.roles {
-		pods += int64(*r.Replicas)
-	}
-	return pods
+	return lo.SumBy(d.roles, func(r *role) int64 { return int64(*r.Replicas) })
 }
 
 // host is the DNS name of a pod. It pins the subdomain, which would otherwise change with each attempt.
@@ -168,14 +162,14 @@ func (d *draft) useFramework(name string, policy api.MLPolicy) {
 
 // limited returns a restart policy whose limit, like the old operators', is for the whole life of the job.
 func limited(policy api.RestartPolicy, scope api.RestartScope, limit *int32) *api.Restart {
-	restart := &api.Restart{Policy: &policy, Scope: &scope, Limit: ptr.To(ptr.Deref(limit, unlimited))}
+	restart := &api.Restart{Policy: &policy, Scope: &scope, Limit: new(ptr.Deref(limit, unlimited))}
 	if limit != nil {
-		restart.ResetAfterSeconds = ptr.To[int64](unlimited)
+		restart.ResetAfterSeconds = new(int64(unlimited))
 	}
 	return restart
 }
 
-func never() *api.Restart { return &api.Restart{Policy: ptr.To(api.RestartNever)} }
+func never() *api.Restart { return &api.Restart{Policy: new(api.RestartNever)} }
 
 // finish emits the runtime and the job.
 func (d *draft) finish(trainer *role) {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -63,9 +63,7 @@ func (d *draft) readOperatorJob(kind operatorKind, specs replicaSpecs, policy op
 			r.Restart = never()
 		case "ExitCode":
 			r.Restart = limited(api.RestartOnNodeFailWithExitCode, api.ScopePod, policy.BackoffLimit)
-			for code := int32(128); code <= 255; code++ {
-				r.Restart.ExitCodes = append(r.Restart.ExitCodes, code)
-			}
+			r.Restart.ExitCodes = lo.RangeWithSteps[int32](128, 256, 1)
 		case "Always":
 			d.warn(path.Child("restartPolicy"), "a pod that succeeds is not started again")
 			fallthrough
@@ -85,10 +83,10 @@ func (d *draft) readRunPolicy(path *field.Path, old operatorRunPolicy) {
 	spec.ActiveDeadlineSeconds, spec.RunPolicy.TTLSecondsAfterFinished = old.ActiveDeadlineSeconds, old.TTLSecondsAfterFinished
 	// Running is what None does here.
 	if choose(d.conversion, path.Child("cleanPodPolicy"), old.CleanPodPolicy, "None", "Running", "All") == "All" {
-		spec.RunPolicy.CleanPodPolicy = ptr.To(api.CleanAll)
+		spec.RunPolicy.CleanPodPolicy = new(api.CleanAll)
 	}
 	if old.Suspend && d.suspended(path.Child("suspend")) {
-		spec.Suspend = ptr.To(true)
+		spec.Suspend = new(true)
 	}
 	d.drop(path, "Trainyard runs the job in the cluster that it is applied to", map[string]bool{
 		"managedBy": old.ManagedBy != "" && old.ManagedBy != "kubeflow.org/training-operator",
@@ -125,19 +123,15 @@ func (d *draft) readSchedulingPolicy(path *field.Path, old *schedulingPolicy) {
 // decides lets one role complete the job.
 func (d *draft) decides(decider *role, policy api.EndingPolicy) {
 	for _, r := range d.roles {
-		r.CompletePolicy = ptr.To(api.EndingNone)
+		r.CompletePolicy = new(api.EndingNone)
 	}
 	decider.CompletePolicy = &policy
 }
 
 // port returns the main container's port of that name, or else the fallback.
 func (r *role) port(name string, fallback int32) int32 {
-	for _, port := range r.main().Ports {
-		if port.Name == name {
-			return port.ContainerPort
-		}
-	}
-	return fallback
+	port := lo.FindOrElse(r.main().Ports, corev1.ContainerPort{ContainerPort: fallback}, func(p corev1.ContainerPort) bool { return p.Name == name })
+	return port.ContainerPort
 }
 
 // setEnv gives every container variables that win over its own, as the operator's did.

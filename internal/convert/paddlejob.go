@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"k8s.io/utils/ptr"
-
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -34,7 +32,7 @@ func paddleJob(c *conversion) {
 		d.useFramework("paddle", api.MLPolicy{Paddle: &api.Paddle{}})
 		// The launcher's own default. Trainyard's is one process for each CPU.
 		if devices := plan.DevicesOf(worker.main()); devices.Count() == 0 && !devices.Claimed {
-			d.job.Spec.Trainer.NumProcPerNode = ptr.To[int32](1)
+			d.job.Spec.Trainer.NumProcPerNode = new(int32(1))
 		}
 		d.finish(worker)
 		return

@@ -77,11 +77,11 @@ func pyTorchJob(c *conversion) {
 
 	// One role gives each pod its rank as its index.
 	nodes := cmp.Or(worker, master)
-	nodes.Name, nodes.Replicas = "node", ptr.To(int32(min(d.pods(), unlimited)))
+	nodes.Name, nodes.Replicas = "node", new(int32(min(d.pods(), unlimited)))
 	d.roles = []*role{nodes}
 	d.useFramework("torch", api.MLPolicy{Torch: &api.Torch{}})
 	if err == nil {
-		d.job.Spec.Trainer.NumProcPerNode = ptr.To(int32(count))
+		d.job.Spec.Trainer.NumProcPerNode = new(int32(count))
 	} else if processes.StrVal == "cpu" {
 		d.warn(specPath.Child("nprocPerNode"), "becomes one process for each accelerator or, with none, for each CPU requested")
 	}
@@ -146,7 +146,7 @@ func (d *draft) wireMasterAndWorkers(master, worker *role, processes string, cou
 func (d *draft) readTorchElastic(nodes *role, old *torchElastic) {
 	path := specPath.Child("elasticPolicy")
 	d.job.Spec.RunPolicy.Elastic = &api.Elastic{
-		Policy:   ptr.To(api.ElasticManual),
+		Policy:   new(api.ElasticManual),
 		MinNodes: cmp.Or(old.MinReplicas, old.MaxReplicas, nodes.Replicas),
 		MaxNodes: cmp.Or(old.MaxReplicas, old.MinReplicas, nodes.Replicas),
 	}

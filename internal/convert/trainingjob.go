@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -70,7 +69,7 @@ func paddleTrainingJob(c *conversion) {
 			r.after = d.roles[earlier].Name
 		}
 		// What a ReplicaSet did for the master and the servers.
-		r.Restart, r.CompletePolicy = limited(api.RestartAlways, api.ScopePod, nil), ptr.To(api.EndingNone)
+		r.Restart, r.CompletePolicy = limited(api.RestartAlways, api.ScopePod, nil), new(api.EndingNone)
 		return r
 	}
 
@@ -90,11 +89,11 @@ func paddleTrainingJob(c *conversion) {
 	trainer.Restart, trainer.CompletePolicy = never(), nil
 	if old.FaultTolerant {
 		// The job failed once as many trainers had failed as it was meant to have.
-		trainer.Restart = limited(api.RestartAlways, api.ScopePod, ptr.To(old.Trainer.Min-1))
+		trainer.Restart = limited(api.RestartAlways, api.ScopePod, new(old.Trainer.Min-1))
 	}
 	if old.Trainer.Max > old.Trainer.Min {
 		d.job.Spec.RunPolicy.Elastic = &api.Elastic{
-			Policy: ptr.To(api.ElasticAuto), MinNodes: &old.Trainer.Min, MaxNodes: &old.Trainer.Max, AllowRestart: ptr.To(true),
+			Policy: new(api.ElasticAuto), MinNodes: &old.Trainer.Min, MaxNodes: &old.Trainer.Max, AllowRestart: new(true),
 		}
 		trainer.Replicas = nil
 		d.warn(specPath.Child("trainer", "max-instance"), "each resize restarts the job; the runtime paddle-elastic resizes in place, with today's Paddle")

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/samber/lo"
+
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
@@ -41,7 +42,7 @@ func timeSpent(status *api.TrainJobStatus, now time.Time) lifecycle.Progress {
 		progress.SinceResume = now.Sub(clock.ActiveSince.Time)
 		progress.SinceStart += progress.SinceResume
 		if progress.HasRun {
-			progress.SinceFirstRun += now.Sub(observed.Later(clock.ActiveSince.Time, firstRun.Time))
+			progress.SinceFirstRun += now.Sub(lo.Latest(clock.ActiveSince.Time, firstRun.Time))
 		}
 	}
 	return progress

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/policy"
@@ -49,7 +47,7 @@ func findFailures(v *view) []podFailure {
 func evidenceOf(v *view, r *role, pod *observed.Pod) cause.Evidence {
 	evidence := cause.Evidence{Pod: pod, Role: r.Role, Index: r.index(pod), Earlier: v.status.Failures, Now: v.Now}
 	if v.nodeIsLost(pod) {
-		evidence.LostNode = ptr.To(v.Observed.DownNodes[pod.Node])
+		evidence.LostNode = new(v.Observed.DownNodes[pod.Node])
 	}
 	return evidence
 }

@@ -3,6 +3,7 @@ package decision
 import (
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,7 +73,7 @@ func isLatecomer(v *view, r *role, pod, first *observed.Pod) bool {
 		// No group could form without it.
 		return false
 	}
-	groupStart := observed.Later(first.Started, v.status.Attempt.StartTime.Time).Add(groupStartSpread)
+	groupStart := lo.Latest(first.Started, v.status.Attempt.StartTime.Time).Add(groupStartSpread)
 	startedLate := pod.Started.After(groupStart) && !pod.Started.Before(first.Finished.Add(-joinTime))
 	didNotFinish := pod.State == observed.PodFailed || pod.Stop != nil || pod.Gone || v.hasPassed(first.Finished.Add(joinTime))
 	return startedLate && didNotFinish

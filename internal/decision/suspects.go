@@ -3,6 +3,8 @@ package decision
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -48,7 +50,7 @@ func concludeAttemptSuspect(d *draft) {
 
 // concludeRoleSuspect counts a restart of the role, or marks all of its pods as failed, which may end the job.
 func concludeRoleSuspect(d *draft, r *role) {
-	retired := slices.DeleteFunc(slices.Clone(r.pods), func(pod *observed.Pod) bool { return !r.isRetired(pod) })
+	retired := lo.Filter(r.pods, func(pod *observed.Pod, _ int) bool { return r.isRetired(pod) })
 	suspect := likeliestCause(d.view, *r.status.Ledger.Suspect, r, retired)
 	if mayBeRevised(d.view, suspect, retired) {
 		r.status.Ledger.Suspect = &suspect

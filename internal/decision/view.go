@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -24,16 +25,13 @@ type view struct {
 }
 
 func (v *view) role(name string) *role {
-	if i := slices.IndexFunc(v.roles, func(r *role) bool { return r.Name == name }); i >= 0 {
-		return v.roles[i]
-	}
-	return nil
+	return lo.FindOrElse(v.roles, nil, func(r *role) bool { return r.Name == name })
 }
 
 func (v *view) anyRole(match func(*role) bool) bool { return slices.ContainsFunc(v.roles, match) }
 
 // timestamp is now as status stores it: in whole seconds.
-func (v *view) timestamp() *metav1.Time { return ptr.To(metav1.NewTime(v.Now).Rfc3339Copy()) }
+func (v *view) timestamp() *metav1.Time { return new(metav1.NewTime(v.Now).Rfc3339Copy()) }
 
 func (v *view) hasPassed(deadline time.Time) bool { return !v.Now.Before(deadline) }
 
@@ -128,7 +126,7 @@ func (v *view) unmetDependency(r *role) (*role, jobset.DependsOnStatus) {
 func backoffEnd(roles ...*role) (end time.Time) {
 	for _, r := range roles {
 		if notBefore := r.status.Budget.NotBefore; notBefore != nil {
-			end = observed.Later(end, notBefore.Time)
+			end = lo.Latest(end, notBefore.Time)
 		}
 	}
 	return end

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/samber/lo"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/json"
@@ -50,11 +51,8 @@ func yamlDuplicates(root *yaml.Node, linesAbove int) plan.Faults {
 
 // below returns the faults under a path, relative to it.
 func below(faults plan.Faults, path string) plan.Faults {
-	var found plan.Faults
-	for _, fault := range faults {
-		if rest, ok := strings.CutPrefix(fault.Field, path+"."); ok {
-			found = append(found, plan.Fault{Field: rest, Message: fault.Message})
-		}
-	}
-	return found
+	return lo.FilterMap(faults, func(fault plan.Fault, _ int) (plan.Fault, bool) {
+		rest, isBelow := strings.CutPrefix(fault.Field, path+".")
+		return plan.Fault{Field: rest, Message: fault.Message}, isBelow
+	})
 }

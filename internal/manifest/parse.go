@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	yamlv2 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -235,7 +235,7 @@ func (in *input) flatten(file, place string, value any, duplicates plan.Faults) 
 	}
 
 	var documents []*Document
-	errs := []error{document.Err(slices.DeleteFunc(slices.Clone(duplicates), func(f plan.Fault) bool { return strings.HasPrefix(f.Field, "items[") }))}
+	errs := []error{document.Err(lo.Reject(duplicates, func(f plan.Fault, _ int) bool { return strings.HasPrefix(f.Field, "items[") }))}
 	items, _ := object["items"].([]any)
 	if err := in.addDocuments(len(items)); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -63,11 +64,7 @@ func printable(text string) string {
 
 // Err returns an error with a line for each fault, which names the file and the object; or nil.
 func (d *Document) Err(faults plan.Faults) error {
-	errs := make([]error, len(faults))
-	for i, fault := range faults {
-		errs[i] = errors.New(d.Describe(fault))
-	}
-	return errors.Join(errs...)
+	return errors.Join(lo.Map(faults, func(fault plan.Fault, _ int) error { return errors.New(d.Describe(fault)) })...)
 }
 
 // Read returns the objects in files, in folders and, for "-", on stdin. With an error, which tells of

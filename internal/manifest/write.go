@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/yaml"
+	"k8s.io/cli-runtime/pkg/printers"
 )
 
 // Tidy returns a typed object as someone would write it: with no status, and none of the nulls and
@@ -48,22 +49,15 @@ func Marshal(objects []*unstructured.Unstructured, format string) ([]byte, error
 		encoder := json.NewEncoder(&text)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
-		items := make([]any, len(objects))
-		for i, object := range objects {
-			items[i] = object.Object
-		}
+		items := lo.Map(objects, func(object *unstructured.Unstructured, _ int) any { return object.Object })
 		err := encoder.Encode(map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
 		return text.Bytes(), err
 	case "yaml":
-		for i, object := range objects {
-			document, err := yaml.Marshal(object.Object)
-			if err != nil {
+		var printer printers.YAMLPrinter
+		for _, object := range objects {
+			if err := printer.PrintObj(object, &text); err != nil {
 				return nil, err
 			}
-			if i > 0 {
-				text.WriteString("---\n")
-			}
-			text.Write(document)
 		}
 		return text.Bytes(), nil
 	}

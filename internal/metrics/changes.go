@@ -6,9 +6,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -43,12 +45,7 @@ func newChanges() *changes {
 		}
 		return vector
 	}
-	var final []string
-	for _, phase := range phases {
-		if phase.Final() {
-			final = append(final, string(phase))
-		}
-	}
+	final := lo.FilterMap(phases, func(phase api.Phase, _ int) (string, bool) { return string(phase), phase.Final() })
 	return &changes{
 		Registry: registry,
 		queued:   histogram("trainyard_job_queued_seconds", "Time that a job waited in its queue, for each admission."),
@@ -77,8 +74,8 @@ func (c *changes) count(old, job *api.TrainJob) {
 	if first := after.StartRunningTime; first != nil && before.StartRunningTime == nil && active != nil {
 		observe(c.firstRun, time.Duration(after.Clock.PastActiveSeconds)*time.Second+first.Sub(active.Time))
 	}
-	if ran := turned(job, api.ConditionRunning, metav1.ConditionTrue); ran != nil && before.Phase == api.PhaseRestarting &&
-		turned(old, api.ConditionRunning, metav1.ConditionFalse) != nil {
+	if ran := turned(job, api.ConditionRunning, metav1.ConditionTrue); !ran.IsZero() && before.Phase == api.PhaseRestarting &&
+		meta.IsStatusConditionFalse(before.Conditions, api.ConditionRunning) {
 		observe(c.recovery, ran.Sub(waitingSince(old)))
 	}
 	// The size that a job takes when it is resumed or admitted is no resize.
@@ -134,28 +131,17 @@ func newFailures(before, after []api.Failure) []api.Failure {
 
 // waitingSince is when a job that doesn't run began to wait: for its queue if it is Queued, and else for its pods.
 func waitingSince(job *api.TrainJob) time.Time {
-	moments := []*metav1.Time{
-		turned(job, api.ConditionRunning, metav1.ConditionFalse),
-		turned(job, api.ConditionSuspended, metav1.ConditionFalse),
-		job.Status.Clock.ActiveSince,
-	}
+	since := lo.Latest(job.CreationTimestamp.Time, ptr.Deref(job.Status.Clock.ActiveSince, metav1.Time{}).Time,
+		turned(job, api.ConditionRunning, metav1.ConditionFalse), turned(job, api.ConditionSuspended, metav1.ConditionFalse))
 	if job.Status.Phase == api.PhaseQueued {
 		// A gang that was never placed was never Admitted, though its queue let it make an attempt.
-		moments = append(moments, turned(job, api.ConditionAdmitted, metav1.ConditionFalse), job.Status.Attempt.StartTime)
-	}
-	since := job.CreationTimestamp.Time
-	for _, moment := range moments {
-		if moment != nil && moment.After(since) {
-			since = moment.Time
-		}
+		return lo.Latest(since, turned(job, api.ConditionAdmitted, metav1.ConditionFalse), ptr.Deref(job.Status.Attempt.StartTime, metav1.Time{}).Time)
 	}
 	return since
 }
 
-// turned is when a condition took that status, or nil if it has another.
-func turned(job *api.TrainJob, kind string, status metav1.ConditionStatus) *metav1.Time {
-	if condition := meta.FindStatusCondition(job.Status.Conditions, kind); condition != nil && condition.Status == status {
-		return &condition.LastTransitionTime
-	}
-	return nil
+// turned is when a condition took that status, or zero if it has another.
+func turned(job *api.TrainJob, kind string, status metav1.ConditionStatus) time.Time {
+	condition, _ := lo.Find(job.Status.Conditions, func(c metav1.Condition) bool { return c.Type == kind && c.Status == status })
+	return condition.LastTransitionTime.Time
 }

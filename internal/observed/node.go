@@ -1,6 +1,10 @@
 package observed
 
-import "time"
+import (
+	"time"
+
+	"github.com/samber/lo"
+)
 
 // DownNode is a node that is not Ready.
 type DownNode struct {
@@ -30,9 +34,9 @@ func (n DownNode) GraceLeft(pod *Pod, grace time.Duration, now time.Time) time.D
 	case n.Deleted:
 		return 0
 	case n.Responding && pod.Deleting:
-		lostAt = Later(n.Since, pod.GracePeriodEnd).Add(grace)
+		lostAt = lo.Latest(n.Since, pod.GracePeriodEnd).Add(grace)
 	case n.Responding:
-		lostAt = Later(lostAt, n.Since.Add(respondingGrace))
+		lostAt = lo.Latest(lostAt, n.Since.Add(respondingGrace))
 	case n.InOutage && now.Before(n.OutageDeadline()):
 		// The outage may end because other jobs' nodes come back, which doesn't enqueue this job. So it polls.
 		return min(n.OutageDeadline().Sub(now), 10*time.Second)
@@ -46,19 +50,6 @@ func (n DownNode) OutageDeadline() time.Time { return n.Since.Add(outageGrace) }
 // InOutage reports whether most nodes became unreachable together with the one that did so at since. Then the
 // control plane or its network may be what failed, and the pods may still be training.
 func InOutage(since time.Time, unreachableSince []time.Time, readyNodes int) bool {
-	together := 0
-	for _, other := range unreachableSince {
-		if other.Sub(since).Abs() <= outageWindow {
-			together++
-		}
-	}
+	together := lo.CountBy(unreachableSince, func(other time.Time) bool { return other.Sub(since).Abs() <= outageWindow })
 	return together > 1 && together > readyNodes
-}
-
-// Later returns the later of two times.
-func Later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

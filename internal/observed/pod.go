@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,12 +144,7 @@ func AnyMayRun(pods []*Pod) bool {
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
+	return lo.FindOrElse(pod.Status.Conditions, corev1.PodCondition{}, func(c corev1.PodCondition) bool { return c.Type == kind })
 }
 
 // readContainers sets the pod's start and end, and the exit of the container that failed first.
@@ -165,24 +161,24 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 	}
 	for _, status := range statuses {
 		if running := status.State.Running; running != nil {
-			p.Started = Later(p.Started, running.StartedAt.Time)
+			p.Started = lo.Latest(p.Started, running.StartedAt.Time)
 		}
 		ended := status.State.Terminated
 		if ended == nil {
 			continue
 		}
-		p.Started = Later(p.Started, ended.StartedAt.Time)
+		p.Started = lo.Latest(p.Started, ended.StartedAt.Time)
 		// A program may exit 0 when it is killed for stalling.
 		stalled := strings.HasPrefix(ended.Message, plan.StallMessage)
 		failed := ended.ExitCode != 0 || stalled
 		switch {
 		case failed && (p.ExitCode == nil || ended.FinishedAt.Time.Before(p.Finished)):
-			p.ExitCode, p.Reason, p.Message, p.Finished = ptr.To(ended.ExitCode), ended.Reason, ended.Message, ended.FinishedAt.Time
+			p.ExitCode, p.Reason, p.Message, p.Finished = new(ended.ExitCode), ended.Reason, ended.Message, ended.FinishedAt.Time
 			if stalled {
 				p.Reason = ReasonStalled
 			}
 		case p.ExitCode == nil:
-			p.Finished = Later(p.Finished, ended.FinishedAt.Time)
+			p.Finished = lo.Latest(p.Finished, ended.FinishedAt.Time)
 		}
 	}
 }

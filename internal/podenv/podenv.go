@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -100,9 +101,5 @@ var reference = regexp.MustCompile(`\$\(([^)]+)\)`)
 
 // references lists the names that a value refers to as $(NAME).
 func references(value string) []string {
-	var names []string
-	for _, match := range reference.FindAllStringSubmatch(value, -1) {
-		names = append(names, match[1])
-	}
-	return names
+	return lo.Map(reference.FindAllStringSubmatch(value, -1), func(match []string, _ int) string { return match[1] })
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -77,12 +78,6 @@ func flavorNames(assignment kueue.PodSetAssignment) []kueue.ResourceFlavorRefere
 
 // MissingFlavor returns a flavor that was assigned to an admitted Workload and is not among the flavors, if any.
 func MissingFlavor(workload *kueue.Workload, flavors Flavors) (kueue.ResourceFlavorReference, bool) {
-	for _, assignment := range workload.Status.Admission.PodSetAssignments {
-		for _, name := range flavorNames(assignment) {
-			if flavors[name] == nil {
-				return name, true
-			}
-		}
-	}
-	return "", false
+	assigned := lo.FlatMap(workload.Status.Admission.PodSetAssignments, func(a kueue.PodSetAssignment, _ int) []kueue.ResourceFlavorReference { return flavorNames(a) })
+	return lo.Find(assigned, func(name kueue.ResourceFlavorReference) bool { return flavors[name] == nil })
 }

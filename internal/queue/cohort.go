@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
@@ -81,13 +82,10 @@ func (c Cohorts) pathToRoot(queue *kueue.ClusterQueue, key flavorResource) []tre
 	quota, _ := findQuota(queue.Spec.ResourceGroups, key)
 	path := []treeNode{{quota: quota}}
 	for name := queue.Spec.CohortName; name != "" && indexOfCohort(path, name) < 0; {
-		var spec kueue.CohortSpec
-		if i := slices.IndexFunc(c.Cohorts, func(cohort kueue.Cohort) bool { return cohort.Name == string(name) }); i >= 0 {
-			spec = c.Cohorts[i].Spec
-		}
-		quota, _ = findQuota(spec.ResourceGroups, key)
+		cohort, _ := lo.Find(c.Cohorts, func(cohort kueue.Cohort) bool { return cohort.Name == string(name) })
+		quota, _ = findQuota(cohort.Spec.ResourceGroups, key)
 		path = append(path, treeNode{name, quota})
-		name = spec.ParentName
+		name = cohort.Spec.ParentName
 	}
 	return path
 }

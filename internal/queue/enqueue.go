@@ -2,10 +2,9 @@ package queue
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -37,14 +36,14 @@ func ChoosePriority(p *plan.Plan, labelled *kueue.WorkloadPriorityClass, classes
 	}
 	if name == "" {
 		kind, name = "PriorityClass", PodPriorityClass(p)
-		if i := slices.IndexFunc(classes, func(c schedulingv1.PriorityClass) bool { return c.Name == name || name == "" && c.GlobalDefault }); i >= 0 {
-			return Priority{Class: kueue.NewPodPriorityClassRef(classes[i].Name), Value: classes[i].Value}, explain.Why{}
+		if class, found := lo.Find(classes, func(c schedulingv1.PriorityClass) bool { return c.Name == name || name == "" && c.GlobalDefault }); found {
+			return Priority{Class: kueue.NewPodPriorityClassRef(class.Name), Value: class.Value}, explain.Why{}
 		}
 	}
 	if name == "" {
 		return Priority{}, explain.Why{}
 	}
-	return Priority{}, explain.Why{Reason: "PriorityClassNotFound", Message: fmt.Sprintf("%s %q doesn't exist; create it, or name another", kind, name)}
+	return Priority{}, explain.Because("PriorityClassNotFound", "%s %q doesn't exist; create it, or name another", kind, name)
 }
 
 // NodesInUse is how many nodes have pods, or could get them with no further word from Trainyard.
@@ -52,7 +51,7 @@ func NodesInUse(p *plan.Plan, status *api.TrainJobStatus, seen observed.Snapshot
 	if p.Sized == nil || !status.Attempt.MayHavePods() {
 		return 0
 	}
-	pods := int32(len(slices.DeleteFunc(slices.Clone(seen.Pods), func(pod *observed.Pod) bool { return pod.Role != p.Sized.Name || !pod.MayRun })))
+	pods := int32(lo.CountBy(seen.Pods, func(pod *observed.Pod) bool { return pod.Role == p.Sized.Name && pod.MayRun }))
 	if seen.JobSet != nil {
 		pods = max(pods, seen.JobSet.Pods[p.Sized.Name])
 	}

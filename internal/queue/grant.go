@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -117,8 +118,8 @@ func (s *State) isUsable(surplus *kueue.Workload) bool {
 
 // usableSurplus returns the surplus Workloads that are usable, and within any nominal limit.
 func (s *State) usableSurplus() []*kueue.Workload {
-	return slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool {
-		return !s.isUsable(w) || s.nominal != nil && s.nominal.excess.Has(w.UID)
+	return lo.Filter(s.Surplus, func(w *kueue.Workload, _ int) bool {
+		return s.isUsable(w) && (s.nominal == nil || !s.nominal.excess.Has(w.UID))
 	})
 }
 

@@ -85,12 +85,12 @@ func (s *State) explain() explain.Why {
 	case isDeletedOrFinished(base):
 		return waiting("WorkloadRemoved", "its Workload was taken away, and it queues again")
 	case !isActive(base):
-		return explain.Why{Reason: cmp.Or(evicted.Reason, kueue.WorkloadDeactivated), Message: fmt.Sprintf(
-			"%s; to resume, set spec.active on the Workload %s", cmp.Or(evicted.Message, "The workload is deactivated"), base.Name)}
+		return explain.Because(cmp.Or(evicted.Reason, kueue.WorkloadDeactivated),
+			"%s; to resume, set spec.active on the Workload %s", cmp.Or(evicted.Message, "The workload is deactivated"), base.Name)
 	case s.baseIsOutdated():
 		return waiting("", "its Workload is being replaced")
 	case Admitted(base):
-		return explain.Why{Reason: "Admitted", Message: fmt.Sprintf("Admitted by ClusterQueue %s", base.Status.Admission.ClusterQueue)}
+		return explain.Because("Admitted", "Admitted by ClusterQueue %s", base.Status.Admission.ClusterQueue)
 	case isBeingEvicted(base):
 		return explain.Why{Reason: evicted.Reason, Message: "Evicted: " + evicted.Message}
 	case hasReservation(base):

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,11 +40,8 @@ func stepNumber(workload *kueue.Workload) int32 {
 
 func byStep(a, b *kueue.Workload) int { return cmp.Compare(stepNumber(a), stepNumber(b)) }
 
-func nodesOf(surplus ...*kueue.Workload) (nodes int32) {
-	for _, workload := range surplus {
-		nodes += workload.Spec.PodSets[0].Count
-	}
-	return nodes
+func nodesOf(surplus ...*kueue.Workload) int32 {
+	return lo.SumBy(surplus, func(w *kueue.Workload) int32 { return w.Spec.PodSets[0].Count })
 }
 
 // surplusChanges decides what becomes of each surplus Workload, and then creates those that are missing.
@@ -51,7 +49,7 @@ func (s *State) surplusChanges(usage Usage) (changes Changes) {
 	kept := s.keptSurplus()
 	wanted := freeStepNumbers(kept)[:min(s.missingSteps(), maxPendingSteps)]
 	toAskFor, mayAsk := len(wanted), true
-	reserved := slices.DeleteFunc(slices.Clone(s.Surplus), func(w *kueue.Workload) bool { return !hasReservation(w) })
+	reserved := lo.Filter(s.Surplus, func(w *kueue.Workload, _ int) bool { return hasReservation(w) })
 	unusedNodes := s.baseNodes() + nodesOf(reserved...) - usage.Nodes
 
 	for _, workload := range slices.SortedFunc(slices.Values(s.Surplus), byStep) {
@@ -114,12 +112,9 @@ func (s *State) isPendingAndStillWanted(surplus *kueue.Workload, kept []*kueue.W
 
 // freeStepNumbers returns the lowest maxPendingSteps numbers that are not taken. Kueue may have evicted a middle step.
 func freeStepNumbers(taken []*kueue.Workload) (numbers []int32) {
-	isTaken := map[int32]bool{}
-	for _, workload := range taken {
-		isTaken[stepNumber(workload)] = true
-	}
+	byNumber := lo.KeyBy(taken, stepNumber)
 	for number := int32(1); len(numbers) < maxPendingSteps; number++ {
-		if !isTaken[number] {
+		if byNumber[number] == nil {
 			numbers = append(numbers, number)
 		}
 	}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,7 +78,7 @@ func Check(p *plan.Plan) (faults plan.Faults) {
 	if _, err := parsePositive(maxExecTime); isLimited && err != nil {
 		faults.Add(labels.Key(maxExecTimeLabel), "%v", err)
 	}
-	roles := slices.DeleteFunc(slices.Clone(p.Roles), func(role *plan.Role) bool { return role.Pods == 0 || hostRole(p, role) != nil })
+	roles := lo.Filter(p.Roles, func(role *plan.Role, _ int) bool { return role.Pods != 0 && hostRole(p, role) == nil })
 	if len(roles) > maxPodSets {
 		faults.Add(labels.Key(plan.QueueLabel), "Kueue takes at most %d roles, and this job has %d", maxPodSets, len(roles))
 	}
@@ -97,7 +97,7 @@ func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *ku
 		ObjectMeta: metav1.ObjectMeta{
 			Name: BaseName(job), Namespace: job.Namespace,
 			Labels:          map[string]string{api.JobNameLabel: job.Name, api.JobUIDLabel: string(job.UID), jobUIDLabel: string(job.UID)},
-			Annotations:     map[string]string{},
+			Annotations:     lo.PickBy(job.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, provisioningPrefix) }),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, api.GroupVersion.WithKind(api.TrainJobKind))},
 			// The finalizer keeps the quota reserved until the pods are gone, even if the job is deleted first.
 			Finalizers: []string{kueue.ResourceInUseFinalizerName},
@@ -105,8 +105,6 @@ func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *ku
 		Spec: kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(queue), PriorityClassRef: priority.Class, Priority: &priority.Value},
 	}
 	workload.Spec.MaximumExecutionTimeSeconds, _ = parsePositive(job.Labels[maxExecTimeLabel])
-	maps.Copy(workload.Annotations, job.Annotations)
-	maps.DeleteFunc(workload.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, provisioningPrefix) })
 	for i := range set.Spec.ReplicatedJobs {
 		if role := &set.Spec.ReplicatedJobs[i]; hostRole(p, p.Role(role.Name)) == nil {
 			workload.Spec.PodSets = append(workload.Spec.PodSets, newPodSet(role))
@@ -237,8 +235,6 @@ func findPodSet(workload *kueue.Workload, name kueue.PodSetReference) *kueue.Pod
 }
 
 func reclaimableCount(workload *kueue.Workload, name kueue.PodSetReference) int32 {
-	if i := slices.IndexFunc(workload.Status.ReclaimablePods, func(r kueue.ReclaimablePod) bool { return r.Name == name }); i >= 0 {
-		return workload.Status.ReclaimablePods[i].Count
-	}
-	return 0
+	reclaimable, _ := lo.Find(workload.Status.ReclaimablePods, func(r kueue.ReclaimablePod) bool { return r.Name == name })
+	return reclaimable.Count
 }

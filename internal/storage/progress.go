@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/samber/lo"
 )
 
 // A line a file would drown the log of a large dataset.
@@ -26,10 +27,7 @@ type progress struct {
 }
 
 func startProgress(logger *log.Logger, now func() time.Time, files []file) *progress {
-	var total int64
-	for _, f := range files {
-		total += f.size
-	}
+	total := lo.SumBy(files, func(f file) int64 { return f.size })
 	p := &progress{log: logger, now: now, start: now(), reported: now(), totalFiles: len(files), totalSize: byteSize(total)}
 	logger.Printf("files to download: %d, %s", p.totalFiles, p.totalSize)
 	return p

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/storage/uri"
 )
 
@@ -28,10 +30,7 @@ const (
 type redactor []string
 
 func newRedactor(address uri.URI) redactor {
-	var secrets []string
-	for _, name := range slices.Concat(hubTokenVars, webTokenVars, s3SecretVars, s3SessionVars, gcsTokenVars) {
-		secrets = append(secrets, env(name))
-	}
+	secrets := lo.Map(slices.Concat(hubTokenVars, webTokenVars, s3SecretVars, s3SessionVars, gcsTokenVars), func(name string, _ int) string { return env(name) })
 	if u, err := url.Parse(address.WithCredentials()); err == nil {
 		password, _ := u.User.Password()
 		secrets = append(secrets, u.RawQuery, password)

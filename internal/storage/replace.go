@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"unicode/utf8"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/storage/uri"
 )
 
@@ -50,13 +52,7 @@ func (d *folder) clearEarlier(ctx context.Context, wanted []file, ownerOf func(f
 	for name := range recorded {
 		addParents(folders, name)
 	}
-	partials := sync.OnceValue(func() map[string]bool {
-		names := map[string]bool{}
-		for _, f := range wanted {
-			names[partialName(f)] = true
-		}
-		return names
-	})
+	partials := sync.OnceValue(func() map[string]file { return lo.KeyBy(wanted, partialName) })
 
 	var walked []string
 	var removed, changed int
@@ -72,7 +68,7 @@ func (d *folder) clearEarlier(ctx context.Context, wanted []file, ownerOf func(f
 		case found.IsDir():
 			walked = append(walked, name)
 			return ctx.Err()
-		case path.Dir(name) == partialDir && !partials()[name]:
+		case path.Dir(name) == partialDir && !lo.HasKey(partials(), name):
 			return d.root.Remove(name)
 		case recorded[name] == nil:
 			return nil

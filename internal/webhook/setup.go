@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -45,12 +46,9 @@ type Options struct {
 
 // Setup adds the webhook, and the rotation of its certificate, to a manager. Every replica serves it.
 func Setup(mgr manager.Manager, options Options) error {
-	host, portText, err := net.SplitHostPort(options.Address)
-	if err != nil {
-		return fmt.Errorf("--webhook-bind-address: %w", err)
-	}
-	port, err := strconv.Atoi(portText)
-	if err != nil {
+	host, portText, badAddress := net.SplitHostPort(options.Address)
+	port, badPort := strconv.Atoi(portText)
+	if err := cmp.Or(badAddress, badPort); err != nil {
 		return fmt.Errorf("--webhook-bind-address: %w", err)
 	}
 	certificate, err := rotateCertificate(mgr, options)

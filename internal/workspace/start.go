@@ -34,7 +34,7 @@ type Start struct {
 }
 
 func wait(reason, format string, args ...any) Start {
-	return Start{Wait: explain.Why{Reason: reason, Message: fmt.Sprintf(format, args...)}}
+	return Start{Wait: explain.Because(reason, format, args...)}
 }
 
 // Start decides whether, and how, the job's next attempt can use the claim.

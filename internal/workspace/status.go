@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,10 +49,8 @@ func (c Claim) IsAmong(volumes []corev1.Volume) bool {
 
 // State is what a new attempt's pods have to know of the workspace's claim.
 func State(claims []Claim) plan.WorkspaceState {
-	if i := slices.IndexFunc(claims, func(c Claim) bool { return c.Want.IsWorkspace }); i >= 0 {
-		return claims[i].Next.State
-	}
-	return plan.WorkspaceState{}
+	claim, _ := lo.Find(claims, func(c Claim) bool { return c.Want.IsWorkspace })
+	return claim.Next.State
 }
 
 // SetConditions adds to a decided status what is amiss with the claims of a job that runs all the same. It returns a

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -55,13 +56,9 @@ func (a *app) identify(kind, namespace, name string) identity {
 
 // entriesOf returns an entry, not yet decoded, for each document that is Trainyard's or can be converted.
 func entriesOf(documents []*manifest.Document) []*entry {
-	var entries []*entry
-	for _, document := range documents {
-		if convert.Converts(document) || document.Ours() {
-			entries = append(entries, &entry{document: document})
-		}
-	}
-	return entries
+	return lo.FilterMap(documents, func(document *manifest.Document, _ int) (*entry, bool) {
+		return &entry{document: document}, convert.Converts(document) || document.Ours()
+	})
 }
 
 func (a *app) decodeEntry(e *entry) {

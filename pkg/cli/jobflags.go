@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/podenv"
 	"github.com/trainyard-dev/trainyard/internal/quantity"
@@ -29,7 +28,7 @@ var jobFlags = []struct {
 		return nil
 	}},
 	{"nodes", "`number` of training pods", func(job *api.TrainJob, value string) (err error) {
-		trainerOf(job).NumNodes, err = count(value, 1)
+		ensure(&job.Spec.Trainer).NumNodes, err = count(value, 1)
 		return err
 	}},
 	{"gpus", "`number` of nvidia.com/gpu for each node", func(job *api.TrainJob, value string) error {
@@ -45,7 +44,7 @@ var jobFlags = []struct {
 		return setResource(job, corev1.ResourceMemory, value)
 	}},
 	{"image", "`image` to run in place of the runtime's", func(job *api.TrainJob, value string) error {
-		trainerOf(job).Image = &value
+		ensure(&job.Spec.Trainer).Image = &value
 		return nil
 	}},
 	{"env", "`NAME=VALUE` to set in the program's environment; may be repeated", func(job *api.TrainJob, value string) error {
@@ -53,7 +52,7 @@ var jobFlags = []struct {
 		if !found || name == "" {
 			return errors.New("write it as NAME=VALUE")
 		}
-		trainer := trainerOf(job)
+		trainer := ensure(&job.Spec.Trainer)
 		trainer.Env = podenv.Set(trainer.Env, corev1.EnvVar{Name: name, Value: literal(text)})
 		return nil
 	}},
@@ -63,13 +62,12 @@ var jobFlags = []struct {
 	}},
 	{"elastic", "`MIN:MAX` nodes; Trainyard sizes the job or, with --nodes or numNodes, you do with kubectl scale", setElastic},
 	{"workspace", "`size` of a volume at /workspace that outlives restarts and the job", func(job *api.TrainJob, value string) (err error) {
-		workspaceOf(job).Size, err = parseQuantity(value)
+		ensure(&job.Spec.Workspace).Size, err = parseQuantity(value)
 		return err
 	}},
 	{"retries", "`number` of times that a failed program is started again (default: the runtime's, or 6)", func(job *api.TrainJob, value string) (err error) {
-		policy := policyOf(job)
-		policy.Restart = cmp.Or(policy.Restart, &api.Restart{})
-		policy.Restart.Limit, err = count(value, 0)
+		policy := ensure(&job.Spec.RunPolicy)
+		ensure(&policy.Restart).Limit, err = count(value, 0)
 		// A role's own limit would outrank it.
 		for _, role := range job.Spec.Roles {
 			if role.Restart != nil {
@@ -101,26 +99,17 @@ func setExisting(job *api.TrainJob, resume, fresh bool) error {
 		return errors.New("--resume and --fresh exclude each other; keep one")
 	}
 	if resume {
-		workspaceOf(job).Existing = ptr.To(api.ExistingResume)
+		ensure(&job.Spec.Workspace).Existing = new(api.ExistingResume)
 	} else if fresh {
-		workspaceOf(job).Existing = ptr.To(api.ExistingArchive)
+		ensure(&job.Spec.Workspace).Existing = new(api.ExistingArchive)
 	}
 	return nil
 }
 
-func workspaceOf(job *api.TrainJob) *api.Workspace {
-	job.Spec.Workspace = cmp.Or(job.Spec.Workspace, &api.Workspace{})
-	return job.Spec.Workspace
-}
-
-func trainerOf(job *api.TrainJob) *api.Trainer {
-	job.Spec.Trainer = cmp.Or(job.Spec.Trainer, &api.Trainer{})
-	return job.Spec.Trainer
-}
-
-func policyOf(job *api.TrainJob) *api.RunPolicy {
-	job.Spec.RunPolicy = cmp.Or(job.Spec.RunPolicy, &api.RunPolicy{})
-	return job.Spec.RunPolicy
+// ensure returns the struct in an optional field, and first makes it if the field is unset.
+func ensure[T any](field **T) *T {
+	*field = cmp.Or(*field, new(T))
+	return *field
 }
 
 // literal keeps the kubelet from expanding $(NAME), and from reading $$ as $.
@@ -131,7 +120,7 @@ func count(text string, least int32) (*int32, error) {
 	if err != nil || int32(n) < least {
 		return nil, fmt.Errorf("use a whole number of at least %d", least)
 	}
-	return ptr.To(int32(n)), nil
+	return new(int32(n)), nil
 }
 
 func parseQuantity(text string) (*resource.Quantity, error) {
@@ -148,10 +137,10 @@ func setResource(job *api.TrainJob, name corev1.ResourceName, value string) erro
 	if err != nil {
 		return err
 	}
-	trainer := trainerOf(job)
-	trainer.ResourcesPerNode = cmp.Or(trainer.ResourcesPerNode, &corev1.ResourceRequirements{})
-	plan.MergeMap(&trainer.ResourcesPerNode.Requests, corev1.ResourceList{name: *amount})
-	plan.MergeMap(&trainer.ResourcesPerNode.Limits, corev1.ResourceList{name: *amount})
+	trainer := ensure(&job.Spec.Trainer)
+	resources := ensure(&trainer.ResourcesPerNode)
+	plan.MergeMap(&resources.Requests, corev1.ResourceList{name: *amount})
+	plan.MergeMap(&resources.Limits, corev1.ResourceList{name: *amount})
 	return nil
 }
 
@@ -162,15 +151,14 @@ func setElastic(job *api.TrainJob, value string) error {
 	if badMin != nil || badMax != nil || *least > *most {
 		return errors.New("write the fewest and the most nodes as MIN:MAX, such as 2:8")
 	}
-	policy := policyOf(job)
-	policy.Elastic = cmp.Or(policy.Elastic, &api.Elastic{})
-	elastic := policy.Elastic
+	policy := ensure(&job.Spec.RunPolicy)
+	elastic := ensure(&policy.Elastic)
 	elastic.MinNodes, elastic.MaxNodes = least, most
 	if job.Spec.Trainer != nil && job.Spec.Trainer.NumNodes != nil {
-		elastic.Policy, elastic.AllowRestart = ptr.To(api.ElasticManual), nil
+		elastic.Policy, elastic.AllowRestart = new(api.ElasticManual), nil
 	} else {
 		// Without this, a job that can't be resized in place would never grow.
-		elastic.Policy, elastic.AllowRestart = ptr.To(api.ElasticAuto), cmp.Or(elastic.AllowRestart, ptr.To(true))
+		elastic.Policy, elastic.AllowRestart = new(api.ElasticAuto), cmp.Or(elastic.AllowRestart, new(true))
 	}
 	return nil
 }

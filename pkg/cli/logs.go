@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -70,10 +71,7 @@ func (a *app) logsCommand() *cobra.Command {
 }
 
 func (c logChoice) check(job *api.TrainJob) error {
-	var roles []string
-	for _, role := range job.Status.Roles {
-		roles = append(roles, role.Name)
-	}
+	roles := lo.Map(job.Status.Roles, func(role api.RoleStatus, _ int) string { return role.Name })
 	if c.role != "" && len(roles) > 0 && !slices.Contains(roles, c.role) {
 		return fmt.Errorf("--role: %s has no role %q; it has %s", job.Name, c.role, strings.Join(roles, ", "))
 	}
@@ -89,10 +87,7 @@ func (s *session) noLogs(job *api.TrainJob, choice logChoice, pods []corev1.Pod)
 	case len(pods) > 0 && i < 0:
 		return fmt.Errorf("%s has no pod of that role and rank; for a list: %s", job.Name, status)
 	case len(pods) > 0 && choice.container != "":
-		var names []string
-		for _, container := range plan.Containers(&pods[i].Spec) {
-			names = append(names, container.Name)
-		}
+		names := lo.Map(plan.Containers(&pods[i].Spec), func(container *corev1.Container, _ int) string { return container.Name })
 		return fmt.Errorf("--container: none named %q has started; %s has %s", choice.container, podName(&pods[i]), strings.Join(names, ", "))
 	}
 	return fmt.Errorf("no pod of %s has started; -f waits for them. For the reason: %s", job.Name, status)

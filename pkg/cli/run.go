@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -151,7 +152,7 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 		p := s.chain.Plan(job, runtime)
 		command = local.inPod(command)
 		if len(command) == 0 {
-			if err := local.runIn(trainerOf(job), p); err != nil {
+			if err := local.runIn(ensure(&job.Spec.Trainer), p); err != nil {
 				return err
 			}
 		}
@@ -171,11 +172,8 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 
 // setCommand has the trainer run these words and no others.
 func (s *session) setCommand(job *api.TrainJob, runtime *plan.Runtime, words []string) {
-	trainer := trainerOf(job)
-	trainer.Command, trainer.Args = nil, nil
-	for _, word := range words {
-		trainer.Command = append(trainer.Command, literal(word))
-	}
+	trainer := ensure(&job.Spec.Trainer)
+	trainer.Command, trainer.Args = lo.Map(words, func(word string, _ int) string { return literal(word) }), nil
 	if runtime == nil {
 		return
 	}

@@ -8,7 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	kuberuntime "k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/manifest"
@@ -59,35 +62,24 @@ func (a *app) runtimeRow(runtime *plan.Runtime) []any {
 	if p.Trainer != nil {
 		image = p.Trainer.Main().Image
 	}
-	var roles []string
-	for _, role := range p.Roles {
-		roles = append(roles, role.Name)
-	}
+	roles := lo.Map(p.Roles, func(role *plan.Role, _ int) string { return role.Name })
 	return []any{name, scope, cmp.Or(p.Framework, "none"), strings.Join(roles, ","), cmp.Or(image, "none")}
 }
 
 // runtimes returns the namespace's runtimes and then the cluster's or, with no client, the shipped ones.
 func (s *session) runtimes(ctx context.Context) ([]*plan.Runtime, error) {
-	var runtimes []*plan.Runtime
 	if s.client == nil {
-		shipped := manifest.ShippedRuntimes()
-		for _, name := range slices.Sorted(maps.Keys(shipped)) {
-			runtimes = append(runtimes, shipped[name])
-		}
-		return runtimes, nil
+		return slices.SortedFunc(maps.Values(manifest.ShippedRuntimes()), func(a, b *plan.Runtime) int { return cmp.Compare(a.Name, b.Name) }), nil
 	}
-	var own api.TrainingRuntimeList
-	var shared api.ClusterTrainingRuntimeList
-	for _, list := range []client.ObjectList{&own, &shared} {
-		if err := s.client.List(ctx, list, s.in()); err != nil {
+	var runtimes []*plan.Runtime
+	add := func(object kuberuntime.Object) error {
+		runtimes = append(runtimes, plan.RuntimeOf(object))
+		return nil
+	}
+	for _, list := range []client.ObjectList{&api.TrainingRuntimeList{}, &api.ClusterTrainingRuntimeList{}} {
+		if err := cmp.Or(s.client.List(ctx, list, s.in()), meta.EachListItem(list, add)); err != nil {
 			return nil, fmt.Errorf("listing the runtimes: %w", err)
 		}
-	}
-	for i := range own.Items {
-		runtimes = append(runtimes, plan.RuntimeOf(&own.Items[i]))
-	}
-	for i := range shared.Items {
-		runtimes = append(runtimes, plan.RuntimeOf(&shared.Items[i]))
 	}
 	return runtimes, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -93,7 +92,7 @@ func (s *script) mount(job *api.TrainJob, p *plan.Plan, name string) *corev1.Con
 		rolePatch.Template.Spec.Template.Spec = api.PodSpecPatch{
 			Volumes: []corev1.Volume{{Name: volume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
 				LocalObjectReference: corev1.LocalObjectReference{Name: name},
-				Items:                []corev1.KeyToPath{{Key: scriptKey, Path: filepath.Base(s.local), Mode: ptr.To[int32](0o555)}},
+				Items:                []corev1.KeyToPath{{Key: scriptKey, Path: filepath.Base(s.local), Mode: new(int32(0o555))}},
 			}}}},
 			Containers: []api.ContainerPatch{{Name: role.Main().Name, VolumeMounts: []corev1.VolumeMount{{Name: volume, MountPath: scriptFolder}}}},
 		}

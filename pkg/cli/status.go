@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -60,12 +61,9 @@ func (a *app) statusCommand() *cobra.Command {
 
 // table aligns the columns of neighbouring rows. Cells may hold what a program printed.
 func table(to io.Writer, rows [][]any) error {
-	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	w, oneLine := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0), strings.NewReplacer("\t", " ", "\n", "; ")
 	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = strings.NewReplacer("\t", " ", "\n", "; ").Replace(printers.EscapeTerminal(fmt.Sprint(cell)))
-		}
+		cells := lo.Map(row, func(cell any, _ int) string { return oneLine.Replace(printers.EscapeTerminal(fmt.Sprint(cell))) })
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	return w.Flush()
@@ -196,8 +194,5 @@ func failureRows(job *api.TrainJob, now time.Time) [][]any {
 }
 
 func lastFailure(job *api.TrainJob) api.Failure {
-	if failures := job.Status.Failures; len(failures) > 0 {
-		return failures[len(failures)-1]
-	}
-	return ptr.Deref(job.Status.Attempt.Suspect, api.Failure{})
+	return lo.LastOr(job.Status.Failures, ptr.Deref(job.Status.Attempt.Suspect, api.Failure{}))
 }

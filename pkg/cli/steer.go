@@ -23,7 +23,7 @@ func (a *app) suspendCommand() *cobra.Command {
 		if ptr.Deref(job.Spec.Suspend, false) {
 			return "is suspended already", nil
 		}
-		job.Spec.Suspend = ptr.To(true)
+		job.Spec.Suspend = new(true)
 		return "suspended", nil
 	})
 }
@@ -35,7 +35,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	}, func(_ *session, job *api.TrainJob) (string, error) {
 		switch {
 		case ptr.Deref(job.Spec.Suspend, false):
-			job.Spec.Suspend = ptr.To(false)
+			job.Spec.Suspend = new(false)
 			return "resumed", nil
 		case reached(job, api.PhaseSuspended):
 			return "", fmt.Errorf("%s is held by its queue, not by spec.suspend: %s", job.Name, job.Status.Message)

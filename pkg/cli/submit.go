@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,10 +80,7 @@ func (s *session) checkSubmission(sub *submission, runtime *plan.Runtime) error 
 
 // rehearse prints what submit would create.
 func (s *session) rehearse(ctx context.Context, sub *submission, as format) error {
-	var objects []*unstructured.Unstructured
-	for _, other := range sub.others {
-		objects = append(objects, other.DeepCopy())
-	}
+	objects := lo.Map(sub.others, func(other *unstructured.Unstructured, _ int) *unstructured.Unstructured { return other.DeepCopy() })
 	own := []client.Object{sub.job}
 	if sub.script != nil {
 		own = []client.Object{sub.script, sub.job}
@@ -147,9 +145,7 @@ func refusal(what string, err error) error {
 	if !ok || !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0 {
 		return fmt.Errorf("%s: %w", what, err)
 	}
-	var errs []error
-	for _, cause := range status.ErrStatus.Details.Causes {
-		errs = append(errs, fmt.Errorf("%s: %s: %s", what, cause.Field, cause.Message))
-	}
-	return errors.Join(errs...)
+	return errors.Join(lo.Map(status.ErrStatus.Details.Causes, func(cause metav1.StatusCause, _ int) error {
+		return fmt.Errorf("%s: %s: %s", what, cause.Field, cause.Message)
+	})...)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -104,11 +105,7 @@ func (b *Builder) Host(role *plan.Role, index int32) string {
 
 // Hosts lists the DNS names of all of a role's pods, each followed by a suffix such as ":2222".
 func (b *Builder) Hosts(role *plan.Role, suffix string) []string {
-	hosts := make([]string, b.Pods(role))
-	for i := range hosts {
-		hosts[i] = b.Host(role, int32(i)) + suffix
-	}
-	return hosts
+	return lo.Times(int(b.Pods(role)), func(i int) string { return b.Host(role, int32(i)) + suffix })
 }
 
 func (b *Builder) subdomain() string { return b.JobSet.Spec.Network.Subdomain }

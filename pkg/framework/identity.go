@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -71,11 +72,7 @@ func (b *Builder) announcePorts() {
 
 // Ports lists a container's port numbers.
 func Ports(container *corev1.Container) []string {
-	ports := make([]string, len(container.Ports))
-	for i, port := range container.Ports {
-		ports[i] = strconv.Itoa(int(port.ContainerPort))
-	}
-	return ports
+	return lo.Map(container.Ports, func(port corev1.ContainerPort, _ int) string { return strconv.Itoa(int(port.ContainerPort)) })
 }
 
 // IndexEnv is a variable that holds the pod's index in its role.

@@ -1,9 +1,8 @@
 package framework
 
 import (
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // InitContainerFor returns an init container that runs a command in the main container's image, as the same user, so no
@@ -22,13 +21,6 @@ func InitContainerFor(main *corev1.Container, name string, command ...string) co
 // CPUAndMemory returns a container's requests and limits of CPU and memory. A ResourceQuota may demand them of
 // every container, and they decide the pod's QoS class.
 func CPUAndMemory(container *corev1.Container) corev1.ResourceRequirements {
-	keep := func(resources corev1.ResourceList) (kept corev1.ResourceList) {
-		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-			if quantity, set := resources[name]; set {
-				plan.MergeMap(&kept, corev1.ResourceList{name: quantity.DeepCopy()})
-			}
-		}
-		return kept
-	}
-	return corev1.ResourceRequirements{Requests: keep(container.Resources.Requests), Limits: keep(container.Resources.Limits)}
+	all, names := container.Resources.DeepCopy(), []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
+	return corev1.ResourceRequirements{Requests: lo.PickByKeys(all.Requests, names), Limits: lo.PickByKeys(all.Limits, names)}
 }

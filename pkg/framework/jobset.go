@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -33,7 +33,7 @@ func newBuilder(p *plan.Plan, attempt plan.Attempt) *Builder {
 	spec.Network = cmp.Or(spec.Network, &jobset.Network{})
 	spec.Network.Subdomain = p.Subdomain(attempt.Number)
 
-	b.roles = slices.DeleteFunc(slices.Clone(p.Roles), func(role *plan.Role) bool { return b.Pods(role) == 0 })
+	b.roles = lo.Filter(p.Roles, func(role *plan.Role, _ int) bool { return b.Pods(role) > 0 })
 	for _, role := range b.roles {
 		spec.ReplicatedJobs = append(spec.ReplicatedJobs, *role.Job.DeepCopy())
 		b.layOut(role)
@@ -66,8 +66,8 @@ func (b *Builder) layOut(role *plan.Role) {
 	}
 	job.DependsOn = slices.DeleteFunc(job.DependsOn, func(d jobset.DependsOn) bool { return b.Pods(b.Plan.Role(d.Name)) == 0 })
 	perJob := b.Pods(role) / job.Replicas
-	job.Template.Spec.Parallelism, job.Template.Spec.Completions = ptr.To(perJob), ptr.To(perJob)
-	job.Template.Spec.CompletionMode = ptr.To(batchv1.IndexedCompletion)
+	job.Template.Spec.Parallelism, job.Template.Spec.Completions = new(perJob), new(perJob)
+	job.Template.Spec.CompletionMode = new(batchv1.IndexedCompletion)
 	plan.MergeMap(&job.Template.Labels, b.labels(OfAttempt))
 	plan.MergeMap(&pod.Labels, b.labels(OfAttempt))
 

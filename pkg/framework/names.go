@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // NameOf returns a plugin's name: its own if it is Named, and otherwise that of its Go package.
@@ -17,11 +19,7 @@ func NameOf(plugin Plugin) string {
 
 // Names returns the names of the plugins, in order.
 func (c Chain) Names() []string {
-	names := make([]string, len(c))
-	for i, plugin := range c {
-		names[i] = NameOf(plugin)
-	}
-	return names
+	return lo.Map(c, func(plugin Plugin, _ int) string { return NameOf(plugin) })
 }
 
 // InsertBefore returns a copy of the chain with more plugins ahead of the named one. Like InsertAfter and Without, it is

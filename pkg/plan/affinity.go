@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -42,9 +43,7 @@ func nodeAffinity(pod *corev1.PodSpec) *corev1.NodeAffinity {
 
 // noneOf has a requirement for each node, because one on a field takes exactly one value.
 func noneOf(nodes []string) []corev1.NodeSelectorRequirement {
-	requirements := make([]corev1.NodeSelectorRequirement, len(nodes))
-	for i, node := range nodes {
-		requirements[i] = corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
-	}
-	return requirements
+	return lo.Map(nodes, func(node string, _ int) corev1.NodeSelectorRequirement {
+		return corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -59,18 +60,13 @@ func (p *Plan) FirstAttempt() Attempt { return Attempt{Number: 1, Nodes: p.Nodes
 
 // AttemptOf returns the attempt that a status describes.
 func (p *Plan) AttemptOf(status *api.TrainJobStatus) Attempt {
-	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}}
+	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}, AvoidNodes: lo.FindDuplicates(status.BlamedNodes)}
 	for _, role := range status.Roles {
 		attempt.Restarts[role.Name] = role.Restarts
 	}
 	for _, finished := range status.FinishedInitializers {
 		if role := p.Role(finished.Name); role != nil && p.DownloadDigest(role) == finished.Digest {
 			attempt.Finished = append(attempt.Finished, role.Name)
-		}
-	}
-	for i, node := range status.BlamedNodes {
-		if slices.Contains(status.BlamedNodes[:i], node) && !slices.Contains(attempt.AvoidNodes, node) {
-			attempt.AvoidNodes = append(attempt.AvoidNodes, node)
 		}
 	}
 	return attempt
@@ -97,11 +93,7 @@ func (p *Plan) MaxNodes() int32 {
 
 // maxTrainingPods is the largest number of training pods that the job can have.
 func (p *Plan) maxTrainingPods() int64 {
-	var pods int64
-	for _, role := range p.TrainingRoles() {
-		pods += int64(p.PodsIn(Attempt{Nodes: p.MaxNodes()}, role))
-	}
-	return pods
+	return lo.SumBy(p.TrainingRoles(), func(role *Role) int64 { return int64(p.PodsIn(Attempt{Nodes: p.MaxNodes()}, role)) })
 }
 
 // Digest is a short hash of a value's JSON.

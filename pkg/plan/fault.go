@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -49,11 +50,7 @@ func (f *Faults) Add(path *field.Path, format string, args ...any) {
 
 // Err returns the faults as one error with a line for each, or nil if there are none.
 func (f Faults) Err() error {
-	errs := make([]error, len(f))
-	for i, fault := range f {
-		errs[i] = errors.New(fault.String())
-	}
-	return errors.Join(errs...)
+	return errors.Join(lo.Map(f, func(fault Fault, _ int) error { return errors.New(fault.String()) })...)
 }
 
 // Refuse records a fault in the field at this path. The message should say what is wrong and what to do.
@@ -89,20 +86,14 @@ func (p *Plan) NoEffect(source Source, format string, args ...any) {
 
 // RefuseUnknownRole records that a field names a role which the runtime lacks.
 func (p *Plan) RefuseUnknownRole(path *field.Path, name string) {
-	names := make([]string, len(p.Roles))
-	for i, role := range p.Roles {
-		names[i] = role.Name
-	}
+	names := lo.Map(p.Roles, func(role *Role, _ int) string { return role.Name })
 	slices.Sort(names)
 	p.Refuse(path, "runtime %q has no role %q; it has %s", p.Runtime.Name, name, strings.Join(names, ", "))
 }
 
 // RefuseUnknownContainer records that a field names a container which is none of these containers of a role.
 func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string, containers []corev1.Container) {
-	names := make([]string, len(containers))
-	for i := range containers {
-		names[i] = containers[i].Name
-	}
+	names := lo.Map(containers, func(container corev1.Container, _ int) string { return container.Name })
 	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, cmp.Or(strings.Join(names, ", "), "none"))
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -33,10 +34,8 @@ func (p *Plan) mergeRole(role *Role) {
 
 // roleEntry returns a copy of a role's entry in a list of roles, or an empty entry.
 func roleEntry(roles []api.Role, role *Role) *api.Role {
-	if i := roleIndex(roles, role.Name); i >= 0 {
-		return roles[i].DeepCopy()
-	}
-	return &api.Role{}
+	entry, _ := lo.Find(roles, func(r api.Role) bool { return r.Name == role.Name })
+	return entry.DeepCopy()
 }
 
 func roleIndex(roles []api.Role, name string) int {

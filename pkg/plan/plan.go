@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -101,36 +102,26 @@ func (p *Plan) mergeAll() *Plan {
 		p.Roles = append(p.Roles, role)
 	}
 	p.Trainer = p.Step(api.StepTrainer)
-	p.Sized, p.Leader = p.Trainer, p.Trainer
+	p.Sized, p.Leader = p.Trainer, cmp.Or(p.Trainer, lo.FindOrElse(p.Roles, nil, (*Role).Training))
 	for _, role := range p.Roles {
 		p.mergeRole(role)
-		if p.Leader == nil && role.Training() {
-			p.Leader = role
-		}
 	}
 	return p
 }
 
 // Role returns the role of that name, or nil.
 func (p *Plan) Role(name string) *Role {
-	return p.findRole(func(r *Role) bool { return r.Name == name })
+	return lo.FindOrElse(p.Roles, nil, func(r *Role) bool { return r.Name == name })
 }
 
 // Step returns the role whose api.StepLabel has that value, or nil.
 func (p *Plan) Step(step string) *Role {
-	return p.findRole(func(r *Role) bool { return r.Step == step })
-}
-
-func (p *Plan) findRole(match func(*Role) bool) *Role {
-	if i := slices.IndexFunc(p.Roles, match); i >= 0 {
-		return p.Roles[i]
-	}
-	return nil
+	return lo.FindOrElse(p.Roles, nil, func(r *Role) bool { return r.Step == step })
 }
 
 // TrainingRoles returns the roles that have pods and are not initializers.
 func (p *Plan) TrainingRoles() []*Role {
-	return slices.DeleteFunc(slices.Clone(p.Roles), func(r *Role) bool { return !r.Training() || r.Pods == 0 })
+	return lo.Filter(p.Roles, func(r *Role, _ int) bool { return r.Training() && r.Pods != 0 })
 }
 
 // UseFramework sets Framework to the name of a field of mlPolicy. If the runtime has no trainer role, it also records

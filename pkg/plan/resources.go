@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -35,10 +36,7 @@ func cannotOvercommit(name corev1.ResourceName) bool {
 
 // effectiveRequests returns a container's requests as Kubernetes defaults them: a limit with no request is also the request.
 func effectiveRequests(container *corev1.Container) corev1.ResourceList {
-	var requests corev1.ResourceList
-	MergeMap(&requests, container.Resources.Limits)
-	MergeMap(&requests, container.Resources.Requests)
-	return requests
+	return lo.Assign(container.Resources.Limits, container.Resources.Requests)
 }
 
 // PodRequests returns what the scheduler will reserve for a pod of this spec.

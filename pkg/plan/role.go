@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
@@ -110,24 +111,12 @@ func MainContainer(pod *corev1.PodSpec) *corev1.Container {
 
 // Containers returns every container of a pod, init containers first.
 func Containers(pod *corev1.PodSpec) []*corev1.Container {
-	all := make([]*corev1.Container, 0, len(pod.InitContainers)+len(pod.Containers))
-	for i := range pod.InitContainers {
-		all = append(all, &pod.InitContainers[i])
-	}
-	for i := range pod.Containers {
-		all = append(all, &pod.Containers[i])
-	}
-	return all
+	return append(lo.ToSlicePtr(pod.InitContainers), lo.ToSlicePtr(pod.Containers)...)
 }
 
 // ContainerNamed returns a pod's container or init container of this name, or nil.
 func ContainerNamed(pod *corev1.PodSpec, name string) *corev1.Container {
-	for _, container := range Containers(pod) {
-		if container.Name == name {
-			return container
-		}
-	}
-	return nil
+	return lo.FindOrElse(Containers(pod), nil, func(container *corev1.Container) bool { return container.Name == name })
 }
 
 // Gated reports whether Trainyard lets this role's pods start one by one, by removing a scheduling gate.

@@ -3,6 +3,7 @@ package plan
 import (
 	"strconv"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -30,17 +31,10 @@ func (p *Plan) Validate() {
 }
 
 func (p *Plan) validateTotalSize() {
-	var total int64
-	var largest *Role
-	peak := Attempt{Nodes: p.MaxNodes()}
-	for _, role := range p.Roles {
-		total += int64(p.PodsIn(peak, role))
-		if largest == nil || p.PodsIn(peak, role) > p.PodsIn(peak, largest) {
-			largest = role
-		}
-	}
+	pods := func(role *Role) int64 { return int64(p.PodsIn(Attempt{Nodes: p.MaxNodes()}, role)) }
 	switch {
-	case total > maxPods:
+	case lo.SumBy(p.Roles, pods) > maxPods:
+		largest := lo.MaxBy(p.Roles, func(a, b *Role) bool { return pods(a) > pods(b) })
 		p.Refuse(p.SizePath(largest), "the job could have more than %d pods, which is the limit", maxPods)
 	case len(p.TrainingRoles()) == 0 && !p.Abstract:
 		p.Refuse(JobPath("roles"), "no training role has any pods; give one replicas")

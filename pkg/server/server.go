@@ -107,13 +107,10 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
-		return err
-	}
 	if err := controller.Setup(mgr, c.controller); err != nil {
 		return err
 	}
-	if err := metrics.Setup(mgr); err != nil {
+	if err := errors.Join(metrics.Setup(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
 	if c.enableWebhook {

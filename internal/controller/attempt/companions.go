@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -106,16 +107,16 @@ func mayBeOrphaned(companion framework.Companion) bool {
 
 // orphanedCompanions names all of them at once, so that one command clears the way.
 func orphanedCompanions(objects []client.Object) error {
-	var names []string
-	for _, object := range objects {
-		names = append(names, strings.ToLower(object.GetObjectKind().GroupVersionKind().GroupKind().String())+"/"+object.GetName())
-	}
+	names := lo.Map(objects, func(object client.Object, _ int) string {
+		return strings.ToLower(object.GetObjectKind().GroupVersionKind().GroupKind().String()) + "/" + object.GetName()
+	})
 	return errors.New("an earlier job of this name has left objects with no owner, which this one makes anew. " +
 		"To remove them, run: kubectl delete --ignore-not-found --namespace " + objects[0].GetNamespace() + " " + strings.Join(names, " "))
 }
 
 // Memory is how many companions of each kind one attempt should have, once that is known.
 type Memory struct {
+	// counts is nil until then.
 	counts map[schema.GroupVersionKind]int
 }
 
@@ -126,7 +127,6 @@ func (c Creator) SyncCompanions(ctx context.Context, f kube.Findings, kinds []sc
 	restores := f.JobSet != nil && observed.AttemptOf(f.JobSet) == c.Attempt && f.Blocked.Reason == ""
 	for _, kind := range kinds {
 		owned, err := c.cachedCompanions(ctx, kind)
-		wanted, counted := memory.counts[kind]
 		switch {
 		case meta.IsNoMatchError(err):
 			// Creating the attempt reports it.
@@ -139,26 +139,23 @@ func (c Creator) SyncCompanions(ctx context.Context, f kube.Findings, kinds []sc
 					return err
 				}
 			}
-		case restores && (!counted || len(owned) < wanted):
+		case restores && (memory.counts == nil || len(owned) < memory.counts[kind]):
 			objects, err := build(ctx)
 			if err != nil {
 				return err
 			}
-			return c.restoreCompanions(ctx, objects.Companions, kinds, memory)
+			return c.restoreCompanions(ctx, objects.Companions, memory)
 		}
 	}
 	return nil
 }
 
-func (c Creator) restoreCompanions(ctx context.Context, built []framework.Companion, kinds []schema.GroupVersionKind, memory *Memory) error {
+func (c Creator) restoreCompanions(ctx context.Context, built []framework.Companion, memory *Memory) error {
 	companions := slices.DeleteFunc(built, func(companion framework.Companion) bool { return companion.Lifetime != framework.OfAttempt })
 	if err := c.applyCompanions(ctx, companions); err != nil {
 		return err
 	}
 	memory.counts = map[schema.GroupVersionKind]int{}
-	for _, kind := range kinds {
-		memory.counts[kind] = 0
-	}
 	for _, companion := range companions {
 		memory.counts[companion.Object.GetObjectKind().GroupVersionKind()]++
 	}

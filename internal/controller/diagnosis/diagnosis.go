@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 const (
@@ -102,19 +104,16 @@ func suspectedReason(f kube.Findings) string {
 }
 
 func currentPods(f kube.Findings, role string) []*observed.Pod {
-	return slices.DeleteFunc(slices.Clone(f.Observed.Pods), func(pod *observed.Pod) bool {
-		return pod.Role != role || pod.Attempt != f.Job.Status.Attempt.Number || pod.Gone
+	return lo.Filter(f.Observed.Pods, func(pod *observed.Pod, _ int) bool {
+		return pod.Role == role && pod.Attempt == f.Job.Status.Attempt.Number && !pod.Gone
 	})
 }
 
 // shortRoles names the roles that have fewer pods than they should.
-func shortRoles(f kube.Findings) (names []string) {
-	for _, role := range f.Job.Status.Roles {
-		if len(currentPods(f, role.Name)) < int(role.Desired) {
-			names = append(names, role.Name)
-		}
-	}
-	return names
+func shortRoles(f kube.Findings) []string {
+	return lo.FilterMap(f.Job.Status.Roles, func(role api.RoleStatus, _ int) (string, bool) {
+		return role.Name, len(currentPods(f, role.Name)) < int(role.Desired)
+	})
 }
 
 func (d *Diagnoser) whyNoPods(ctx context.Context, f kube.Findings) (string, error) {

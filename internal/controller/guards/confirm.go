@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -101,10 +102,7 @@ func ConfirmJob(ctx context.Context, c *kube.Cluster, job *api.TrainJob) error {
 // cacheLagsBehind reports whether the cache lacks one of the current attempt's pods, or still shows it behind its
 // scheduling gate. An earlier leader may have seen it run.
 func cacheLagsBehind(f kube.Findings, pods []*observed.Pod) bool {
-	cached := map[types.UID]*observed.Pod{}
-	for _, pod := range f.Observed.Pods {
-		cached[pod.UID] = pod
-	}
+	cached := lo.KeyBy(f.Observed.Pods, func(pod *observed.Pod) types.UID { return pod.UID })
 	return slices.ContainsFunc(pods, func(pod *observed.Pod) bool {
 		known := cached[pod.UID]
 		lags := known == nil || known.State == observed.PodGated && pod.State != observed.PodGated

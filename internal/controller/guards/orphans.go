@@ -48,10 +48,10 @@ func CheckOrphans(ctx context.Context, c *kube.Cluster, job *api.TrainJob) (expl
 		return explain.Why{}, err
 	}
 	first := slices.MinFunc(orphans, func(a, b metav1.Object) int { return strings.Compare(a.GetName(), b.GetName()) })
-	return explain.Why{Reason: explain.ReasonOrphans, Message: fmt.Sprintf(
+	return explain.Because(explain.ReasonOrphans,
 		"%s %q is left from an earlier job of this name. It has no owner, so nothing will remove it. "+
 			"To stop that job's pods and keep its workspace, run: kubectl delete jobsets,jobs,pods --namespace %s --selector %s=%s",
-		kind, first.GetName(), job.Namespace, api.JobUIDLabel, first.GetLabels()[api.JobUIDLabel])}, nil
+		kind, first.GetName(), job.Namespace, api.JobUIDLabel, first.GetLabels()[api.JobUIDLabel]), nil
 }
 
 // findOrphans returns the orphans of the topmost kind that has any.

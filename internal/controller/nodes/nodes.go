@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -98,11 +99,6 @@ func (s *Store) lookUp(pods []*observed.Pod) (down map[string]observed.DownNode,
 }
 
 // silentSince returns when each node whose kubelet doesn't respond fell silent. The caller holds the lock.
-func (s *Store) silentSince() (times []time.Time) {
-	for _, node := range s.down {
-		if !node.Responding {
-			times = append(times, node.Since)
-		}
-	}
-	return times
+func (s *Store) silentSince() []time.Time {
+	return lo.FilterMapToSlice(s.down, func(_ string, node observed.DownNode) (time.Time, bool) { return node.Since, !node.Responding })
 }

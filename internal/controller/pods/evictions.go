@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,14 +36,11 @@ func (e *Evictions) Mark(ctx context.Context, apiReader client.Reader, job *api.
 		if err := apiReader.List(ctx, &events, client.InNamespace(job.Namespace), client.MatchingFields{"reason": "Evicted"}); err != nil {
 			return fmt.Errorf("listing evictions: %w", err)
 		}
-		all := map[types.UID]string{}
-		for _, event := range events.Items {
-			all[event.InvolvedObject.UID] = event.Message
-		}
+		all := lo.KeyBy(events.Items, func(event corev1.Event) types.UID { return event.InvolvedObject.UID })
 		e.messages = map[types.UID]string{}
 		for _, pod := range pods {
 			if inDoubt(pod) {
-				e.messages[pod.UID] = all[pod.UID]
+				e.messages[pod.UID] = all[pod.UID].Message
 			}
 		}
 	}

@@ -49,7 +49,7 @@ func (q *Client) Read(ctx context.Context, f kube.Findings, refusal explain.Why)
 	state := &queue.State{Plan: f.Plan, Name: name, Now: f.Now}
 	found = Standing{State: state, Blocked: cmp.Or(f.Blocked, kube.InvalidSpec(queue.Check(f.Plan)))}
 	if !installed {
-		state.Obstacle = explain.Why{Reason: explain.ReasonNoKueue, Message: fmt.Sprintf("The job is in queue %s, and waits for Kueue to be installed", name)}
+		state.Obstacle = explain.Because(explain.ReasonNoKueue, "The job is in queue %s, and waits for Kueue to be installed", name)
 		found.RequeueAfter = kube.MaxRetryDelay
 		return found, nil
 	}

@@ -3,7 +3,6 @@ package queueing
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,9 +65,9 @@ func (q *Client) readUnlabelled(ctx context.Context, f kube.Findings) (name stri
 		}
 		q.answers.Set(queueRequiredIn(f.Key.Namespace), true, kube.MaxRetryDelay)
 	}
-	why := explain.Why{Reason: explain.ReasonQueueRequired, Message: fmt.Sprintf(
+	why := explain.Because(explain.ReasonQueueRequired,
 		"Kueue lets no job of this namespace run outside a queue. Choose one from `kubectl get localqueues --namespace %s`, and run: "+
-			"kubectl label trainjob %s --namespace %[1]s --overwrite %[3]s=QUEUE", f.Key.Namespace, f.Key.Name, plan.QueueLabel)}
+			"kubectl label trainjob %s --namespace %[1]s --overwrite %[3]s=QUEUE", f.Key.Namespace, f.Key.Name, plan.QueueLabel)
 	return "", Standing{Required: &decision.Queue{Why: why}, RequeueAfter: kube.MaxRetryDelay}, nil
 }
 

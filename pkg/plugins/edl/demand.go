@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/policy"
@@ -68,14 +70,11 @@ func excludedNodes(s policy.Sizing) (nodes []string, expires time.Duration) {
 }
 
 // podsOn counts the current attempt's pods of the sized role that are on these nodes.
-func podsOn(s policy.Sizing, nodes []string) (count int32) {
-	for _, pod := range s.Pods {
+func podsOn(s policy.Sizing, nodes []string) int32 {
+	return int32(lo.CountBy(s.Pods, func(pod *observed.Pod) bool {
 		current := s.Status.Attempt.MayHavePods() && pod.Attempt == s.Status.Attempt.Number
-		if current && pod.State != observed.PodFailed && isSizedPodOn(s, pod, nodes) {
-			count++
-		}
-	}
-	return count
+		return current && pod.State != observed.PodFailed && isSizedPodOn(s, pod, nodes)
+	}))
 }
 
 func isSizedPodOn(s policy.Sizing, pod *observed.Pod, nodes []string) bool {

@@ -1,7 +1,9 @@
 package gang
 
 import (
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -89,11 +91,9 @@ func networkTopology(topology *api.NetworkTopology) map[string]any {
 func minimums(pods int64, resources corev1.ResourceList) map[string]any {
 	spec := map[string]any{"minMember": pods}
 	if len(resources) > 0 {
-		amounts := map[string]any{}
-		for name, quantity := range resources {
-			amounts[string(name)] = quantity.String()
-		}
-		spec["minResources"] = amounts
+		spec["minResources"] = lo.MapEntries(resources, func(name corev1.ResourceName, quantity resource.Quantity) (string, any) {
+			return string(name), quantity.String()
+		})
 	}
 	return spec
 }

@@ -107,7 +107,7 @@ func joinGroup(pod *corev1.PodSpec, group int64, nonRoot bool) {
 	security := pod.SecurityContext
 	if security.FSGroup == nil && !slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return harmedByFSGroup(v, nonRoot) }) {
 		security.FSGroup = &group
-		security.FSGroupChangePolicy = cmp.Or(security.FSGroupChangePolicy, ptr.To(corev1.FSGroupChangeOnRootMismatch))
+		security.FSGroupChangePolicy = cmp.Or(security.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
 	}
 	if !ptr.Equal(security.FSGroup, &group) && !slices.Contains(security.SupplementalGroups, group) {
 		security.SupplementalGroups = append(security.SupplementalGroups, group)
@@ -138,8 +138,8 @@ func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runA
 		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which the workspace needs; rename it", role.Name, prepareContainer)
 	}
 	security := &corev1.SecurityContext{
-		RunAsUser: &runAs, RunAsNonRoot: ptr.To(runAs != 0), RunAsGroup: identityOf(pod).RunAsGroup,
-		AllowPrivilegeEscalation: ptr.To(false), ReadOnlyRootFilesystem: ptr.To(true),
+		RunAsUser: &runAs, RunAsNonRoot: new(runAs != 0), RunAsGroup: identityOf(pod).RunAsGroup,
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 	}

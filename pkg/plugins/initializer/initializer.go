@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -95,7 +96,7 @@ func provideWorkspace(p *plan.Plan, path *field.Path) {
 		p.Workspace = p.WorkspaceSettings()
 	}
 	if p.Workspace.Size == nil && p.Workspace.ClaimName == nil {
-		p.Workspace.Size = ptr.To(resource.MustParse(downloadsSize))
+		p.Workspace.Size = new(resource.MustParse(downloadsSize))
 	}
 }
 
@@ -140,11 +141,11 @@ func wire(p *plan.Plan, path *field.Path, role *plan.Role, download *api.Downloa
 func newRole(step string, reader *plan.Role) jobset.ReplicatedJob {
 	from := reader.Pod().Spec.DeepCopy()
 	security := identityOf(from)
-	security.RunAsUser = cmp.Or(security.RunAsUser, ptr.To[int64](user))
+	security.RunAsUser = cmp.Or(security.RunAsUser, new(int64(user)))
 	security.SeccompProfile = cmp.Or(security.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
 	capabilities := &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
 	if *security.RunAsUser != 0 {
-		security.RunAsNonRoot = ptr.To(true)
+		security.RunAsNonRoot = new(true)
 	} else {
 		// A reader that is root can write to anyone's folder.
 		capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}
@@ -159,7 +160,7 @@ func newRole(step string, reader *plan.Role) jobset.ReplicatedJob {
 			Name:      step,
 			Resources: resources(reader),
 			SecurityContext: &corev1.SecurityContext{
-				AllowPrivilegeEscalation: ptr.To(false),
+				AllowPrivilegeEscalation: new(false),
 				Capabilities:             capabilities,
 			},
 		}},
@@ -194,11 +195,10 @@ func resources(reader *plan.Role) corev1.ResourceRequirements {
 
 // order has every training role wait until the initializers are complete.
 func order(p *plan.Plan) {
-	initializers := slices.DeleteFunc(slices.Clone(p.Roles), func(r *plan.Role) bool { return r.Training() || r.Pods == 0 })
+	initializers, rest := lo.FilterReject(p.Roles, func(r *plan.Role, _ int) bool { return !r.Training() && r.Pods != 0 })
 	if len(initializers) == 0 {
 		return
 	}
-	rest := slices.DeleteFunc(slices.Clone(p.Roles), func(r *plan.Role) bool { return slices.Contains(initializers, r) })
 	p.Roles = slices.Concat(initializers, rest)
 
 	// JobSet takes either a startup policy or dependencies.

@@ -37,7 +37,7 @@ func addKey(b *framework.Builder) {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Name: secret},
 		Type:       corev1.SecretTypeSSHAuth,
-		Immutable:  ptr.To(true),
+		Immutable:  new(true),
 	}})
 	for _, role := range b.Roles() {
 		if role != p.Trainer && role != p.Sized {
@@ -45,10 +45,10 @@ func addKey(b *framework.Builder) {
 		}
 		b.MountReadOnly(role, keyFolder(p), corev1.Volume{Name: keyVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
 			SecretName:  secret,
-			DefaultMode: ptr.To[int32](0o644),
+			DefaultMode: new(int32(0o644)),
 			Items: []corev1.KeyToPath{
 				// Root's ssh refuses a key that others can read. For another user, fsGroup adds the group's right.
-				{Key: corev1.SSHAuthPrivateKey, Path: "id_rsa", Mode: ptr.To[int32](0o600)},
+				{Key: corev1.SSHAuthPrivateKey, Path: "id_rsa", Mode: new(int32(0o600))},
 				{Key: publicKey, Path: "id_rsa.pub"},
 				{Key: publicKey, Path: "authorized_keys"},
 				{Key: knownHosts, Path: knownHosts},

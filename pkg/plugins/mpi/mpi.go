@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
@@ -114,7 +115,7 @@ func addHostfile(b *framework.Builder, hosts []string) bool {
 	}
 	reference := b.AddConfigMap(hostfileVolume, map[string]string{hostfileKey: hostfile})
 	b.MountReadOnly(p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
-		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: ptr.To[int32](0o444)},
+		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: new(int32(0o444))},
 	}})
 	return true
 }
@@ -131,9 +132,5 @@ func slots(p *plan.Plan) int32 {
 }
 
 func each(names []string, value string) []corev1.EnvVar {
-	env := make([]corev1.EnvVar, len(names))
-	for i, name := range names {
-		env[i] = framework.Env(name, value)
-	}
-	return env
+	return lo.Map(names, func(name string, _ int) corev1.EnvVar { return framework.Env(name, value) })
 }

@@ -33,7 +33,7 @@ func shapeEtcd(p *plan.Plan) {
 	case p.Trainer.Regroups:
 		// The launchers' leases go with it, whatever scope the job sets for all of its roles.
 		if _, own := p.RestartSource(role, func(r *api.Restart) bool { return r.Scope != nil }, "scope"); !own {
-			role.Policies.Restart.Scope = ptr.To(api.ScopeAll)
+			role.Policies.Restart.Scope = new(api.ScopeAll)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -31,21 +32,19 @@ func (Plugin) Build(b *framework.Builder) {
 	}
 	roles := b.Plan.TrainingRoles()
 	var env []corev1.EnvVar
-	var containers, size int
+	var containers int
 	for _, role := range roles {
 		env = append(env, peers(b, role)...)
 		containers += len(plan.Containers(&b.Pod(role).Spec))
 	}
-	for i := range env {
-		size += env[i].Size()
-	}
+	size := lo.SumBy(env, func(e corev1.EnvVar) int { return e.Size() })
 	if !b.FitsJobSet(containers*size, "every container gets the name of every pod, so use fewer pods, fewer containers or a shorter job name") {
 		return
 	}
 	for _, role := range roles {
 		for _, container := range plan.Containers(&b.Pod(role).Spec) {
 			// The lists come first, so that the container's own variables can refer to them.
-			unset := slices.DeleteFunc(slices.Clone(env), func(e corev1.EnvVar) bool { return plan.HasEnv(container, e.Name) })
+			unset := lo.Reject(env, func(e corev1.EnvVar, _ int) bool { return plan.HasEnv(container, e.Name) })
 			container.Env = append(unset, container.Env...)
 		}
 	}
@@ -64,12 +63,7 @@ func peers(b *framework.Builder, role *plan.Role) []corev1.EnvVar {
 
 // PeerEnv returns the variables that list one role's pods, its ports, and every pair of the two.
 func PeerEnv(prefix string, instances, ports []string) []corev1.EnvVar {
-	var hosts []string
-	for _, instance := range instances {
-		for _, port := range ports {
-			hosts = append(hosts, instance+":"+port)
-		}
-	}
+	hosts := lo.CrossJoinBy2(instances, ports, func(instance, port string) string { return instance + ":" + port })
 	list := func(name string, values []string) []corev1.EnvVar {
 		return []corev1.EnvVar{
 			framework.Env(prefix+name, strings.Join(values, ",")),

@@ -5,7 +5,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -36,11 +35,11 @@ func takeOver(job *batchv1.JobSpec, gated bool) {
 	job.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	job.PodFailurePolicy, job.MaxFailedIndexes, job.ActiveDeadlineSeconds, job.SuccessPolicy = nil, nil, nil, nil
 	// A pod counts as failed as soon as it is deleted, before it can exit 0 and pass for a success.
-	job.PodReplacementPolicy = ptr.To(batchv1.TerminatingOrFailed)
+	job.PodReplacementPolicy = new(batchv1.TerminatingOrFailed)
 	if gated {
 		// Counting by index keeps one pod's back-off from delaying the others.
-		job.BackoffLimit, job.BackoffLimitPerIndex = ptr.To[int32](math.MaxInt32), ptr.To[int32](math.MaxInt32)
+		job.BackoffLimit, job.BackoffLimitPerIndex = new(int32(math.MaxInt32)), new(int32(math.MaxInt32))
 	} else {
-		job.BackoffLimit, job.BackoffLimitPerIndex = ptr.To[int32](0), nil
+		job.BackoffLimit, job.BackoffLimitPerIndex = new(int32(0)), nil
 	}
 }

@@ -82,7 +82,7 @@ func (Plugin) Charge(role policy.Role, failure api.Failure, status *api.TrainJob
 		budget.QuickFailures++
 		if doublings := budget.QuickFailures - crashLoopFailures; doublings >= 0 {
 			backoff := min(firstBackoff<<min(doublings, 8), maxBackoff)
-			budget.NotBefore = ptr.To(metav1.NewTime(now.Add(backoff)).Rfc3339Copy())
+			budget.NotBefore = new(metav1.NewTime(now.Add(backoff)).Rfc3339Copy())
 		}
 	}
 	return policy.Charge{Budget: budget, BlamedNodes: blamed}

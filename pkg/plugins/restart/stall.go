@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -79,6 +78,6 @@ func watchForStalls(b *framework.Builder, role *plan.Role) {
 		TimeoutSeconds:   int32(min(max(*timeout, 30), 3600)),
 		FailureThreshold: 1,
 		// A program that hangs won't act on SIGTERM. The kubelet heeds this only if another container keeps the pod up.
-		TerminationGracePeriodSeconds: ptr.To[int64](2),
+		TerminationGracePeriodSeconds: new(int64(2)),
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -85,19 +87,8 @@ func complete(p *plan.Plan, role *plan.Role, tally lifecycle.Tally) bool {
 		return tally.Succeeded.Len() > 0 && tally.Unfinished == 0
 	case p.Ending.TemplateSucceeds && p.Ending.Complete == api.EndingAny:
 		// JobSet's Any is met by any one of a role's Jobs.
-		perJob, run := max(tally.Desired/role.Job.Replicas, 1), int32(0)
-		for index := range tally.Desired {
-			if index%perJob == 0 {
-				run = 0
-			}
-			if tally.Succeeded.Has(index) {
-				run++
-			}
-			if run == perJob {
-				return true
-			}
-		}
-		return false
+		jobs := lo.Chunk(lo.RangeFrom[int32](0, int(tally.Desired)), int(max(tally.Desired/role.Job.Replicas, 1)))
+		return slices.ContainsFunc(jobs, func(indexes []int32) bool { return lo.EveryBy(indexes, tally.Succeeded.Has) })
 	}
 	return met(role.Complete, tally.Succeeded, tally.Desired)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -27,10 +28,10 @@ func (Plugin) Shape(p *plan.Plan) {
 	ending.ActiveDeadline = seconds(p.Job.Spec.ActiveDeadlineSeconds)
 	ending.KeepPods = ptr.Deref(policy.CleanPodPolicy, api.CleanNone) == api.CleanNone
 	if ttl := policy.TTLSecondsAfterFinished; ttl != nil {
-		ending.TTL = ptr.To(seconds(ttl))
+		ending.TTL = new(seconds(ttl))
 	}
 	if ttl := p.Template.TTLSecondsAfterFinished; ttl != nil {
-		ending.JobSetTTL = ptr.To(seconds(ttl))
+		ending.JobSetTTL = new(seconds(ttl))
 	}
 
 	for _, role := range p.Roles {
@@ -104,9 +105,6 @@ func (Plugin) Build(b *framework.Builder) {
 	}
 	// An initializer's success is not the job's, and a role with no pods can't be named.
 	if len(policy.TargetReplicatedJobs) > 0 || len(deciding) < len(b.Roles()) {
-		policy.TargetReplicatedJobs = nil
-		for _, role := range deciding {
-			policy.TargetReplicatedJobs = append(policy.TargetReplicatedJobs, role.Name)
-		}
+		policy.TargetReplicatedJobs = lo.Map(deciding, func(role *plan.Role, _ int) string { return role.Name })
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -99,7 +99,7 @@ func interpreter(command []string) string {
 func mountFiles(b *framework.Builder, role *plan.Role, files Files) {
 	data := map[string]string{"sitecustomize.py": files.Source, "trainyard_site.py": library}
 	maps.Copy(data, files.Scripts)
-	source := &corev1.ConfigMapVolumeSource{DefaultMode: ptr.To[int32](0o555)}
+	source := &corev1.ConfigMapVolumeSource{DefaultMode: new(int32(0o555))}
 	for _, name := range slices.Sorted(maps.Keys(data)) {
 		source.Items = append(source.Items, corev1.KeyToPath{Key: name, Path: name})
 	}
@@ -125,6 +125,6 @@ func saveImageEnv(b *framework.Builder, role *plan.Role) {
 	reader := framework.InitContainerFor(main, imageContainer, "sh", "-c", script, imageFolder)
 	reader.VolumeMounts = []corev1.VolumeMount{{Name: imageVolume, MountPath: imageFolder}}
 	reader.EnvFrom = slices.Clone(main.EnvFrom)
-	reader.Env = slices.DeleteFunc(slices.Clone(main.Env), func(e corev1.EnvVar) bool { return e.Name != pythonPathEnv })
+	reader.Env = lo.Filter(main.Env, func(e corev1.EnvVar, _ int) bool { return e.Name == pythonPathEnv })
 	pod.InitContainers = append(pod.InitContainers, reader)
 }
