@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 	"time"
 )
@@ -25,17 +24,18 @@ func (s *simulation) shareFairly() {
 	}
 	// What one job could not take from donors, a more fulfilled one can't either.
 	refused := map[stepKind]bool{}
-	queue := &jobHeap{compare: leastFulfilledFirst}
+	var queue []*jobState
 	for _, j := range s.jobs {
 		if getsShare, changesAt := j.getsShare(s.now); j.target < j.Max {
 			s.recheckAt(changesAt)
 			if getsShare {
-				heap.Push(queue, j)
+				queue = append(queue, j)
 			}
 		}
 	}
-	for queue.Len() > 0 {
-		j := queue.jobs[0]
+	slices.SortFunc(queue, leastFulfilledFirst)
+	for len(queue) > 0 {
+		j := queue[0]
 		mayGrow, changesAt := j.mayGrow(s.now)
 		worthTrying := s.effort < maxEffort && !refused[stepKind{j.class, j.Step}]
 		if worthTrying {
@@ -46,10 +46,10 @@ func (s *simulation) shareFairly() {
 		if useDonors && !grown {
 			refused[stepKind{j.class, j.Step}] = true
 		}
-		queue.fixOrPop(grown && j.target < j.Max)
+		queue = requeueFirst(queue, grown && j.target < j.Max, leastFulfilledFirst)
 		if donorsShrank {
-			heap.Init(queue)
-			s.effort += queue.Len()
+			slices.SortFunc(queue, leastFulfilledFirst)
+			s.effort += len(queue)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"cmp"
-	"container/heap"
 	"fmt"
 	"slices"
 
@@ -90,12 +89,11 @@ func (s *simulation) cutUntil(donors []*jobState, floor float64, try func() bool
 	canGive := func(j *jobState) bool {
 		return j.target > j.Min && j.target <= j.kept && j.fulfilmentAt(j.target-j.Step) > floor
 	}
-	queue := &jobHeap{compare: func(a, b *jobState) int { return leastFulfilledFirst(b, a) }}
-	queue.jobs = lo.Filter(donors, func(j *jobState, _ int) bool { return canGive(j) })
-	heap.Init(queue)
+	queue := lo.Filter(donors, func(j *jobState, _ int) bool { return canGive(j) })
+	slices.SortFunc(queue, mostFulfilledFirst)
 	s.effort += len(donors)
-	for queue.Len() > 0 {
-		j := queue.jobs[0]
+	for len(queue) > 0 {
+		j := queue[0]
 		j.target -= j.Step
 		c := cut{j, j.target}
 		s.freeSoon.release(j.class, c.nodes()...)
@@ -104,7 +102,7 @@ func (s *simulation) cutUntil(donors []*jobState, floor float64, try func() bool
 		if try() {
 			return cuts, true
 		}
-		queue.fixOrPop(canGive(j))
+		queue = requeueFirst(queue, canGive(j), mostFulfilledFirst)
 	}
 	return cuts, false
 }
@@ -136,28 +134,14 @@ func (s *simulation) undoNeedlessCuts(cuts []cut, taken []int, withinLimit func(
 
 func noLimit() bool { return true }
 
-// jobHeap implements heap.Interface.
-type jobHeap struct {
-	jobs    []*jobState
-	compare func(a, b *jobState) int
-}
+func mostFulfilledFirst(a, b *jobState) int { return leastFulfilledFirst(b, a) }
 
-// fixOrPop moves the first job to its new place if it stays, and otherwise removes it.
-func (h *jobHeap) fixOrPop(stays bool) {
-	if stays {
-		heap.Fix(h, 0)
-	} else {
-		heap.Pop(h)
+// requeueFirst moves the first job of a sorted queue to its new place if it stays, and otherwise removes it.
+func requeueFirst(queue []*jobState, stays bool, compare func(a, b *jobState) int) []*jobState {
+	first, rest := queue[0], queue[1:]
+	if !stays {
+		return rest
 	}
-}
-
-func (h *jobHeap) Len() int           { return len(h.jobs) }
-func (h *jobHeap) Less(a, b int) bool { return h.compare(h.jobs[a], h.jobs[b]) < 0 }
-func (h *jobHeap) Swap(a, b int)      { h.jobs[a], h.jobs[b] = h.jobs[b], h.jobs[a] }
-func (h *jobHeap) Push(j any)         { h.jobs = append(h.jobs, j.(*jobState)) }
-
-func (h *jobHeap) Pop() any {
-	last := h.jobs[len(h.jobs)-1]
-	h.jobs = h.jobs[:len(h.jobs)-1]
-	return last
+	place, _ := slices.BinarySearchFunc(rest, first, compare)
+	return slices.Insert(rest, place, first)
 }
