@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -125,10 +126,7 @@ func (d *folder) openPartial(f file) (*os.File, error) {
 // commit gives a verified file its name.
 func (d *folder) commit(partial *os.File, f file) error {
 	// Or a node's crash could leave the name without the content.
-	if err := partial.Sync(); err != nil {
-		return diagnose(err)
-	}
-	if err := partial.Close(); err != nil {
+	if err := cmp.Or(partial.Sync(), partial.Close()); err != nil {
 		return diagnose(err)
 	}
 	// Some volumes refuse this, which costs only a second download on a rerun.

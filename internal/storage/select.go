@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"io/fs"
 	"slices"
 	"strings"
@@ -9,12 +10,9 @@ import (
 // selectFiles applies the user's patterns, and refuses a listing that can't be
 // laid out in a folder before any of it is fetched.
 func selectFiles(files []file) ([]file, error) {
-	allow, err := envPatterns("ALLOW_PATTERNS")
-	if err != nil {
-		return nil, err
-	}
-	ignore, err := envPatterns("IGNORE_PATTERNS")
-	if err != nil {
+	allow, badAllow := envPatterns("ALLOW_PATTERNS")
+	ignore, badIgnore := envPatterns("IGNORE_PATTERNS")
+	if err := cmp.Or(badAllow, badIgnore); err != nil {
 		return nil, err
 	}
 	listed := len(files)

@@ -18,11 +18,11 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 )
 
@@ -67,14 +67,11 @@ func Setup(mgr manager.Manager, options Options) error {
 // Secret would reach a new installation only a minute later.
 func rotateCertificate(mgr manager.Manager, options Options) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
 	key := client.ObjectKey{Namespace: options.Namespace, Name: secretName}
-	secrets, err := cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
-		o.Cache.DefaultNamespaces = map[string]cache.Config{key.Namespace: {}}
-		o.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.name", key.Name)
+	secrets, err := kube.AddCache(mgr, cache.Options{
+		DefaultNamespaces:    map[string]cache.Config{key.Namespace: {}},
+		DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", key.Name),
 	})
 	if err != nil {
-		return nil, err
-	}
-	if err := mgr.Add(secrets); err != nil {
 		return nil, err
 	}
 	// The rotator gives up unless it finds a file where a mounted certificate would be.
@@ -94,7 +91,7 @@ func rotateCertificate(mgr manager.Manager, options Options) (func(*tls.ClientHe
 	})
 	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		secret := &corev1.Secret{}
-		if err := secrets.GetCache().Get(hello.Context(), key, secret); err != nil {
+		if err := secrets.Get(hello.Context(), key, secret); err != nil {
 			return nil, err
 		}
 		certificate, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -17,15 +18,11 @@ func HasEnv(container *corev1.Container, name string) bool {
 
 // LiteralEnv returns a container's last entry for a variable, or nil if there is none or it uses valueFrom.
 func LiteralEnv(container *corev1.Container, name string) *corev1.EnvVar {
-	for i, variable := range slices.Backward(container.Env) {
-		if variable.Name == name {
-			if variable.ValueFrom != nil {
-				return nil
-			}
-			return &container.Env[i]
-		}
+	variable, i, found := lo.FindLastIndexOf(container.Env, func(e corev1.EnvVar) bool { return e.Name == name })
+	if !found || variable.ValueFrom != nil {
+		return nil
 	}
-	return nil
+	return &container.Env[i]
 }
 
 // CommandMatches reports whether a pattern is found in any word of a container's command or args, such as a line of shell.

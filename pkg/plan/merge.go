@@ -86,14 +86,14 @@ func (r *Role) applyRunPolicy(policy *api.RunPolicy) {
 	if policy == nil {
 		return
 	}
-	overrideValue(&r.Pod().Spec.PriorityClassName, policy.PriorityClassName)
-	overrideValue(&r.Pod().Spec.SchedulerName, policy.SchedulerName)
+	r.Pod().Spec.PriorityClassName = ptr.Deref(policy.PriorityClassName, r.Pod().Spec.PriorityClassName)
+	r.Pod().Spec.SchedulerName = ptr.Deref(policy.SchedulerName, r.Pod().Spec.SchedulerName)
 	mergeRestart(&r.Policies.Restart, policy.Restart)
 }
 
 func (r *Role) applyProgram(program api.Program) {
 	main := r.Main()
-	overrideValue(&main.Image, program.Image)
+	main.Image = ptr.Deref(program.Image, main.Image)
 	overrideList(&main.Command, program.Command)
 	overrideList(&main.Args, program.Args)
 	main.Env = podenv.Merge(main.Env, program.Env...)
@@ -135,12 +135,6 @@ func replaceOrAppend[T any](list *[]T, key func(T) string, items ...T) {
 }
 
 func podClaimName(c corev1.PodResourceClaim) string { return c.Name }
-
-func overrideValue[T any](to, from *T) {
-	if from != nil {
-		*to = *from
-	}
-}
 
 func override[T any](to **T, from *T) {
 	if from != nil {

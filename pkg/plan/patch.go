@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -62,8 +63,8 @@ func (r *Role) applyPatch(patch *api.JobPatch) error {
 
 	pod, from := &r.Pod().Spec, patch.Spec.Template.Spec
 	r.applyPlacement(from.Placement)
-	overrideValue(&pod.SchedulerName, from.SchedulerName)
-	overrideValue(&pod.ServiceAccountName, from.ServiceAccountName)
+	pod.SchedulerName = ptr.Deref(from.SchedulerName, pod.SchedulerName)
+	pod.ServiceAccountName = ptr.Deref(from.ServiceAccountName, pod.ServiceAccountName)
 	replaceOrAppend(&pod.Volumes, volumeName, from.Volumes...)
 	replaceOrAppend(&pod.ResourceClaims, podClaimName, from.ResourceClaims...)
 	replaceOrAppend(&pod.ImagePullSecrets, func(s corev1.LocalObjectReference) string { return s.Name }, from.ImagePullSecrets...)

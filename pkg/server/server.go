@@ -26,18 +26,18 @@ import (
 )
 
 type config struct {
-	leaderElect, enableWebhook                 bool
-	metricsAddress, probeAddress, pprofAddress string
-	plugins                                    plugins.Options
-	controller                                 controller.Options
-	webhook                                    webhook.Options
+	enableWebhook bool
+	manager       ctrl.Options
+	plugins       plugins.Options
+	controller    controller.Options
+	webhook       webhook.Options
 }
 
 // Main runs the controller with the chain that newChain returns, until it is told to stop.
 func Main(newChain func(plugins.Options) framework.Chain) {
 	c := parseFlags()
 	c.controller.Chain = newChain(c.plugins)
-	c.webhook.Chain = c.controller.Chain
+	c.webhook.Chain, c.manager.LeaderElectionNamespace = c.controller.Chain, c.webhook.Namespace
 	if err := run(c); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
@@ -46,14 +46,20 @@ func Main(newChain func(plugins.Options) framework.Chain) {
 
 // parseFlags also sets up logging. controller-runtime has registered --kubeconfig.
 func parseFlags() config {
-	var c config
+	c := config{manager: ctrl.Options{
+		Scheme:                        controller.NewScheme(),
+		Cache:                         controller.CacheOptions(),
+		Metrics:                       metricsserver.Options{SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization},
+		LeaderElectionID:              "trainyard-controller",
+		LeaderElectionReleaseOnCancel: true,
+	}}
 	flag.StringVar(&c.webhook.Namespace, "namespace", "trainyard-system", "Trainyard's own namespace, which holds its lease and its webhook's certificate")
-	flag.BoolVar(&c.leaderElect, "leader-elect", true, "act only while holding the lease, so that several replicas can run")
+	flag.BoolVar(&c.manager.LeaderElection, "leader-elect", true, "act only while holding the lease, so that several replicas can run")
 	flag.BoolVar(&c.enableWebhook, "enable-webhook", true, "serve the validating webhook")
 	flag.StringVar(&c.webhook.Address, "webhook-bind-address", ":9443", "address of the webhook")
-	flag.StringVar(&c.metricsAddress, "metrics-bind-address", "0", "address of the metrics, which are served over HTTPS to those who may get /metrics, or 0 for none")
-	flag.StringVar(&c.probeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz, or 0 for none")
-	flag.StringVar(&c.pprofAddress, "pprof-bind-address", "0", "address of Go's profiles, which anyone who reaches it may read, or 0 for none")
+	flag.StringVar(&c.manager.Metrics.BindAddress, "metrics-bind-address", "0", "address of the metrics, which are served over HTTPS to those who may get /metrics, or 0 for none")
+	flag.StringVar(&c.manager.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz, or 0 for none")
+	flag.StringVar(&c.manager.PprofBindAddress, "pprof-bind-address", "0", "address of Go's profiles, which anyone who reaches it may read, or 0 for none")
 	flag.IntVar(&c.controller.Workers, "workers", 16, "number of jobs that are worked on at once")
 	flag.DurationVar(&c.controller.LostNodes.Grace, "node-loss-grace", 10*time.Second, "how long a node may be unreachable before it counts as lost")
 	flag.BoolVar(&c.controller.LostNodes.ForceDelete, "force-delete-lost-pods", true,
@@ -92,18 +98,7 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	serving := metricsserver.Options{BindAddress: c.metricsAddress, SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization}
-	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
-		Scheme:                        controller.NewScheme(),
-		Cache:                         controller.CacheOptions(),
-		Metrics:                       serving,
-		HealthProbeBindAddress:        c.probeAddress,
-		PprofBindAddress:              c.pprofAddress,
-		LeaderElection:                c.leaderElect,
-		LeaderElectionID:              "trainyard-controller",
-		LeaderElectionNamespace:       c.webhook.Namespace,
-		LeaderElectionReleaseOnCancel: true,
-	})
+	mgr, err := ctrl.NewManager(restConfig, c.manager)
 	if err != nil {
 		return err
 	}

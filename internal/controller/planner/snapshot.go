@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trainyard-dev/trainyard/internal/autoscaler"
@@ -24,10 +25,7 @@ func snapshot(jobs map[types.NamespacedName]trackedJob, nodes, pods []any, maxLo
 			cluster.Nodes = append(cluster.Nodes, autoscaler.Node{Node: &node.Node})
 		}
 	}
-	builders := make(map[types.NamespacedName]*jobBuilder, len(jobs))
-	for key, job := range jobs {
-		builders[key] = newJobBuilder(job)
-	}
+	builders := lo.MapValues(jobs, func(job trackedJob, _ types.NamespacedName) *jobBuilder { return newJobBuilder(job) })
 
 	for _, object := range pods {
 		pod := object.(*podInfo)
