@@ -6,9 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // The pods end in this order, which gives each pair of policies a moment of its own where it can.
@@ -71,6 +75,21 @@ func TestTemplateKeepsItsOwnSuccessPolicy(t *testing.T) {
 	w.expect(api.PhaseRunning, 0)
 	w.exit("worker", 1, 0)
 	w.expect(api.PhaseSucceeded, 0)
+}
+
+func TestSuccessPolicyAnyNeedsAllPodsOfOneJob(t *testing.T) {
+	// The pods 0 and 1 are the first Job's, and 2 and 3 the second's.
+	twoJobs := strings.Replace(workers, "{name: worker,", "{name: worker, replicas: 2,", 1)
+	for _, last := range []string{"0", "3"} {
+		w := running(t, "{mlPolicy: {numNodes: 4}, template: {spec: {successPolicy: {operator: Any}, replicatedJobs: ["+twoJobs+"]}}}", "")
+		for _, index := range []string{"1", "2", last} {
+			w.expect(api.PhaseRunning, 0)
+			pod, _ := lo.Find(w.runningPods(), func(pod *corev1.Pod) bool { return pod.Annotations[plan.IndexAnnotation] == index })
+			w.terminate(pod, 0, "Completed", "")
+			w.settle()
+		}
+		w.expect(api.PhaseSucceeded, 0)
+	}
 }
 
 func TestClocksStandStillWhileTheJobIsHeld(t *testing.T) {

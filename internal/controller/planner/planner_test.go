@@ -2,11 +2,13 @@ package planner
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
@@ -33,6 +35,17 @@ func cached(t *testing.T, object any, text string) any {
 		t.Fatal(err)
 	}
 	return object
+}
+
+// The informers ask for a plan only if the cached objects differ.
+func TestHeartbeatLeavesTheCachedObjectEqual(t *testing.T) {
+	const object = `{metadata: {name: a, resourceVersion: "%d"}, status: {conditions: [{type: Ready, status: "True", message: "beat %[1]d"}]}}`
+	for _, kind := range []runtime.Object{&corev1.Node{}, &corev1.Pod{}} {
+		before, after := cached(t, kind.DeepCopyObject(), fmt.Sprintf(object, 1)), cached(t, kind.DeepCopyObject(), fmt.Sprintf(object, 2))
+		if !reflect.DeepEqual(before, after) {
+			t.Errorf("%+v became %+v", before, after)
+		}
+	}
 }
 
 func TestSnapshot(t *testing.T) {
