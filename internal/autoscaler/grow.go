@@ -14,7 +14,7 @@ const (
 )
 
 // shareFairly raises the target of the least fulfilled job, a step at a time. It uses free capacity, or else that
-// of donors which stay more fulfilled than the job was. Each turn grows a job or drops it from the heap, and a job
+// of donors which stay more fulfilled than the job was. Each turn grows a job or drops it from the queue, and a job
 // that has grown is no donor, so the loop ends.
 func (s *simulation) shareFairly() {
 	s.effort = 0

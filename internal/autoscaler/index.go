@@ -68,7 +68,8 @@ func newIndex(cluster Cluster) *clusterIndex {
 	for i := range cluster.Pending {
 		requested.Add(cluster.Pending[i].Requirements.Requests)
 	}
-	x.resources = lo.Union(loadResources[:], lo.Map(requested, func(amount resourceAmount, _ int) corev1.ResourceName { return amount.Name }))
+	names := lo.Map(requested, func(amount resourceAmount, _ int) corev1.ResourceName { return amount.Name })
+	x.resources = lo.Union(loadResources[:], names)
 	return x
 }
 

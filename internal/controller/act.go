@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/actions"
 	"github.com/trainyard-dev/trainyard/internal/controller/attempt"
@@ -18,7 +18,6 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
 // act carries out a decision that has been written. A failure of one part doesn't hold up the rest.
@@ -140,12 +139,25 @@ func (r *run) removeLeftovers(ctx context.Context, current types.UID) error {
 	if err != nil {
 		return err
 	}
-	overdue, wait, err := guards.LeftoverFinalizers(ctx, r.cluster, r.Findings, slices.Concat(own, leftovers))
-	lost, graceLeft := decision.LostPodsOfDeletedJobs(leftovers, down, r.options.LostNodes, r.Now)
-	r.requeue(lifecycle.Sooner(wait, graceLeft))
-	errs := []error{err, r.executor().Apply(ctx, decision.Actions{RemovePodFinalizers: overdue, ForceDeletePods: lost}, &actions.Expectations{})}
+	errs := []error{r.removeLeftoverFinalizers(ctx, own), r.removeLeftoverFinalizers(ctx, leftovers)}
+	lost, wait := decision.LostPodsOfDeletedJobs(leftovers, down, r.options.LostNodes, r.Now)
+	r.requeue(wait)
+	for _, action := range lost {
+		errs = append(errs, r.executor().ForceDelete(ctx, action))
+	}
 	if !observed.AnyMayRun(leftovers) {
 		errs = append(errs, r.queues.ReleaseDeletedJobs(ctx, r.Key, current))
 	}
 	return errors.Join(errs...)
+}
+
+func (r *run) removeLeftoverFinalizers(ctx context.Context, pods []*observed.Pod) error {
+	overdue, wait, err := guards.LeftoverFinalizers(ctx, r.cluster, r.Findings, pods)
+	r.requeue(wait)
+	for _, pod := range overdue {
+		if err := r.executor().RemoveFinalizer(ctx, decision.PodAction{Pod: pod, Why: "its Job is long gone"}); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return err
 }

@@ -25,7 +25,6 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/controller/status"
 	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/explain"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -40,7 +39,7 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	r := &run{reconciler: c, Findings: kube.Findings{Key: request.NamespacedName, Job: job, Now: time.Now()}, stored: job.Status}
-	if job.UID == "" || job.DeletionTimestamp != nil || !jobspec.Managed(job) {
+	if job.UID == "" || job.DeletionTimestamp != nil || !job.IsManaged() {
 		return r.do(ctx, r.finalizeClaims, r.cleanUp)
 	}
 	r.memory = c.memoryOf(job)

@@ -14,7 +14,6 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/controller/queueing"
 	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/explain"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
@@ -34,7 +33,7 @@ func (r *run) finalizeClaims(ctx context.Context) error { return r.claims.Finali
 
 // pinRuntime finds the job's runtime, and enters a new pin in the status that the decision starts from.
 func (r *run) pinRuntime(ctx context.Context) error {
-	r.block(kube.InvalidSpec(jobspec.CheckRuntimeRef(r.Job)), 0)
+	r.block(kube.InvalidSpec(pin.CheckRuntimeRef(r.Job)), 0)
 	if r.Blocked.Reason != "" {
 		return nil
 	}

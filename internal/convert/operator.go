@@ -130,8 +130,12 @@ func (d *draft) decides(decider *role, policy api.EndingPolicy) {
 
 // port returns the main container's port of that name, or else the fallback.
 func (r *role) port(name string, fallback int32) int32 {
-	port := lo.FindOrElse(r.main().Ports, corev1.ContainerPort{ContainerPort: fallback}, func(p corev1.ContainerPort) bool { return p.Name == name })
-	return port.ContainerPort
+	for _, port := range r.main().Ports {
+		if port.Name == name {
+			return port.ContainerPort
+		}
+	}
+	return fallback
 }
 
 // setEnv gives every container variables that win over its own, as the operator's did.

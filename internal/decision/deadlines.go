@@ -28,7 +28,8 @@ func nextDeadline(v *view) (soonest time.Duration) {
 	}
 	for _, pod := range v.Observed.Pods {
 		if node, down := v.Observed.DownNodes[pod.Node]; down {
-			after(node.GraceLeft(pod, v.LostNodes.Grace, v.Now))
+			_, wait := node.Lost(pod, v.LostNodes.Grace, v.Now)
+			after(wait)
 		}
 		if pod.AwaitsFinalPhase {
 			at(pod.Finished, finalPhaseTimeout)

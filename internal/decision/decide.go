@@ -9,7 +9,7 @@
 //
 //  1. Its pods' peers usually crash first. handleFailures stops the attempt, with that crash as the suspect.
 //  2. The dead node's pod still shows as running, so concludeSuspects waits.
-//  3. Kubernetes marks the node NotReady, and after a grace period it counts as lost (observed.DownNode.GraceLeft).
+//  3. Kubernetes marks the node NotReady, and after a grace period it counts as lost (observed.DownNode.Lost).
 //  4. cause.Of now gives that pod a failure of the cause Node, which takes the suspect's place. If no peer had
 //     crashed, handleFailures finds it here.
 //  5. The restart plugin says whether that is retried. If so, the restart is counted, and otherwise the job ends.

@@ -90,9 +90,9 @@ func LostPodsOfDeletedJobs(pods []*observed.Pod, down map[string]observed.DownNo
 	for _, pod := range pods {
 		// A pod that nobody is deleting was orphaned on purpose.
 		if node, isDown := down[pod.Node]; isDown && pod.Deleting && !pod.Gone && treatment.ForceDelete {
-			left := node.GraceLeft(pod, treatment.Grace, now)
-			requeueAfter = lifecycle.Sooner(requeueAfter, left)
-			if left == 0 {
+			isLost, wait := node.Lost(pod, treatment.Grace, now)
+			requeueAfter = lifecycle.Sooner(requeueAfter, wait)
+			if isLost {
 				lost = append(lost, PodAction{Pod: pod, Why: "its job was deleted, and its node is lost"})
 			}
 		}

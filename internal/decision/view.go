@@ -85,7 +85,11 @@ func (v *view) allPodsSucceeded() bool {
 // nodeIsLost reports whether a pod's node has been down for long enough to give the pod up.
 func (v *view) nodeIsLost(pod *observed.Pod) bool {
 	node, down := v.Observed.DownNodes[pod.Node]
-	return down && node.GraceLeft(pod, v.LostNodes.Grace, v.Now) == 0
+	if !down {
+		return false
+	}
+	lost, _ := node.Lost(pod, v.LostNodes.Grace, v.Now)
+	return lost
 }
 
 // nodeIsInOutage reports whether nobody can tell, for now, whether a pod still runs.

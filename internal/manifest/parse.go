@@ -63,7 +63,7 @@ func (in *input) add(file string, r io.Reader) error {
 	if err := in.check(); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	if !errors.Is(unreadable, io.EOF) {
+	if unreadable != nil && !errors.Is(unreadable, io.EOF) {
 		in.fail(fmt.Errorf("%s: %s", file, printable(unreadable.Error())))
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/yaml"
 )
 
 // Tidy returns a typed object as someone would write it: with no status, and none of the nulls and
@@ -53,11 +53,15 @@ func Marshal(objects []*unstructured.Unstructured, format string) ([]byte, error
 		err := encoder.Encode(map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
 		return text.Bytes(), err
 	case "yaml":
-		var printer printers.YAMLPrinter
-		for _, object := range objects {
-			if err := printer.PrintObj(object, &text); err != nil {
+		for i, object := range objects {
+			document, err := yaml.Marshal(object.Object)
+			if err != nil {
 				return nil, err
 			}
+			if i > 0 {
+				text.WriteString("---\n")
+			}
+			text.Write(document)
 		}
 		return text.Bytes(), nil
 	}

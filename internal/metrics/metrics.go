@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -117,7 +116,7 @@ func (c *collector) replace(oldObject, object any) {
 
 // managed returns the object if it is a job that Trainyard runs.
 func managed(object any) *api.TrainJob {
-	if job, ok := object.(*api.TrainJob); ok && jobspec.Managed(job) {
+	if job, ok := object.(*api.TrainJob); ok && job.IsManaged() {
 		return job
 	}
 	return nil

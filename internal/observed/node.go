@@ -26,22 +26,23 @@ const (
 	respondingGrace = 5 * time.Minute
 )
 
-// GraceLeft returns zero if a pod counts as lost with this node by now, and otherwise how soon to ask again.
+// Lost reports whether a pod counts as lost with this node by now and, if not, how soon to ask again.
 // grace is --node-loss-grace.
-func (n DownNode) GraceLeft(pod *Pod, grace time.Duration, now time.Time) time.Duration {
+func (n DownNode) Lost(pod *Pod, grace time.Duration, now time.Time) (lost bool, wait time.Duration) {
 	lostAt := n.Since.Add(grace)
 	switch {
 	case n.Deleted:
-		return 0
+		return true, 0
 	case n.Responding && pod.Deleting:
 		lostAt = lo.Latest(n.Since, pod.GracePeriodEnd).Add(grace)
 	case n.Responding:
 		lostAt = lo.Latest(lostAt, n.Since.Add(respondingGrace))
 	case n.InOutage && now.Before(n.OutageDeadline()):
 		// The outage may end because other jobs' nodes come back, which doesn't enqueue this job. So it polls.
-		return min(n.OutageDeadline().Sub(now), 10*time.Second)
+		return false, min(n.OutageDeadline().Sub(now), 10*time.Second)
 	}
-	return max(lostAt.Sub(now), 0)
+	wait = max(lostAt.Sub(now), 0)
+	return wait == 0, wait
 }
 
 // OutageDeadline is when a node that is InOutage counts as lost all the same.

@@ -11,9 +11,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/quantity"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -22,11 +22,25 @@ import (
 // Label marks the revisions that hold runtimes.
 const Label = "trainyard.dev/runtime-revision"
 
+// CheckRuntimeRef finds what would keep a job's runtimeRef from ever resolving.
+func CheckRuntimeRef(job *api.TrainJob) plan.Faults {
+	var faults plan.Faults
+	if group := ptr.Deref(job.Spec.RuntimeRef.APIGroup, api.GroupVersion.Group); group != api.GroupVersion.Group {
+		faults.Add(plan.JobPath("runtimeRef", "apiGroup"), "runtimes of the group %q are not supported; use %s, or leave it out",
+			group, api.GroupVersion.Group)
+	}
+	if kind := job.RuntimeKind(); kind != api.ClusterTrainingRuntimeKind && kind != api.TrainingRuntimeKind {
+		faults.Add(plan.JobPath("runtimeRef", "kind"), "%q is not a kind of runtime; use %s or %s",
+			kind, api.ClusterTrainingRuntimeKind, api.TrainingRuntimeKind)
+	}
+	return faults
+}
+
 // Current returns the runtime object that a job names as it is now, or nil if there is none.
 func Current(ctx context.Context, reader client.Reader, job *api.TrainJob, options ...client.GetOption) (client.Object, error) {
 	var object client.Object = &api.ClusterTrainingRuntime{}
 	key := client.ObjectKey{Name: job.Spec.RuntimeRef.Name}
-	if jobspec.RuntimeKind(job) == api.TrainingRuntimeKind {
+	if job.RuntimeKind() == api.TrainingRuntimeKind {
 		object, key.Namespace = &api.TrainingRuntime{}, job.Namespace
 	}
 	if err := reader.Get(ctx, key, object, options...); err != nil {
@@ -47,7 +61,7 @@ func Stored(ctx context.Context, reader client.Reader, job *api.TrainJob) (*plan
 // Missing says that a job's runtime doesn't exist.
 func Missing(job *api.TrainJob) string {
 	return fmt.Sprintf("%s %q doesn't exist; the job starts when it is created. To see those that do: kubectl get %ss",
-		jobspec.RuntimeKind(job), job.Spec.RuntimeRef.Name, strings.ToLower(jobspec.RuntimeKind(job)))
+		job.RuntimeKind(), job.Spec.RuntimeRef.Name, strings.ToLower(job.RuntimeKind()))
 }
 
 // Requested reports whether the job asks to move to the current runtime, and has no attempt that may have pods.

@@ -78,6 +78,9 @@ func flavorNames(assignment kueue.PodSetAssignment) []kueue.ResourceFlavorRefere
 
 // MissingFlavor returns a flavor that was assigned to an admitted Workload and is not among the flavors, if any.
 func MissingFlavor(workload *kueue.Workload, flavors Flavors) (kueue.ResourceFlavorReference, bool) {
-	assigned := lo.FlatMap(workload.Status.Admission.PodSetAssignments, func(a kueue.PodSetAssignment, _ int) []kueue.ResourceFlavorReference { return flavorNames(a) })
+	var assigned []kueue.ResourceFlavorReference
+	for _, assignment := range workload.Status.Admission.PodSetAssignments {
+		assigned = append(assigned, flavorNames(assignment)...)
+	}
 	return lo.Find(assigned, func(name kueue.ResourceFlavorReference) bool { return flavors[name] == nil })
 }

@@ -1,9 +1,9 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -43,13 +43,9 @@ func openFolder(dir string) (*folder, error) {
 
 func (d *folder) close() {
 	_ = d.root.Close()
-	if d.history == nil {
-		return
+	if d.history != nil {
+		d.history.state.close()
 	}
-	if d.history.record != nil {
-		_ = d.history.record.file.Close()
-	}
-	d.history.state.close()
 }
 
 func (d *folder) finish() error {
@@ -109,7 +105,7 @@ func (d *folder) keep(f file) error {
 	}
 	e := d.history.entryFor(f, info)
 	e.Found = true
-	return diagnose(d.history.record.add(e))
+	return diagnose(d.history.state.addToRecord(e))
 }
 
 func (d *folder) openPartial(f file) (*os.File, error) {
@@ -126,7 +122,7 @@ func (d *folder) openPartial(f file) (*os.File, error) {
 // commit gives a verified file its name.
 func (d *folder) commit(partial *os.File, f file) error {
 	// Or a node's crash could leave the name without the content.
-	if err := cmp.Or(partial.Sync(), partial.Close()); err != nil {
+	if err := errors.Join(partial.Sync(), partial.Close()); err != nil {
 		return diagnose(err)
 	}
 	// Some volumes refuse this, which costs only a second download on a rerun.
@@ -144,7 +140,7 @@ func (d *folder) place(f file) error {
 	if err != nil {
 		return err
 	}
-	if err := d.history.record.add(d.history.entryFor(f, info)); err != nil {
+	if err := d.history.state.addToRecord(d.history.entryFor(f, info)); err != nil {
 		return err
 	}
 	if err := d.root.MkdirAll(path.Dir(f.name), dirMode); err != nil {

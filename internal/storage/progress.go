@@ -36,18 +36,20 @@ func startProgress(logger *log.Logger, now func() time.Time, files []file) *prog
 // advance counts bytes of a file that is being fetched. They are negative if it starts over.
 func (p *progress) advance(bytes int64) {
 	if bytes != 0 {
-		p.add(bytes, 0, 0)
+		p.update(func() { p.bytes += bytes })
 	}
 }
 
-func (p *progress) fetched() { p.add(0, 0, 1) }
+func (p *progress) fetched() { p.update(func() { p.fetchedFiles++ }) }
 
-func (p *progress) kept(bytes int64) { p.add(bytes, 1, 0) }
+func (p *progress) kept(bytes int64) {
+	p.update(func() { p.bytes, p.keptFiles = p.bytes+bytes, p.keptFiles+1 })
+}
 
-func (p *progress) add(bytes int64, keptFiles, fetchedFiles int) {
+func (p *progress) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.bytes, p.keptFiles, p.fetchedFiles = p.bytes+bytes, p.keptFiles+keptFiles, p.fetchedFiles+fetchedFiles
+	change()
 	if now := p.now(); now.Sub(p.reported) >= progressEvery {
 		p.reported = now
 		p.log.Printf("%s of %s, %d of %d files", byteSize(p.bytes), p.totalSize, p.keptFiles+p.fetchedFiles, p.totalFiles)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"sync"
 )
 
 // entry is one line of the record: a file that a download put in the target folder. Later releases read it.
@@ -54,22 +53,16 @@ func (s *state) readRecord() (map[string][]entry, error) {
 
 func (s *state) recordPath() string { return s.dir + "/record" }
 
-// recordWriter adds entries to the record.
-type recordWriter struct {
-	mu   sync.Mutex
-	file *os.File
-}
-
-// replaceRecord starts the record afresh with these entries.
-func (s *state) replaceRecord(entries map[string]entry) (*recordWriter, error) {
+// replaceRecord starts the record afresh with these entries, and opens it for addToRecord.
+func (s *state) replaceRecord(entries map[string]entry) error {
 	next := s.recordPath() + ".new"
 	// A new file can't be a link to another.
 	if err := s.root.RemoveAll(next); err != nil {
-		return nil, err
+		return err
 	}
 	file, err := s.root.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	buffer := bufio.NewWriter(file)
 	for _, e := range entries {
@@ -77,25 +70,19 @@ func (s *state) replaceRecord(entries map[string]entry) (*recordWriter, error) {
 		_ = json.NewEncoder(buffer).Encode(e)
 	}
 	if err := errors.Join(buffer.Flush(), file.Sync(), file.Close()); err != nil {
-		return nil, err
-	}
-	if err := s.root.Rename(next, s.recordPath()); err != nil {
-		return nil, err
-	}
-	file, err = s.root.OpenFile(s.recordPath(), os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return nil, err
-	}
-	return &recordWriter{file: file}, nil
-}
-
-// add returns once the entry is on disk.
-func (w *recordWriter) add(e entry) error {
-	w.mu.Lock()
-	err := json.NewEncoder(w.file).Encode(e)
-	w.mu.Unlock()
-	if err != nil {
 		return err
 	}
-	return w.file.Sync()
+	if err := s.root.Rename(next, s.recordPath()); err != nil {
+		return err
+	}
+	s.record, err = s.root.OpenFile(s.recordPath(), os.O_WRONLY|os.O_APPEND, 0)
+	return err
+}
+
+// addToRecord returns once the entry is on disk. An entry is a single write, and an os.File takes those one at a time.
+func (s *state) addToRecord(e entry) error {
+	if err := json.NewEncoder(s.record).Encode(e); err != nil {
+		return err
+	}
+	return s.record.Sync()
 }

@@ -28,7 +28,6 @@ func ownerOf(info fs.FileInfo) uint32 { return info.Sys().(*syscall.Stat_t).Uid 
 // history tells the files that downloads put in the target folder from everyone else's.
 type history struct {
 	state   *state
-	record  *recordWriter
 	address uri.URI
 	log     *log.Logger
 	// earlier holds the earlier downloads' files that the URI names too. It doesn't change while files are fetched.
@@ -104,8 +103,7 @@ func (d *folder) clearEarlier(ctx context.Context, wanted []file, ownerOf func(f
 	if changed > 0 {
 		h.log.Printf("files of an earlier download that someone has changed, and that stay: %d", changed)
 	}
-	h.record, err = h.state.replaceRecord(h.earlier)
-	return err
+	return h.state.replaceRecord(h.earlier)
 }
 
 func addParents(folders map[string]bool, name string) {

@@ -23,7 +23,8 @@ type state struct {
 	// root holds both the state and the target, which a rename between them needs.
 	root        *os.Root
 	dir, target string
-	lock        *os.File
+	// record is nil until replaceRecord has opened it.
+	lock, record *os.File
 	// asideDir is made when this run first needs it.
 	asideDir func() (string, error)
 }
@@ -128,6 +129,7 @@ func (s *state) setAside(name string) (string, error) {
 func (s *state) fullPath(name string) string { return filepath.Join(s.root.Name(), name) }
 
 func (s *state) close() {
+	_ = s.record.Close()
 	_ = s.lock.Close()
 	_ = s.root.Close()
 }

@@ -1,18 +1,19 @@
 // Package version tells which release of Trainyard a program was built from.
 package version
 
-import "runtime/debug"
+import (
+	"cmp"
+	"runtime/debug"
+)
 
 // version is set by release builds: -ldflags "-X github.com/trainyard-dev/trainyard/internal/version.version=v1.2.3".
 var version string
 
 // String returns the version that the linker set, or else the one that the Go toolchain recorded.
 func String() string {
-	if version != "" {
-		return version
+	var recorded string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		recorded = info.Main.Version
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
+	return cmp.Or(version, recorded, "(devel)")
 }

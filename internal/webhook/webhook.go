@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	"github.com/trainyard-dev/trainyard/internal/quantity"
 	"github.com/trainyard-dev/trainyard/internal/queue"
@@ -73,7 +72,7 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	}
 
 	job, old, err := decode[api.TrainJob](request)
-	if err != nil || !jobspec.Managed(job) || job.DeletionTimestamp != nil {
+	if err != nil || !job.IsManaged() || job.DeletionTimestamp != nil {
 		return verdict{}, err
 	}
 	if old != nil {
@@ -120,7 +119,7 @@ func (v *validator) validateUpdate(ctx context.Context, job, old *api.TrainJob) 
 }
 
 func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *api.TrainJob) (verdict, error) {
-	if faults := jobspec.CheckRuntimeRef(job); len(faults) > 0 {
+	if faults := pin.CheckRuntimeRef(job); len(faults) > 0 {
 		return verdict{faults: faults}, nil
 	}
 	runtime, err := runtimeOf(ctx, reader, job)

@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -29,7 +28,7 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 	workloads := kubectl("describe", "workloads", "-l", api.JobNameLabel+"="+job.Name)
 
 	switch {
-	case !jobspec.Managed(job):
+	case !job.IsManaged():
 		return []string{"spec.managedBy leaves the job to " + *job.Spec.ManagedBy}
 	case status.Phase == "":
 		return []string{"If this lasts, " + noController}

@@ -16,9 +16,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/convert"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/limits"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
+	"github.com/trainyard-dev/trainyard/internal/pin"
 	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -161,16 +161,16 @@ func (a *app) checkRuntimeBytes(entries []*entry, given catalog) error {
 }
 
 func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose) {
-	if !jobspec.Managed(job) {
+	if !job.IsManaged() {
 		a.warn("%s: spec.managedBy: names another controller, so Trainyard leaves the job alone", e.document)
 		return
 	}
-	if faults := jobspec.CheckRuntimeRef(job); len(faults) > 0 {
+	if faults := pin.CheckRuntimeRef(job); len(faults) > 0 {
 		e.add(faults)
 		return
 	}
 	job.Namespace = cmp.Or(job.Namespace, *a.kube.Namespace)
-	id := a.identify(jobspec.RuntimeKind(job), job.Namespace, job.Spec.RuntimeRef.Name)
+	id := a.identify(job.RuntimeKind(), job.Namespace, job.Spec.RuntimeRef.Name)
 	switch source := given.latest[id]; {
 	case source != nil && len(source.faults) > 0:
 		// The runtime's faults are reported once, as its own.

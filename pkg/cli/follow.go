@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -87,7 +86,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 			if !seen && apierrors.IsNotFound(s.client.Get(ctx, client.ObjectKeyFromObject(job), &api.TrainJob{})) {
 				return deleted
 			}
-			if job.Status.Phase == "" && jobspec.Managed(job) {
+			if job.Status.Phase == "" && job.IsManaged() {
 				s.warn(noController)
 			}
 		case <-ctx.Done():

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -144,7 +143,7 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 		return err
 	case runtime == nil && local != nil:
 		return fmt.Errorf("--script needs to know the roles of %s, which only the cluster can tell; use --dry-run=server", job.Spec.RuntimeRef.Name)
-	case runtime != nil && runtime.Kind != jobspec.RuntimeKind(job):
+	case runtime != nil && runtime.Kind != job.RuntimeKind():
 		job.Spec.RuntimeRef.Kind = &runtime.Kind
 	}
 
@@ -196,7 +195,7 @@ func (s *session) findRuntime(ctx context.Context, sub *submission, anyKind bool
 	wanted := sub.job.Spec.RuntimeRef.Name
 	var names []string
 	for _, runtime := range slices.Concat(sub.runtimes, known) {
-		if !anyKind && runtime.Kind != jobspec.RuntimeKind(sub.job) {
+		if !anyKind && runtime.Kind != sub.job.RuntimeKind() {
 			continue
 		}
 		if runtime.Name == wanted {
@@ -208,7 +207,7 @@ func (s *session) findRuntime(ctx context.Context, sub *submission, anyKind bool
 		s.warn("Trainyard ships no runtime %q, so the job is not checked against it; --dry-run=server asks the cluster", wanted)
 		return nil, nil
 	}
-	kind := jobspec.RuntimeKind(sub.job)
+	kind := sub.job.RuntimeKind()
 	if anyKind {
 		kind = "runtime"
 	}

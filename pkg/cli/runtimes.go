@@ -11,7 +11,6 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
-	kuberuntime "k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/manifest"
@@ -72,13 +71,14 @@ func (s *session) runtimes(ctx context.Context) ([]*plan.Runtime, error) {
 		return slices.SortedFunc(maps.Values(manifest.ShippedRuntimes()), func(a, b *plan.Runtime) int { return cmp.Compare(a.Name, b.Name) }), nil
 	}
 	var runtimes []*plan.Runtime
-	add := func(object kuberuntime.Object) error {
-		runtimes = append(runtimes, plan.RuntimeOf(object))
-		return nil
-	}
 	for _, list := range []client.ObjectList{&api.TrainingRuntimeList{}, &api.ClusterTrainingRuntimeList{}} {
-		if err := cmp.Or(s.client.List(ctx, list, s.in()), meta.EachListItem(list, add)); err != nil {
+		if err := s.client.List(ctx, list, s.in()); err != nil {
 			return nil, fmt.Errorf("listing the runtimes: %w", err)
+		}
+		// This fails only for an object that is no list.
+		items, _ := meta.ExtractList(list)
+		for _, item := range items {
+			runtimes = append(runtimes, plan.RuntimeOf(item))
 		}
 	}
 	return runtimes, nil

@@ -60,7 +60,9 @@ func (p *Plan) FirstAttempt() Attempt { return Attempt{Number: 1, Nodes: p.Nodes
 
 // AttemptOf returns the attempt that a status describes.
 func (p *Plan) AttemptOf(status *api.TrainJobStatus) Attempt {
-	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}, AvoidNodes: lo.FindDuplicates(status.BlamedNodes)}
+	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}}
+	// A node is avoided once it has been blamed twice.
+	attempt.AvoidNodes = lo.FindDuplicates(status.BlamedNodes)
 	for _, role := range status.Roles {
 		attempt.Restarts[role.Name] = role.Restarts
 	}

@@ -97,6 +97,13 @@ func (p *Plan) RefuseUnknownContainer(path *field.Path, role *Role, name string,
 	p.Refuse(path, "role %q has no such container %q; it has %s", role.Name, name, cmp.Or(strings.Join(names, ", "), "none"))
 }
 
+// RefuseNumProcPerNode records a fault if the job sets trainer.numProcPerNode, for a plugin that has no use for it.
+func (p *Plan) RefuseNumProcPerNode(format string, args ...any) {
+	if p.TrainerSpec().NumProcPerNode != nil {
+		p.Refuse(JobPath("trainer", "numProcPerNode"), format, args...)
+	}
+}
+
 // NeedTrainer requires a trainer role for the field at this path. If the runtime has none, it records a fault and returns false.
 func (p *Plan) NeedTrainer(path *field.Path) bool {
 	if p.Trainer == nil {

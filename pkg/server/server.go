@@ -37,7 +37,7 @@ type config struct {
 func Main(newChain func(plugins.Options) framework.Chain) {
 	c := parseFlags()
 	c.controller.Chain = newChain(c.plugins)
-	c.webhook.Chain, c.manager.LeaderElectionNamespace = c.controller.Chain, c.webhook.Namespace
+	c.webhook.Chain = c.controller.Chain
 	if err := run(c); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
@@ -69,6 +69,7 @@ func parseFlags() config {
 	logging := zap.Options{}
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()
+	c.manager.LeaderElectionNamespace = c.webhook.Namespace
 	logger := zap.New(zap.UseFlagOptions(&logging))
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)

@@ -111,9 +111,9 @@ func (e Executor) applyToPods(ctx context.Context, actions decision.Actions, exp
 			}
 		}
 	}
-	each("remove the finalizer of", actions.RemovePodFinalizers, e.removeFinalizer)
+	each("remove the finalizer of", actions.RemovePodFinalizers, e.RemoveFinalizer)
 	each("delete", actions.DeletePods, e.deletePod)
-	each("force-delete", actions.ForceDeletePods, e.forceDelete)
+	each("force-delete", actions.ForceDeletePods, e.ForceDelete)
 	each("remove the scheduling gate of", actions.RemoveSchedulingGates, e.removeGate)
 	expectations.done = done
 	return errors.Join(errs...)
@@ -181,14 +181,14 @@ func (e Executor) deletePod(ctx context.Context, action decision.PodAction) erro
 	return e.Writer.DeleteByUID(ctx, &corev1.Pod{ObjectMeta: e.meta(action.Pod.Name, action.Pod.UID)}, action.Why)
 }
 
-// forceDelete deletes a pod without the kubelet's confirmation that it has stopped.
-func (e Executor) forceDelete(ctx context.Context, action decision.PodAction) error {
+// ForceDelete deletes a pod without the kubelet's confirmation that it has stopped.
+func (e Executor) ForceDelete(ctx context.Context, action decision.PodAction) error {
 	pod := &corev1.Pod{ObjectMeta: e.meta(action.Pod.Name, action.Pod.UID)}
 	return e.Writer.DeleteByUID(ctx, pod, action.Why+", so it is deleted with no grace period", client.GracePeriodSeconds(0))
 }
 
-// removeFinalizer removes the Job controller's finalizer from a pod.
-func (e Executor) removeFinalizer(ctx context.Context, action decision.PodAction) error {
+// RemoveFinalizer removes the Job controller's finalizer from a pod.
+func (e Executor) RemoveFinalizer(ctx context.Context, action decision.PodAction) error {
 	metadata := map[string]any{"uid": action.Pod.UID, "$deleteFromPrimitiveList/finalizers": []string{batchv1.JobTrackingFinalizer}}
 	return e.patchPod(ctx, action.Pod, map[string]any{"metadata": metadata}, "removing the Job controller's finalizer: "+action.Why)
 }

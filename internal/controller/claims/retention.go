@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	"github.com/trainyard-dev/trainyard/internal/workspace"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -152,7 +151,7 @@ func (m *Manager) rememberDeletedJob(_ context.Context, e event.DeleteEvent, que
 	// longer shows whether its dependents were orphaned.
 	cascades := job.DeletionTimestamp == nil || controllerutil.ContainsFinalizer(job, metav1.FinalizerDeleteDependents)
 	saysDelete := job.Spec.Workspace != nil && ptr.Deref(job.Spec.Workspace.WhenDeleted, api.Retain) == api.Delete
-	if !e.DeleteStateUnknown && cascades && saysDelete && jobspec.Managed(job) {
+	if !e.DeleteStateUnknown && cascades && saysDelete && job.IsManaged() {
 		m.deletedJobs.Store(client.ObjectKeyFromObject(job), job)
 		queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(job)})
 	}

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
-	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
@@ -27,6 +26,8 @@ import (
 const (
 	// finalizerTimeout covers the longest back-off of the controller manager's watches.
 	finalizerTimeout = time.Minute
+	// finalizerBatch keeps a reconcile short. The pods' own events enqueue the job again.
+	finalizerBatch = 16
 	// serviceAttempts is how many earlier attempts' Services are looked for, at one request each.
 	serviceAttempts = 3
 )
@@ -63,7 +64,7 @@ func ReplacedJobs(ctx context.Context, c *kube.Cluster, f kube.Findings) (sets.S
 
 // LeftoverFinalizers returns the deleted pods that still have the Job controller's finalizer though their Job is long gone,
 // and when to ask again.
-func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, f kube.Findings, pods []*observed.Pod) (overdue []decision.PodAction, wait time.Duration, err error) {
+func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, f kube.Findings, pods []*observed.Pod) (overdue []*observed.Pod, wait time.Duration, err error) {
 	for _, pod := range pods {
 		if pod.BlockedByFinalizerSince.IsZero() || pod.Gone {
 			continue
@@ -71,7 +72,7 @@ func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, f kube.Findings, p
 		left := pod.BlockedByFinalizerSince.Add(finalizerTimeout).Sub(f.Now)
 		wait = lifecycle.Sooner(wait, left)
 		if left <= 0 {
-			overdue = append(overdue, decision.PodAction{Pod: pod, Why: "its Job is long gone"})
+			overdue = append(overdue, pod)
 		}
 	}
 	if len(overdue) == 0 {
@@ -81,9 +82,10 @@ func LeftoverFinalizers(ctx context.Context, c *kube.Cluster, f kube.Findings, p
 	if err != nil {
 		return nil, wait, err
 	}
-	return slices.DeleteFunc(overdue, func(action decision.PodAction) bool {
-		return slices.ContainsFunc(jobs, func(job batchv1.Job) bool { return job.UID == action.Pod.JobUID })
-	}), wait, nil
+	overdue = slices.DeleteFunc(overdue, func(pod *observed.Pod) bool {
+		return slices.ContainsFunc(jobs, func(job batchv1.Job) bool { return job.UID == pod.JobUID })
+	})
+	return overdue[:min(len(overdue), finalizerBatch)], wait, nil
 }
 
 // DeleteLeftoverServices deletes the Services of earlier attempts, unless the garbage collector has. It waits

@@ -21,7 +21,6 @@ import (
 
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/explain"
-	"github.com/trainyard-dev/trainyard/internal/jobspec"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -69,7 +68,7 @@ func NewStore(ctx context.Context, mgr manager.Manager, c *kube.Cluster) (*Store
 func indexUnpinned(object client.Object) []string {
 	job := object.(*api.TrainJob)
 	unpinned := job.Status.RuntimeRevision == "" || job.Status.Reason == explain.ReasonRuntimeNotFound || pin.Requested(job)
-	if !unpinned || job.Status.Phase.Final() || !jobspec.Managed(job) {
+	if !unpinned || job.Status.Phase.Final() || !job.IsManaged() {
 		return nil
 	}
 	return []string{job.Spec.RuntimeRef.Name}
@@ -157,7 +156,7 @@ func (s *Store) deleteIfUnused(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if slices.ContainsFunc(jobs.Items, func(job api.TrainJob) bool { return jobspec.RuntimeKind(&job) == runtime.Kind }) {
+	if slices.ContainsFunc(jobs.Items, func(job api.TrainJob) bool { return job.RuntimeKind() == runtime.Kind }) {
 		return reconcile.Result{RequeueAfter: kube.MaxRetryDelay}, nil
 	}
 	return reconcile.Result{}, client.IgnoreNotFound(s.cluster.Writer.Delete(ctx, revision, "no job uses it", client.Preconditions{UID: &revision.UID}))

@@ -24,9 +24,7 @@ func (Plugin) Shape(p *plan.Plan) {
 	}
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numNodes", "JAX_NUM_PROCESSES")
 	p.ReserveEnv(p.Trainer, "remove it", "JAX_PROCESS_ID", "JAX_COORDINATOR_ADDRESS")
-	if p.TrainerSpec().NumProcPerNode != nil {
-		p.Refuse(plan.JobPath("trainer", "numProcPerNode"), "one JAX process uses all of a pod's devices; remove it")
-	}
+	p.RefuseNumProcPerNode("one JAX process uses all of a pod's devices; remove it")
 }
 
 // Build implements framework.Plugin. No pod waits for the coordinator's name, because gRPC keeps looking it up.

@@ -23,9 +23,7 @@ func shapeServers(p *plan.Plan, servers *plan.Role) {
 	case servers.Pods == 0 && !p.Abstract:
 		p.Refuse(p.SizePath(servers), "role %q needs at least 1 pod; to train without servers, use paddle-distributed", servers.Name)
 	}
-	if p.TrainerSpec().NumProcPerNode != nil {
-		p.Refuse(plan.JobPath("trainer", "numProcPerNode"), "with parameter servers each pod runs one process; remove it, and raise numNodes")
-	}
+	p.RefuseNumProcPerNode("with parameter servers each pod runs one process; remove it, and raise numNodes")
 	if p.MLPolicy().Paddle.EtcdEndpoint != nil {
 		p.Warn(p.RuntimePath("mlPolicy", name, "etcdEndpoint"), "has no effect, because parameter servers don't regroup")
 	}

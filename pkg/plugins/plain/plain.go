@@ -19,9 +19,8 @@ type Plugin struct{}
 
 // Shape implements framework.Plugin.
 func (Plugin) Shape(p *plan.Plan) {
-	if p.Framework == "" && p.TrainerSpec().NumProcPerNode != nil {
-		p.Refuse(plan.JobPath("trainer", "numProcPerNode"),
-			"runtime %q has no framework, so nothing would start those processes; remove it", p.Runtime.Name)
+	if p.Framework == "" {
+		p.RefuseNumProcPerNode("runtime %q has no framework, so nothing would start those processes; remove it", p.Runtime.Name)
 	}
 }
 

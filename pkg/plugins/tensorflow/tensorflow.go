@@ -42,9 +42,7 @@ func (Plugin) Shape(p *plan.Plan) {
 	if role := p.Role(chief); role != nil && (role.Pods > 0 || hasServers(p)) {
 		p.Leader = role
 	}
-	if p.TrainerSpec().NumProcPerNode != nil {
-		p.Refuse(plan.JobPath("trainer", "numProcPerNode"), "one TensorFlow process uses all of a pod's devices; remove it")
-	}
+	p.RefuseNumProcPerNode("one TensorFlow process uses all of a pod's devices; remove it")
 	isTask := false
 	for _, task := range tasks(p) {
 		isTask = isTask || task.role == p.Trainer

@@ -3,7 +3,6 @@
 package torch
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -182,10 +181,14 @@ func processes(p *plan.Plan) string {
 	switch explicit := p.TrainerSpec().NumProcPerNode; {
 	case explicit != nil:
 		return strconv.Itoa(int(*explicit))
-	case devices.CUDA || devices.Claimed && devices.Count() == 0:
+	case devices.CUDA:
+		return everyGPU
+	case devices.Count() > 0:
+		return strconv.Itoa(int(devices.Count()))
+	case devices.Claimed:
 		return everyGPU
 	}
-	return strconv.Itoa(int(cmp.Or(devices.Count(), p.Trainer.CPUs())))
+	return strconv.Itoa(int(p.Trainer.CPUs()))
 }
 
 func targets(p *plan.Plan) []api.EnvInjectionTarget {

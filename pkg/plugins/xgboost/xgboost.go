@@ -24,9 +24,7 @@ func (Plugin) Shape(p *plan.Plan) {
 	}
 	p.ReserveEnv(p.Trainer, "use spec.trainer.numNodes", "DMLC_NUM_WORKER")
 	p.ReserveEnv(p.Trainer, "remove it", "DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID")
-	if p.TrainerSpec().NumProcPerNode != nil {
-		p.Refuse(plan.JobPath("trainer", "numProcPerNode"), "XGBoost has one worker for each GPU, or else one that uses all of a pod's cores; remove it")
-	}
+	p.RefuseNumProcPerNode("XGBoost has one worker for each GPU, or else one that uses all of a pod's cores; remove it")
 }
 
 // Build implements framework.Plugin.

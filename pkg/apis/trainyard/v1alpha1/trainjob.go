@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Annotations that steer a TrainJob.
@@ -53,6 +54,16 @@ type TrainJob struct {
 	// status is what has become of the job, and why.
 	// +optional
 	Status TrainJobStatus `json:"status,omitzero"`
+}
+
+// IsManaged reports whether spec.managedBy leaves the job to Trainyard.
+func (j *TrainJob) IsManaged() bool {
+	return ptr.Deref(j.Spec.ManagedBy, ControllerName) == ControllerName
+}
+
+// RuntimeKind is the kind of runtime that the job names.
+func (j *TrainJob) RuntimeKind() string {
+	return ptr.Deref(j.Spec.RuntimeRef.Kind, ClusterTrainingRuntimeKind)
 }
 
 // TrainJobList is a list of TrainJobs.
