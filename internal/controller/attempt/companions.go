@@ -88,7 +88,7 @@ func (c Creator) applyCompanion(ctx context.Context, companion framework.Compani
 		return c.applySecret(ctx, secret, companion, existing)
 	}
 	if existing != nil {
-		if companion.Lifetime != framework.OfAttempt || observed.AttemptOf(existing) == observed.AttemptOf(object) {
+		if companion.Lifetime != framework.OfAttempt || observed.AttemptOf(existing) >= c.Attempt {
 			return nil
 		}
 		if err := c.Cluster.Writer.DeleteByUID(ctx, existing, whyEarlierAttempt); err != nil {
@@ -162,7 +162,8 @@ func (c Creator) restoreCompanions(ctx context.Context, built []framework.Compan
 	return nil
 }
 
-// cachedCompanions lists the attempts' objects of a kind, which is watched from the first time that a job needs it.
+// cachedCompanions lists the objects of a kind that belong to this attempt or an earlier one. A later attempt's would only
+// show that the cached job is behind. The kind is watched from the first time that a job needs it.
 func (c Creator) cachedCompanions(ctx context.Context, kind schema.GroupVersionKind) ([]metav1.PartialObjectMetadata, error) {
 	err := c.Cluster.WatchOnce(kind, func() source.Source {
 		return c.Cluster.ChildSource(kube.MetadataOf(kind), predicate.GenerationChangedPredicate{})
@@ -173,6 +174,7 @@ func (c Creator) cachedCompanions(ctx context.Context, kind schema.GroupVersionK
 	list := kube.MetadataListOf(kind)
 	err = c.Cluster.Children.List(ctx, list, client.InNamespace(c.Job.Namespace), client.MatchingLabels{api.JobUIDLabel: string(c.Job.UID)})
 	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
-		return !metav1.IsControlledBy(&object, c.Job) || observed.AttemptOf(&object) == 0
+		attempt := observed.AttemptOf(&object)
+		return !metav1.IsControlledBy(&object, c.Job) || attempt == 0 || attempt > c.Attempt
 	}), err
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,6 +62,12 @@ func secretRecord(secret *corev1.Secret, job *api.TrainJob) *corev1.ConfigMap {
 	return record
 }
 
+// recordedAttempt is the attempt that a record's Secret was made for, or 0.
+func recordedAttempt(record metav1.Object) int {
+	attempt, _ := strconv.Atoi(record.GetAnnotations()[secretAttemptAnnotation])
+	return attempt
+}
+
 // applySecret creates a Secret unless the job has it. record is the job's own, or nil.
 func (c Creator) applySecret(ctx context.Context, secret *corev1.Secret, companion framework.Companion, record *metav1.PartialObjectMetadata) error {
 	if companion.Fill != nil {
@@ -72,7 +79,7 @@ func (c Creator) applySecret(ctx context.Context, secret *corev1.Secret, compani
 	const whyRecord = "it records whether the Secret of that name is the job's"
 	writer, wanted := c.Cluster.Writer, secretRecord(secret, c.Job)
 	owned := record != nil && record.Annotations[secretTakenAnnotation] == ""
-	if owned && record.Annotations[secretAttemptAnnotation] != wanted.Annotations[secretAttemptAnnotation] {
+	if owned && companion.Lifetime == framework.OfAttempt && recordedAttempt(record) < int(c.Attempt) {
 		// A plugin that wants a Secret for each attempt brings the right to delete them.
 		if err := writer.Delete(ctx, secret.DeepCopy(), whyEarlierAttempt); client.IgnoreNotFound(err) != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -78,6 +79,30 @@ var _ = It("A job that ends before the controller hears of its JobSet keeps its 
 	// Any change brings another reconcile.
 	job.Patch("metadata: {annotations: {example.com/seen: 'yes'}}")
 	Consistently(job.Pods).Should(HaveExactElements(And(HaveField("UID", pod.UID), HaveField("DeletionTimestamp", BeNil()))))
+})
+
+var _ = It("A status that is behind costs a later attempt none of its companions", Serial, func() {
+	_, ns := startBehindNetwork(7)
+	job := ns.Submit("resumed", torch+"trainer: {numNodes: 2}")
+	job.Await(api.PhaseRunning)
+	job.Suspend()
+	// This is what a controller sees whose cache lacks the resumption that an earlier leader has acted on.
+	create := func(name, attempt string) {
+		GinkgoHelper()
+		owner := job.Get()
+		Expect(scenario.Client.Create(scenario.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Namespace: owner.Namespace, Name: name,
+			Labels:          map[string]string{api.JobNameLabel: owner.Name, api.JobUIDLabel: string(owner.UID), api.AttemptLabel: attempt},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, api.GroupVersion.WithKind(api.TrainJobKind))},
+		}})).To(Succeed())
+	}
+	create("of-the-next", "2")
+	// The second deletion shows that the reconcile which made the first has ended.
+	for range 2 {
+		create("of-the-last", "1")
+		Eventually(ns.Get).WithArguments("of-the-last", &corev1.ConfigMap{}).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+	}
+	Expect(ns.Get("of-the-next", &corev1.ConfigMap{})).To(Succeed())
 })
 
 // recordAsSeen writes the ledger as an earlier leader would have.
