@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -77,7 +78,7 @@ var _ = Describe("The controller's rights to Secrets", func() {
 	})
 
 	It("are enough for a plugin's Secrets", Serial, func() {
-		runControllerWith(append(plugins.Default(plugins.Options{}), secretsPlugin{}))
+		runControllerWith(controllerConfig(), append(plugins.Default(plugins.Options{}), secretsPlugin{}))
 		read := func(name string) (secret corev1.Secret) {
 			GinkgoHelper()
 			Expect(ns.Get(name, &secret)).To(Succeed())
@@ -125,12 +126,16 @@ func controllerConfig() *rest.Config {
 	return config
 }
 
-// runControllerWith replaces the controller, until the spec ends, by one with another chain and the same rights.
-func runControllerWith(chain framework.Chain) {
+// runControllerWith replaces the controller, until the spec ends, by one with another chain and the rights of that config.
+func runControllerWith(rights *rest.Config, chain framework.Chain) {
 	GinkgoHelper()
 	Expect(scenario.Cluster.StopController(scenario.Ctx)).To(Succeed())
 	DeferCleanup(func() { scenario.StartController() })
-	mgr, err := manager.New(controllerConfig(), manager.Options{Scheme: controller.NewScheme(), Cache: controller.CacheOptions(), Metrics: metricsserver.Options{BindAddress: "0"}})
+	mgr, err := manager.New(rights, manager.Options{
+		Scheme: controller.NewScheme(), Cache: controller.CacheOptions(), Metrics: metricsserver.Options{BindAddress: "0"},
+		// Several specs start a controller of the same name in this process.
+		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
+	})
 	Expect(err).NotTo(HaveOccurred())
 	Expect(controller.Setup(mgr, controller.Options{Chain: chain, Workers: 2, MaxLoad: 1})).To(Succeed())
 	ctx, stop := context.WithCancel(scenario.Ctx)
