@@ -1,4 +1,6 @@
 # For those who build with Docker. `make image` needs no daemon.
+# `docker build` makes this machine's architecture. This makes both, and Go cross-compiles, so it needs no emulator:
+#   docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/NAME:TAG --push .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

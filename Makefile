@@ -47,11 +47,11 @@ build: need-go ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
 
 .PHONY: image
-image: need-go ## Build the image into dist/image.tar, with no Docker (options: IMAGE, ARCH, VERSION)
+image: need-go ## Build the image for amd64 and arm64 into dist/image.tar, with no Docker (options: IMAGE, ARCH, VERSION)
 	@hack/image.sh --tarball dist/image.tar $(IMAGE)
 
 .PHONY: image-push
-image-push: need-go ## Build the image and push it as IMAGE=REGISTRY/NAME:TAG
+image-push: need-go ## Build the image for amd64 and arm64, and push it as IMAGE=REGISTRY/NAME:TAG (options: ARCH, VERSION)
 	@hack/image.sh --push $(IMAGE)
 
 .PHONY: dist

@@ -1,4 +1,4 @@
-// Command image packs static programs into Trainyard's image, with no daemon and no base image.
+// Command image packs static programs into Trainyard's image, an OCI index, with no daemon and no base image.
 // It is a module of its own so that the product doesn't depend on a registry client.
 package main
 
@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"runtime"
 	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -20,18 +22,21 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
+// folder is the mode of a folder in an archive.
+const folder = os.ModeDir | 0o755
+
 func main() {
-	programs := flag.String("programs", "", "folder of the programs, which go to /bin")
-	arch := flag.String("arch", "", "architecture that they were built for")
+	programs := flag.String("programs", "", "folder with a folder of programs for each architecture, such as amd64; they go to /bin")
 	version := flag.String("version", "", "version that they were built from")
 	output := flag.String("tarball", "", "file to write; without it the image is pushed")
 	flag.Parse()
-	image, err := build(*programs, *arch, *version)
+	index, err := buildIndex(*programs, *version)
 	if err == nil {
-		err = publish(image, *output, flag.Args())
+		err = publish(index, *output, flag.Args())
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
@@ -39,18 +44,42 @@ func main() {
 	}
 }
 
-// build gives the same digest for the same programs. The Dockerfile's image has the same programs, user and command.
-func build(programs, arch, version string) (v1.Image, error) {
+// buildIndex makes an image of each folder in programs, for the architecture that names it.
+// It gives the same digest for the same programs.
+func buildIndex(programs, version string) (v1.ImageIndex, error) {
+	folders, err := os.ReadDir(programs)
+	if err != nil {
+		return nil, err
+	}
+	if len(folders) == 0 {
+		return nil, fmt.Errorf("%s has no folder for any architecture", programs)
+	}
+	var images []mutate.IndexAddendum
+	for _, entry := range folders {
+		arch := entry.Name()
+		image, err := buildImage(filepath.Join(programs, arch), arch, version)
+		if err != nil {
+			return nil, err
+		}
+		platform := &v1.Platform{OS: "linux", Architecture: arch}
+		images = append(images, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+	}
+	return mutate.AppendManifests(empty.Index, images...), nil
+}
+
+// buildImage makes one architecture's image. The Dockerfile's has the same programs, user and command.
+func buildImage(programs, arch, version string) (v1.Image, error) {
 	archive, err := rootArchive(programs)
 	if err != nil {
 		return nil, err
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }
-	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressedCaching)
+	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressedCaching, tarball.WithMediaType(types.OCILayer))
 	if err != nil {
 		return nil, err
 	}
-	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	base, err = mutate.ConfigFile(base, &v1.ConfigFile{
 		OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			User: "65532:65532", Env: []string{"PATH=/bin"}, Cmd: []string{"trainyard-controller"},
@@ -68,7 +97,6 @@ func build(programs, arch, version string) (v1.Image, error) {
 }
 
 func rootArchive(programs string) ([]byte, error) {
-	const folder = os.ModeDir | 0o755
 	root := fstest.MapFS{
 		"bin": {Mode: folder}, "etc": {Mode: folder}, "etc/ssl": {Mode: folder}, "etc/ssl/certs": {Mode: folder},
 		"tmp":                               {Mode: os.ModeDir | os.ModeSticky | 0o777},
@@ -87,9 +115,14 @@ func rootArchive(programs string) ([]byte, error) {
 		}
 		root["bin/"+entry.Name()] = &fstest.MapFile{Mode: 0o755, Data: program}
 	}
+	return pack(root)
+}
+
+// pack makes a tar archive that holds no times or owners.
+func pack(files fstest.MapFS) ([]byte, error) {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
-	err = errors.Join(writer.AddFS(root), writer.Close())
+	err := errors.Join(writer.AddFS(files), writer.Close())
 	return archive.Bytes(), err
 }
 
@@ -105,26 +138,26 @@ func authorities() []byte {
 	return text
 }
 
-// publish writes the image under each name to a tarball, or else to the names' registries.
-func publish(image v1.Image, output string, names []string) error {
-	tagged := map[name.Tag]v1.Image{}
+// publish writes the index under each name to a tarball, or else to the names' registries.
+func publish(index v1.ImageIndex, output string, names []string) error {
+	var tags []name.Tag
 	for _, text := range names {
 		// Strictly, or a name with no registry would be pushed to Docker Hub.
 		tag, err := name.NewTag(text, name.StrictValidation)
 		if err != nil {
 			return fmt.Errorf("image %q: %w; write it as REGISTRY/NAME:TAG", text, err)
 		}
-		tagged[tag] = image
+		tags = append(tags, tag)
 	}
 	if output != "" {
-		return tarball.MultiWriteToFile(output, tagged)
+		return writeTarball(output, index, tags, runtime.GOARCH)
 	}
-	digest, err := image.Digest()
+	digest, err := index.Digest()
 	if err != nil {
 		return err
 	}
-	for tag := range tagged {
-		if err := remote.Write(tag, image, remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	for _, tag := range tags {
+		if err := remote.WriteIndex(tag, index, remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 			return err
 		}
 		fmt.Printf("%s@%s\n", tag, digest)

@@ -6,6 +6,7 @@ package install_test
 import (
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -106,7 +107,7 @@ var _ = BeforeSuite(func() {
 	tarball := filepath.Join(c.Dir, "trainyard.tar")
 	// On the host's network, where Go can fetch the builder's modules.
 	build := exec.Command(filepath.Join(c.Root, "hack", "image.sh"), "--tarball", tarball, firstImage, nextImage)
-	build.Env = append(build.Environ(), "VERSION=v1.2.3")
+	build.Env = append(build.Environ(), "VERSION=v1.2.3", "ARCH="+runtime.GOARCH)
 	text, err := build.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), "%s", text)
 	By("loading it into the nodes")
