@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -15,13 +16,13 @@ func Describe(failure api.Failure) string {
 	if failure.Role == "" {
 		return failure.Message
 	}
-	text := fmt.Sprintf("%s %d", failure.Role, failure.Index)
+	text := "pod " + explain.Pod(failure.Role, failure.Index)
 	if failure.Node != "" {
-		text += " on " + failure.Node
+		text += " on Node " + failure.Node
 	}
 	switch {
 	case failure.Cause == api.CauseNode:
-		return fmt.Sprintf("%s was lost with its node (%s)", text, failure.Reason)
+		return fmt.Sprintf("%s was lost with its Node (%s)", text, failure.Reason)
 	case failure.Reason == observed.ReasonDeleted || failure.Reason == ReasonVanished:
 		return text + " was deleted"
 	case failure.Cause == api.CauseDisruption:

@@ -126,7 +126,7 @@ func (w *world) reconcile(alive func() bool) {
 			w.phases = append(w.phases, after.Phase)
 		}
 	}
-	w.job.Status = *after
+	w.job.Status, w.events = *after, append(w.events, result.Events...)
 	w.snapshot.Pods = slices.DeleteFunc(w.snapshot.Pods, func(pod *observed.Pod) bool { return pod.Gone })
 	for _, action := range w.actions(result) {
 		if !alive() {

@@ -26,7 +26,7 @@ var needsAttention = sets.New(
 	explain.ReasonInvalidSpec, explain.ReasonRuntimeNotFound, explain.ReasonRefused, explain.ReasonPodsRefused, explain.ReasonVolume,
 	explain.ReasonUnschedulable, explain.ReasonImagePull, explain.ReasonContainerConfig, explain.ReasonCrashLoop,
 	explain.ReasonWorkspaceExists, explain.ReasonWorkspaceLost, explain.ReasonQueueRequired, explain.ReasonOrphans,
-	reasonJobSetSuspended, reasonOutage, reasonStillRunning,
+	explain.ReasonMountFailed, reasonJobSetSuspended, reasonOutage, reasonStillRunning,
 )
 
 // phaseOf returns the first phase that fits, and why.
@@ -47,8 +47,7 @@ func phaseOf(v *view) (api.Phase, explain.Why) {
 	case v.isPaused():
 		return api.PhaseQueued, whyPaused(v)
 	case mayEndJob && v.anyPodMayRun():
-		return api.PhaseRestarting, explain.Because(reasonConfirming, "%s. The job fails unless a lost node or an eviction proves to be the cause. %s",
-			cause.Describe(*suspect), describeStopping(v))
+		return whileConfirming(v, suspect)
 	case mayEndJob, suspect == nil && v.attemptIsLive() && v.supervisor.awaitsCause(v):
 		// For this second or so it is not known whether the job will restart.
 		return status.Phase, explain.Because(reasonConfirming, "A container has failed. Waiting for its kubelet to say why")
@@ -66,6 +65,17 @@ func phaseOf(v *view) (api.Phase, explain.Why) {
 		return api.PhaseRunning, describeRunning(v, why)
 	}
 	return phase, why
+}
+
+// whileConfirming is the phase while pods stop after a crash that is not retried. Most such crashes are the program's
+// own, so the phase is the one that follows if no other cause shows.
+func whileConfirming(v *view, suspect *api.Failure) (api.Phase, explain.Why) {
+	phase, consequence := api.PhaseTerminating, "The job is ending"
+	if suspect != v.status.Attempt.Suspect && !v.Plan.Decisive(v.role(suspect.Role).Role) {
+		phase, consequence = api.PhaseRunning, fmt.Sprintf("Role %q is ending", suspect.Role)
+	}
+	return phase, explain.Because(reasonConfirming, "%s. %s, and restarts only if a lost Node or an eviction proves to be the cause. %s",
+		cause.Describe(*suspect), consequence, describeStopping(v))
 }
 
 func firstSuspect(v *view) *api.Failure {
@@ -115,9 +125,9 @@ func describeStopping(v *view) string {
 		case v.nodeIsInOutage(pod):
 			detail = ". " + describeOutage(v, pod.Node)
 		case down && !v.LostNodes.ForceDelete:
-			detail = fmt.Sprintf("; node %s is down and force-deletion is off, so delete pod %s by force once the node is surely off", pod.Node, pod.Name)
+			detail = fmt.Sprintf("; Node %s is down and force-deletion is off, so delete pod %s by force once the Node is surely off", pod.Node, pod.Name)
 		case down:
-			detail = fmt.Sprintf("; node %s is NotReady", pod.Node)
+			detail = fmt.Sprintf("; Node %s is NotReady", pod.Node)
 		}
 	}
 	if count == 0 {

@@ -40,6 +40,10 @@ func report(d *draft) {
 	}
 	if phase.Final() {
 		status.EndTime = d.timestamp()
+		if d.Plan.Sized != nil {
+			// No pod is meant to run any more, and 0/2 would read as two that are missing.
+			status.NodesSummary = fmt.Sprint(status.DesiredNodes)
+		}
 	}
 	for _, condition := range conditionsOf(d.view) {
 		condition.ObservedGeneration, condition.LastTransitionTime = d.Plan.Job.Generation, *d.timestamp()
@@ -51,7 +55,13 @@ func report(d *draft) {
 // setPodCounts sets the counts in a role's status.
 func setPodCounts(d *draft, r *role) {
 	counts := r.status
-	counts.Succeeded, counts.Failed = r.succeeded.Len(), r.failed.Len()
+	if d.status.Outcome == nil {
+		counts.Failed = r.failed.Len()
+	} else {
+		// A pod that has been counted may be deleted before the phase is final.
+		counts.Failed = max(counts.Failed, r.countFailedAtEnd())
+	}
+	counts.Succeeded = r.succeeded.Len()
 	counts.Active = r.countPods(func(pod *observed.Pod) bool { return pod.State == observed.PodRunning && !d.nodeIsInOutage(pod) })
 	counts.Pending, counts.Scheduled, counts.Restarting = 0, 0, 0
 	switch {
@@ -65,6 +75,18 @@ func setPodCounts(d *draft, r *role) {
 		// The job is between the two attempts of a restart.
 		counts.Restarting, counts.Succeeded, counts.Failed = max(r.replacing.Len()-counts.Active, 0), 0, 0
 	}
+}
+
+// countFailedAtEnd counts the failed pods of a job that is ending. The ledger has only those that got the blame, and
+// not the peers that failed with them. A pod that was deleted while it ran has been stopped, and has not failed.
+func (r *role) countFailedAtEnd() int32 {
+	failed := r.failed.Clone()
+	for _, pod := range r.pods {
+		if pod.State == observed.PodFailed && r.matters(pod) && (pod.Stop == nil || !pod.Deleting) {
+			failed.Add(r.index(pod))
+		}
+	}
+	return failed.Len()
 }
 
 // isRunning reports whether enough of the training pods have started. It goes by the counts in the status.
@@ -142,7 +164,7 @@ func admission(v *view) (metav1.ConditionStatus, explain.Why) {
 	}
 	switch {
 	case v.status.Phase.Final():
-		return metav1.ConditionFalse, explain.Because("Finished", "The job has ended and holds no capacity")
+		return metav1.ConditionFalse, explain.Because("Finished", "The job has ended and asks for no capacity")
 	case v.status.Outcome != nil:
 	case ptr.Deref(v.Plan.Job.Spec.Suspend, false):
 		return metav1.ConditionFalse, explain.Because("Suspended", "The job asks for no capacity while it is suspended")

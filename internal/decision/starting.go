@@ -19,7 +19,7 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 	phase, worst := api.PhaseCreating, obstacle{why: explain.Because("Starting", "Waiting for the pods to start")}
 	for _, r := range v.roles {
 		if dependency, _ := v.unmetDependency(r); dependency != nil {
-			worst.raise(awaitsRole, "Initializing", "Waiting for role %s", dependency.Name)
+			worst.raise(awaitsRole, "Initializing", "Waiting for role %q", dependency.Name)
 			continue
 		}
 		if r.countPods(isScheduled)+r.countEnded() < v.minPods(r) {
@@ -27,7 +27,7 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 		}
 		created := r.countEnded() + r.countPods(func(pod *observed.Pod) bool { return pod.State > observed.PodGated })
 		if created < r.status.Desired {
-			worst.raise(awaitsCreation, explain.ReasonCreatingPods, "Waiting for %s of role %s to be created", plural(r.status.Desired-created, "pod"), r.Name)
+			worst.raise(awaitsCreation, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", plural(r.status.Desired-created, "pod"), r.Name)
 		}
 		for _, pod := range r.pods {
 			switch {
@@ -82,6 +82,7 @@ const (
 	awaitsRole = iota + 1
 	awaitsImages
 	awaitsScheduler
+	awaitsVolume
 	awaitsCreation
 	cannotBeScheduled
 	cannotStart
@@ -95,19 +96,22 @@ func (o *obstacle) raise(importance int, reason, format string, args ...any) {
 }
 
 func (o *obstacle) raiseForPod(r *role, pod *observed.Pod) {
+	name := func() string { return explain.Pod(r.Name, r.index(pod)) }
 	programHasEnded := pod.ExitedContainers != "" && slices.Contains(strings.Split(pod.ExitedContainers, ","), r.Main().Name)
 	switch {
 	case programHasEnded && r.Complete != api.EndingNone:
 		// The other container is left to run, since it may be uploading the results.
-		o.raise(cannotFinish, reasonStillRunning, "%s %d has finished its program, and waits for container %q to exit. "+
-			"If that never does, make it a sidecar: an init container with restartPolicy: Always", r.Name, r.index(pod), pod.RunningContainers)
+		o.raise(cannotFinish, reasonStillRunning, "pod %s has finished its program, and waits for container %q to exit. "+
+			"If that never does, make it a sidecar: an init container with restartPolicy: Always", name(), pod.RunningContainers)
+	case pod.Waiting.Reason == explain.ReasonAwaitingVolume:
+		o.raise(awaitsVolume, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodUnscheduled && pod.Waiting.Reason != "":
-		o.raise(cannotBeScheduled, pod.Waiting.Reason, "%s %d %s", r.Name, r.index(pod), pod.Waiting.Message)
+		o.raise(cannotBeScheduled, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodUnscheduled:
-		o.raise(awaitsScheduler, explain.ReasonScheduling, "Waiting for the scheduler to place role %s", r.Name)
+		o.raise(awaitsScheduler, explain.ReasonScheduling, "Waiting for the scheduler to place role %q", r.Name)
 	case pod.State == observed.PodStarting && pod.Waiting.Reason != "":
-		o.raise(cannotStart, pod.Waiting.Reason, "%s %d %s", r.Name, r.index(pod), pod.Waiting.Message)
+		o.raise(cannotStart, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodStarting:
-		o.raise(awaitsImages, "Starting", "Waiting for role %s to pull its images and start", r.Name)
+		o.raise(awaitsImages, "Starting", "Waiting for role %q to pull its images and start", r.Name)
 	}
 }

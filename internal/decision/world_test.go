@@ -13,6 +13,7 @@ import (
 
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/decision"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -53,6 +54,7 @@ type world struct {
 	// companions counts those that the last attempt was built with, until they are deleted.
 	companions int
 	phases     []api.Phase
+	events     []explain.Event
 	starts     map[string]int
 	deleted    bool
 	history    []string

@@ -13,6 +13,9 @@ func Because(reason, format string, args ...any) Why {
 	return Why{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
+// Pod names a pod by its role and its index in that role, as in node[1]. The brackets keep it from being read as a machine.
+func Pod(role string, index int32) string { return fmt.Sprintf("%s[%d]", role, index) }
+
 // Event is a Kubernetes event about the job.
 type Event struct {
 	Warning         bool
@@ -28,6 +31,8 @@ const (
 	ReasonPodsRefused     = "PodsRefused"
 	ReasonCreatingPods    = "CreatingPods"
 	ReasonVolume          = "VolumeNotReady"
+	ReasonAwaitingVolume  = "WaitingForVolume"
+	ReasonMountFailed     = "MountFailed"
 	ReasonWorkspaceExists = "WorkspaceExists"
 	ReasonWorkspaceLost   = "WorkspaceLost"
 	ReasonUnschedulable   = "Unschedulable"

@@ -2,6 +2,7 @@ package observed
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -67,6 +68,8 @@ type Pod struct {
 	// MayRun means that it has running containers, or could still get some.
 	MayRun bool
 	Ready  bool
+	// SandboxIsUp means that the kubelet has mounted its volumes and set up its network.
+	SandboxIsUp bool
 	// Waiting is why it has not started.
 	Waiting explain.Why
 	// ExitedContainers have exited 0 while the RunningContainers go on. Both are names, separated by commas.
@@ -127,8 +130,8 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	if p.Started.IsZero() {
 		p.Started = previous.Started
 	}
-	sandboxIsUp := condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
-	p.FailedWithSandboxUp = previous.FailedWithSandboxUp || p.State == PodFailed && sandboxIsUp
+	p.SandboxIsUp = condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
+	p.FailedWithSandboxUp = previous.FailedWithSandboxUp || p.State == PodFailed && p.SandboxIsUp
 	if p.Deleting {
 		p.GracePeriodEnd = pod.DeletionTimestamp.Time
 	}
@@ -233,12 +236,19 @@ func (p *Pod) readExitedContainers(pod *corev1.Pod) {
 	}
 }
 
+// claimIsNotReady matches what the scheduler says of nearly every pod with a new claim, until the claim has been
+// created and bound. Package diagnosis explains a claim that stays that way.
+var claimIsNotReady = regexp.MustCompile(`unbound immediate PersistentVolumeClaims|persistentvolumeclaim "[^"]*" not found|waiting for ephemeral volume controller`)
+
 func whyNotScheduled(pod *corev1.Pod) explain.Why {
 	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
 		return explain.Because("SchedulingGated", "is held by the scheduling gate %s", gates[0].Name)
 	}
 	// The condition goes on naming a removed gate until the scheduler has seen the pod.
 	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Message != "" && c.Reason != corev1.PodReasonSchedulingGated {
+		if claimIsNotReady.MatchString(c.Message) {
+			return explain.Because(explain.ReasonAwaitingVolume, "waits for a PersistentVolumeClaim to be bound")
+		}
 		return explain.Because(explain.ReasonUnschedulable, "can't be scheduled: %s", c.Message)
 	}
 	return explain.Why{}

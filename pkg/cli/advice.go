@@ -81,10 +81,10 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 	switch failure := lastFailure(job); {
 	case status.Phase == api.PhaseSucceeded || status.Phase == api.PhaseRunning:
 	case failure.Reason == observed.ReasonOOM:
-		steps = append(steps, fmt.Sprintf("Role %s ran out of memory: raise its memory limit, or use smaller batches.", failure.Role))
+		steps = append(steps, fmt.Sprintf("Role %q ran out of memory: raise its memory limit, or use smaller batches.", failure.Role))
 	case failure.Cause == api.CauseNode:
-		steps = append(steps, "For the lost node: "+kubectl("describe", "node", failure.Node))
-	case status.Phase.Final() && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return roleOf(&pod) == failure.Role && rankOf(&pod) == int(failure.Index) }):
+		steps = append(steps, "For the lost Node: "+kubectl("describe", "node", failure.Node))
+	case status.Phase.Final() && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return roleOf(&pod) == failure.Role && indexOf(&pod) == int(failure.Index) }):
 		return []string{"For the whole log: " + own("logs", "--role", failure.Role, "--rank", strconv.Itoa(int(failure.Index))), again}
 	}
 	switch {

@@ -15,26 +15,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// logChoice says which logs to print. A negative rank or tail means all.
+// logChoice says which logs to print. A negative index or tail means all.
 type logChoice struct {
 	role, container string
-	rank            int
+	index           int
 	tail            int64
 	prefix          bool
 }
 
-var allLogs = logChoice{rank: -1, tail: -1, prefix: true}
+var allLogs = logChoice{index: -1, tail: -1, prefix: true}
 
 func (a *app) logsCommand() *cobra.Command {
 	choice, follow := allLogs, false
 	cmd := a.onJob(&cobra.Command{
 		Use:   "logs NAME",
 		Short: "Print the logs of a job's pods",
-		Long: "Print the log of each pod's main container, and of any init container that failed, with [ROLE-RANK]\n" +
+		Long: "Print the log of each pod's main container, and of any init container that failed, with ROLE[INDEX]:\n" +
 			"before each line. With -f, follow the job through restarts and resizes until it ends.",
 		Example: a.examples("logs digits -f", "logs digits --rank 0 --tail 20", "logs recommender --role pserver"),
 	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
@@ -63,10 +64,10 @@ func (a *app) logsCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVarP(&follow, "follow", "f", false, "keep printing until the job ends")
 	flags.StringVar(&choice.role, "role", "", "only the pods of this role")
-	flags.IntVar(&choice.rank, "rank", -1, "only the pod with this index in each role; -1 is all")
+	flags.IntVar(&choice.index, "rank", -1, "only the pod with this `index` in each role, whatever the ranks of its processes; -1 is all")
 	flags.StringVarP(&choice.container, "container", "c", "", "this container instead of the main one")
 	flags.Int64Var(&choice.tail, "tail", -1, "start this many lines from the end of each log; -1 is all")
-	flags.BoolVar(&choice.prefix, "prefix", true, "start each line with [ROLE-RANK]")
+	flags.BoolVar(&choice.prefix, "prefix", true, "start each line with ROLE[INDEX]:")
 	return cmd
 }
 
@@ -85,7 +86,7 @@ func (s *session) noLogs(job *api.TrainJob, choice logChoice, pods []corev1.Pod)
 	case len(pods) == 0 && job.Status.Phase.Final():
 		return fmt.Errorf("the pods of %s are gone, and their logs with them; for the end of a failed pod's log: %s", job.Name, status)
 	case len(pods) > 0 && i < 0:
-		return fmt.Errorf("%s has no pod of that role and rank; for a list: %s", job.Name, status)
+		return fmt.Errorf("%s has no pod of that role and index; for a list: %s", job.Name, status)
 	case len(pods) > 0 && choice.container != "":
 		names := lo.Map(plan.Containers(&pods[i].Spec), func(container *corev1.Container, _ int) string { return container.Name })
 		return fmt.Errorf("--container: none named %q has started; %s has %s", choice.container, podName(&pods[i]), strings.Join(names, ", "))
@@ -93,7 +94,7 @@ func (s *session) noLogs(job *api.TrainJob, choice logChoice, pods []corev1.Pod)
 	return fmt.Errorf("no pod of %s has started; -f waits for them. For the reason: %s", job.Name, status)
 }
 
-// pods lists the job's pods by role and rank, the older first.
+// pods lists the job's pods by role and index, the older first.
 func (s *session) pods(ctx context.Context, job *api.TrainJob) ([]corev1.Pod, error) {
 	var list corev1.PodList
 	err := s.client.List(ctx, &list, s.in(), podsOf(job))
@@ -101,23 +102,23 @@ func (s *session) pods(ctx context.Context, job *api.TrainJob) ([]corev1.Pod, er
 		return slices.IndexFunc(job.Status.Roles, func(role api.RoleStatus) bool { return role.Name == roleOf(pod) })
 	}
 	slices.SortFunc(list.Items, func(a, b corev1.Pod) int {
-		return cmp.Or(place(&a)-place(&b), rankOf(&a)-rankOf(&b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+		return cmp.Or(place(&a)-place(&b), indexOf(&a)-indexOf(&b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
 	return list.Items, err
 }
 
 func roleOf(pod *corev1.Pod) string { return pod.Labels[jobset.ReplicatedJobNameKey] }
 
-func rankOf(pod *corev1.Pod) int {
+func indexOf(pod *corev1.Pod) int {
 	// Only a pod that no Job made has neither.
-	rank, _ := strconv.Atoi(cmp.Or(pod.Annotations[plan.IndexAnnotation], pod.Annotations[batchv1.JobCompletionIndexAnnotation]))
-	return rank
+	index, _ := strconv.Atoi(cmp.Or(pod.Annotations[plan.IndexAnnotation], pod.Annotations[batchv1.JobCompletionIndexAnnotation]))
+	return index
 }
 
-func podName(pod *corev1.Pod) string { return fmt.Sprintf("%s-%d", roleOf(pod), rankOf(pod)) }
+func podName(pod *corev1.Pod) string { return explain.Pod(roleOf(pod), int32(indexOf(pod))) }
 
 func (c logChoice) covers(pod *corev1.Pod) bool {
-	return (c.role == "" || c.role == roleOf(pod)) && (c.rank < 0 || c.rank == rankOf(pod))
+	return (c.role == "" || c.role == roleOf(pod)) && (c.index < 0 || c.index == indexOf(pod))
 }
 
 // sources returns those of a pod's chosen containers that have started.

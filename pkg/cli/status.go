@@ -146,7 +146,7 @@ func podRows(pods []corev1.Pod, now time.Time) [][]any {
 	if len(rows) > maxPodRows {
 		rows = append(rows[:maxPodRows], []any{fmt.Sprintf("and %d more", len(pods)-maxPodRows)})
 	}
-	return headed(rows, "RANK", "STATE", "NODE", "AGE", "POD")
+	return headed(rows, "POD", "STATE", "NODE", "AGE", "NAME")
 }
 
 func podState(pod *corev1.Pod) (state string, well bool) {

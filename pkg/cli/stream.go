@@ -131,7 +131,7 @@ func (p *logPrinter) copy(ctx context.Context, source *logSource, follow bool) e
 	defer body.Close()
 	prefix := ""
 	if p.choice.prefix {
-		prefix = "[" + source.label + "] "
+		prefix = source.label + ": "
 	}
 	for lines := bufio.NewReader(body); ; {
 		line, err := lines.ReadString('\n')

@@ -1,6 +1,8 @@
 package framework
 
 import (
+	"strconv"
+
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/trainyard-dev/trainyard/internal/limits"
@@ -35,8 +37,8 @@ func (b *Builder) checkSize() {
 	protobufBytes := 0
 	for _, role := range b.roles {
 		protobufBytes += b.Job(role).Template.Size()
-		b.checkAnnotations("the Jobs of role "+role.Name, b.Job(role).Template.Annotations)
-		b.checkAnnotations("the pods of role "+role.Name, b.Pod(role).Annotations)
+		b.checkAnnotations("the Jobs of role "+strconv.Quote(role.Name), b.Job(role).Template.Annotations)
+		b.checkAnnotations("the pods of role "+strconv.Quote(role.Name), b.Pod(role).Annotations)
 		for _, container := range plan.Containers(&b.Pod(role).Spec) {
 			for _, variable := range container.Env {
 				b.FitsEnv(role, variable.Name, len(variable.Value))

@@ -145,7 +145,7 @@ func (e Executor) DeleteTrainJob(ctx context.Context) error {
 // Resize sets a role's number of pods. It is the only change that is ever made to a JobSet whose pods go on running.
 func (e Executor) Resize(ctx context.Context, role string, pods int32) error {
 	set, patch := e.resizePatch(role, pods)
-	if err := e.Writer.Patch(ctx, set, patch, fmt.Sprintf("resizing role %s to %d pods", role, pods)); err != nil {
+	if err := e.Writer.Patch(ctx, set, patch, fmt.Sprintf("resizing role %q to %d pods", role, pods)); err != nil {
 		return fmt.Errorf("resizing the JobSet: %w", err)
 	}
 	return nil

@@ -17,7 +17,10 @@ import (
 func (Plugin) Terminal(p *plan.Plan, progress lifecycle.Progress) lifecycle.Verdict {
 	tallies := progress.Roles
 	if done := satisfied(p, tallies, p.Ending.Complete, completeOf, complete); len(done) > 0 {
-		return ends(api.PhaseSucceeded, "Completed", "Complete: role %s", strings.Join(done, ", "))
+		if len(done) == 1 {
+			return ends(api.PhaseSucceeded, "Completed", "Role %q has completed", done[0])
+		}
+		return ends(api.PhaseSucceeded, "Completed", `Roles "%s" have completed`, strings.Join(done, `", "`))
 	}
 	if phase := stopPhase(p); phase != "" {
 		return ends(phase, "Stopped", "Stopped by the annotation %s", api.StopAnnotation)

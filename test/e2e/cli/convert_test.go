@@ -14,8 +14,8 @@ var _ = It("runs a converted AITrainingJob, whose roles find each other through 
 	Expect(warnings).To(BeEmpty())
 	stdout, _ := scenario.Ends(ns.Trainyard("run -f", scenario.File("converted.yaml", converted)), 0)
 	Expect(lines(stdout)).To(ContainElements(
-		"[pserver-0] heard from every one of TRAINER_INSTANCES",
-		"[trainer-0] the server's total is 3",
-		"[trainer-1] the server's total is 3",
+		"pserver[0]: heard from every one of TRAINER_INSTANCES",
+		"trainer[0]: the server's total is 3",
+		"trainer[1]: the server's total is 3",
 	))
 })

@@ -67,7 +67,7 @@ print(f"rank {dist.get_rank()} of {dist.get_world_size()}: the sum is {total}")
 dist.destroy_process_group()
 `)
 		stdout, stderr := scenario.Ends(ns.Trainyard("run hello --runtime torch-distributed --nodes 2 --script", script), 0)
-		Expect(lines(stdout)).To(ContainElements("[node-0] rank 0 of 2: the sum is 3", "[node-1] rank 1 of 2: the sum is 3"))
+		Expect(lines(stdout)).To(ContainElements("node[0]: rank 0 of 2: the sum is 3", "node[1]: rank 1 of 2: the sum is 3"))
 		Expect(stderr).To(MatchRegexp(`(?s)==> Running.*==> Succeeded[^\n]*\n$`))
 		scenario.Ends(ns.Trainyard("status hello"), 0)
 	})
@@ -76,7 +76,7 @@ dist.destroy_process_group()
 		script := scenario.File("my job.sh", "#!/bin/sh\r\nprintf '%s\\n' \"$1\" \"$NOTE\"\r\nprintf 'no newline'\r\nexit 7\r\n")
 		const word, note = "$(TRAININGJOB_NAME) costs $$5", "größe, $$(HOME) and $"
 		stdout, stderr := scenario.Ends(ns.Trainyard(shell+" broken --retries 0", "--script", script, "--env", "NOTE="+note, "--", script, word), 2)
-		Expect(lines(stdout)).To(Equal([]string{"[node-0] " + word, "[node-0] " + note, "[node-0] no newline"}))
+		Expect(lines(stdout)).To(Equal([]string{"node[0]: " + word, "node[0]: " + note, "node[0]: no newline"}))
 		Expect(stderr).To(MatchRegexp("==> Failed: .*exited with code 7"))
 
 		stdout, _ = scenario.Ends(ns.Trainyard("logs broken --rank 0 --prefix=false"), 0)
@@ -96,20 +96,20 @@ for step in $(seq 1000); do echo "start $start: step $step"; sleep 0.3; done`
 	logs := ns.Trainyard("logs -f steps --server " + server)
 	printed := func() []string { return lines(string(logs.Out.Contents())) }
 
-	Eventually(printed).Should(ContainElement("[node-0] start 0: step 2"))
+	Eventually(printed).Should(ContainElement("node[0]: start 0: step 2"))
 	cut()
-	Eventually(printed).Should(ContainElement(fmt.Sprintf("[node-0] start 0: step %d", len(printed())+5)))
+	Eventually(printed).Should(ContainElement(fmt.Sprintf("node[0]: start 0: step %d", len(printed())+5)))
 	scenario.Ends(ns.Trainyard("restart steps"), 0)
-	Eventually(printed).Should(ContainElement("[node-0] start 1: step 1"))
+	Eventually(printed).Should(ContainElement("node[0]: start 1: step 1"))
 	first := printed()
 	job.Scale(2)
-	Eventually(printed).Should(ContainElement(HavePrefix("[node-1] ")))
+	Eventually(printed).Should(ContainElement(HavePrefix("node[1]: ")))
 	job.Patch("metadata: {annotations: {" + api.StopAnnotation + ": Failed}}")
 	scenario.Ends(logs, 0)
 
 	step := 0
-	for ; first[step] != "[node-0] start 0: stopped"; step++ {
-		Expect(first[step]).To(Equal(fmt.Sprintf("[node-0] start 0: step %d", step+1)))
+	for ; first[step] != "node[0]: start 0: stopped"; step++ {
+		Expect(first[step]).To(Equal(fmt.Sprintf("node[0]: start 0: step %d", step+1)))
 	}
-	Expect(first[step+1]).To(Equal("[node-0] start 1: step 1"))
+	Expect(first[step+1]).To(Equal("node[0]: start 1: step 1"))
 })

@@ -62,7 +62,7 @@ var _ = Describe("A worker's own exit code", func() {
 		j.keptItsCheckpoints()
 
 		_, second := j.signal(1, "USR2")
-		status := j.Await(api.PhaseFailed, scenario.Restarted(1), scenario.Saying("node 1 on "+second+" exited with code 140"))
+		status := j.Await(api.PhaseFailed, scenario.Restarted(1), scenario.Saying("pod node[1] on Node "+second+" exited with code 140"))
 		Expect(status.Failures).To(HaveExactElements(
 			failure(api.CauseProcess, 0, first, api.ActionRestartAll, exited(137)),
 			failure(api.CauseProcess, 1, second, api.ActionEndJob, exited(140))))

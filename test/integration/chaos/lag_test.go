@@ -119,7 +119,7 @@ var _ = It("The loss of a pod that an earlier leader saw costs a restart, also w
 	job := ns.Submit("inherited", torch+"runPolicy: {restart: {scope: Pod}}")
 	// From here on the controller has nothing to write to the status, and so meets no conflict.
 	Eventually(job.Pods).Should(HaveLen(1))
-	job.Await(api.PhasePending, scenario.Saying("Waiting for 1 pod of role node to be created"))
+	job.Await(api.PhasePending, scenario.Saying(`Waiting for 1 pod of role "node" to be created`))
 
 	network.silence("trainjobs", longLag)
 	// This makes the gated pod the successor of one that ran.

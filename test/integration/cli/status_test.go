@@ -28,10 +28,10 @@ var _ = Describe("status", func() {
 
 		big.Await(api.PhasePending, scenario.Because("Unschedulable"))
 		Eventually(big.Pods).Should(HaveLen(10))
-		Expect(succeeds("status big")).To(shows(`Insufficient\s+nvidia.com/gpu`, `Nodes: +0 of 10`, `node-0 +Unschedulable +none`, "and 2 more", "trainyard suspend big"))
+		Expect(succeeds("status big")).To(shows(`Insufficient\s+nvidia.com/gpu`, `Nodes: +0 of 10`, `node\[0\] +Unschedulable +none`, "and 2 more", "trainyard suspend big"))
 		Expect(refuses("logs big")).To(ContainSubstring("no pod of big has started"))
 		Expect(refuses("logs big --role worker")).To(ContainSubstring(`has no role "worker"; it has node`))
-		Expect(refuses("logs big --rank 10")).To(ContainSubstring("no pod of that role and rank"))
+		Expect(refuses("logs big --rank 10")).To(ContainSubstring("no pod of that role and index"))
 		Expect(refuses("wait big --for running --timeout 1s")).To(ContainSubstring("big is not Running after 1s"))
 		Expect(refuses("status bug")).To(ContainSubstring(`there is no TrainJob "bug" in namespace ` + string(ns)))
 	})
@@ -44,7 +44,7 @@ var _ = Describe("status", func() {
 
 		scenario.Exit(job.Pod("node", 1), 3, "step 6\rstep 7\n\x1b[31mloss is NaN")
 		job.Await(api.PhaseRunning, scenario.Restarted(1))
-		Expect(succeeds("status hungry")).To(shows(`node 1 on node-\d exited with code 3 +restarted all`, `\| step 7\n +\| loss is NaN`, `node-0 +Running +node-\d`))
+		Expect(succeeds("status hungry")).To(shows(`pod node\[1\] on Node node-\d exited with code 3 +restarted all`, `\| step 7\n +\| loss is NaN`, `node\[0\] +Running +node-\d`))
 
 		scenario.Terminate(job.Pod("node", 0), &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"})
 		_, stderr := scenario.Ends(waiting, 2)

@@ -45,7 +45,7 @@ var _ = Describe("When a node is lost", func() {
 		victim := job.Pod("node", 1)
 		scenario.Silence(victim.Spec.NodeName)
 		scenario.Exit(job.Pod("node", 0), 1, "Connection closed by peer")
-		job.Await(api.PhaseRestarting, scenario.Because("ConfirmingCause"))
+		job.Await(api.PhaseTerminating, scenario.Because("ConfirmingCause"))
 		scenario.MarkNotReady(victim.Spec.NodeName)
 		job.Await(api.PhaseRunning, scenario.Restarted(1), HaveField("Failures", ConsistOf(And(causedBy(api.CauseNode), HaveField("Index", BeEquivalentTo(1))))))
 	})

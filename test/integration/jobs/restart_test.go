@@ -48,7 +48,7 @@ var _ = Describe("A restart of all pods", func() {
 		fresh := job.Pod("node", 0)
 		Expect(fresh.Spec.Subdomain).NotTo(Equal(peer.Spec.Subdomain))
 		Expect(fresh.Spec.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "TRAININGJOB_REPLICA_RESTARTCOUNT", Value: "1"}))
-		Eventually(job.Events).Should(ContainElement(MatchRegexp("ProcessFailed: node 1 on .* exited with code 137 .OOMKilled.*step 41")))
+		Eventually(job.Events).Should(ContainElement(MatchRegexp("ProcessFailed: pod node.1. on Node .* exited with code 137 .OOMKilled.*step 41")))
 	})
 
 	It("gives a listed code four runs under a limit of three", func() {

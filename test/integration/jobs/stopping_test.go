@@ -87,7 +87,7 @@ var _ = Describe("A second container that never exits", func() {
 			}
 		}
 		scenario.SetStatus(pod, corev1.PodStatus{ContainerStatuses: pod.Status.ContainerStatuses})
-		job.Await(api.PhaseRunning, scenario.Because("ContainerStillRunning"), scenario.Saying(`node 0 has finished its program, and waits for container "board"`))
+		job.Await(api.PhaseRunning, scenario.Because("ContainerStillRunning"), scenario.Saying(`pod node[0] has finished its program, and waits for container "board"`))
 		Expect(job.Pods()).To(HaveExactElements(HaveField("DeletionTimestamp", BeNil())))
 		job.Finish()
 		job.Await(api.PhaseSucceeded)
