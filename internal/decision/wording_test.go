@@ -114,3 +114,15 @@ func TestWaitingForANewClaimIsNoWarning(t *testing.T) {
 		}
 	}
 }
+
+func TestJobIsNotEndingWithARoleThatItCanDoWithout(t *testing.T) {
+	w := running(t, twoRoles, "runPolicy: {restart: {scope: Replica}}, roles: [{name: ps, failPolicy: None, completePolicy: None}]")
+	slow := w.pod("ps", 1)
+	w.powerOff(slow)
+	w.exit("ps", 0, 1)
+	w.edit("runPolicy: {restart: {limit: 0}}")
+	w.expect(api.PhaseRunning, 0)
+	w.expectMessage(`Role "ps" is ending`)
+	delete(w.dead, slow.Spec.NodeName)
+	w.expect(api.PhaseRunning, 0)
+}
