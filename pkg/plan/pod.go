@@ -47,6 +47,7 @@ func (p *Plan) validatePod(role *Role) {
 			p.Refuse(image, "%q starts or ends with white space; remove that", container.Image)
 		}
 		p.validateResources(resources, pod, container.Resources)
+		p.validateResourceUnits(resources, container.Resources)
 		p.validateArguments(command, container.Command)
 		p.validateArguments(args, container.Args)
 		// Whether a runtime's other roles have to finish is up to each job.
@@ -99,6 +100,7 @@ func (p *Plan) validatePodFields(path *field.Path, pod api.PodSpecPatch) {
 	p.validateReference(path.Child("serviceAccountName"), pod.ServiceAccountName)
 	for i, volume := range pod.Volumes {
 		p.refuseEach(path.Child("volumes").Index(i).Child("name"), validation.IsDNS1123Label(volume.Name))
+		p.validateVolumeUnits(path.Child("volumes").Index(i), volume)
 	}
 	for i, gate := range pod.SchedulingGates {
 		path := path.Child("schedulingGates").Index(i).Child("name")

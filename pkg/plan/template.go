@@ -170,9 +170,10 @@ func (p *Plan) validateClaimTemplates(path *field.Path) {
 	named := map[string]bool{}
 	for i, policy := range p.Template.VolumeClaimPolicies {
 		for j, template := range policy.Templates {
-			path := path.Index(i).Child("templates").Index(j).Child("metadata", "name")
+			path := path.Index(i).Child("templates").Index(j)
+			p.validateClaimUnits(path, &template.Spec)
 			if len(validation.IsDNS1123Label(template.Name)) > 0 || named[template.Name] {
-				p.Refuse(path, "give each claim a name of its own, of lower-case letters, digits and '-'")
+				p.Refuse(path.Child("metadata", "name"), "give each claim a name of its own, of lower-case letters, digits and '-'")
 			}
 			named[template.Name] = true
 		}

@@ -19,6 +19,7 @@ func (p *Plan) Validate() {
 	p.validateTemplate()
 	p.validatePatches()
 	p.validateWorkspace()
+	p.validateWorkspaceUnits()
 	p.validateRunPolicy(p.RuntimePath("runPolicy"), p.Runtime.Spec.RunPolicy)
 	p.validateRunPolicy(JobPath("runPolicy"), p.Job.Spec.RunPolicy)
 	p.validateRoleSettings(p.RuntimePath("roles"), p.Runtime.Spec.Roles, false)
