@@ -1,5 +1,6 @@
-// Package diagnosis explains a stuck start where the pods themselves can't: they were refused, or wait for a claim.
-// That is told only in events and in the users' own claims, which are too many to watch, so a job that is stuck asks.
+// Package diagnosis explains a stuck start where the pods themselves can't: they were refused, wait for a claim,
+// or can't mount a volume. That is told only in events and in the users' own claims, which are too many to watch,
+// so a job that is stuck asks.
 package diagnosis
 
 import (
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -31,13 +33,16 @@ const (
 	// A start gets firstCheck before it is checked. The checks then come further and further apart.
 	firstCheck, maxCheckSpacing = 3 * time.Second, time.Minute
 	warningsFreshFor            = 2 * time.Second
+	// provisioningPatience is how long a claim may stay unbound, with no warning about it, before that is a problem.
+	provisioningPatience = 2 * time.Minute
+	combinedPrefix       = "(combined from similar events): "
 )
 
 // Diagnoser only reads. The API server goes through all of a namespace's events whatever the selector, and jobs
 // get stuck by the hundred when it is slow, so they share one list of warnings.
 type Diagnoser struct {
 	apiReader client.Reader
-	// warnings holds, for each namespace, the latest warning by the UID of its subject.
+	// warnings holds, for each namespace, the latest warning by the UID of its subject. Pods' warnings are under NAMESPACE/mounts.
 	warnings *cache.Expiring
 	listing  singleflight.Group
 }
@@ -65,26 +70,42 @@ func (d *Diagnoser) StartProblem(ctx context.Context, f kube.Findings, last *Mem
 	}
 	if reason != last.reason {
 		*last = Memory{reason: reason, since: f.Now, next: f.Now.Add(firstCheck)}
-		if f.Job.Status.Reason == reason {
+		switch {
+		case f.Job.Status.Reason == reason || f.Job.Status.Reason == explain.ReasonMountFailed:
 			last.next = f.Now
+		case reason == explain.ReasonMountFailed:
+			last.next = f.Now.Add(mountPatience)
 		}
 	}
 	if !f.Now.Before(last.next) {
-		check := d.whyNoPods
-		if reason == explain.ReasonVolume {
-			check = d.whyNoVolume
-		}
 		// A missing explanation must not keep the job from being run.
-		if message, err := check(ctx, f); err != nil {
+		if finding, err := d.check(ctx, f, last); err != nil {
 			log.FromContext(ctx).Error(err, "Can't tell why the job is stuck")
-		} else if message == "" {
-			last.finding = explain.Why{}
 		} else {
-			last.finding = explain.Why{Reason: reason, Message: message}
+			last.finding = finding
 		}
 		last.next = f.Now.Add(min(max(f.Now.Sub(last.since)/2, firstCheck), maxCheckSpacing))
 	}
 	return last.finding, last.next.Sub(f.Now)
+}
+
+// check asks the API server about the suspected reason, and then about mounts, since a bound claim may still not mount.
+func (d *Diagnoser) check(ctx context.Context, f kube.Findings, last *Memory) (explain.Why, error) {
+	var message string
+	var err error
+	switch last.reason {
+	case explain.ReasonPodsRefused:
+		message, err = d.whyNoPods(ctx, f)
+	case explain.ReasonVolume:
+		message, err = d.whyNoVolume(ctx, f)
+	}
+	switch {
+	case message != "" || err != nil:
+		return explain.Why{Reason: last.reason, Message: message}, err
+	case f.Now.Sub(last.since) >= mountPatience || f.Job.Status.Reason == explain.ReasonMountFailed:
+		return d.whyNotMounted(ctx, f)
+	}
+	return explain.Why{}, nil
 }
 
 // suspectedReason returns the reason that a check could find, or nothing if the start is not stuck.
@@ -99,6 +120,9 @@ func suspectedReason(f kube.Findings) string {
 	}
 	if len(awaitedClaims(f)) > 0 {
 		return explain.ReasonVolume
+	}
+	if len(mountingPods(f)) > 0 {
+		return explain.ReasonMountFailed
 	}
 	return ""
 }
@@ -166,7 +190,8 @@ func (d *Diagnoser) whyNoVolume(ctx context.Context, f kube.Findings) (string, e
 				nodes.Insert(pod.Node)
 			}
 			words := strings.ToLower(pod.Waiting.Message)
-			blamed = blamed || strings.Contains(words, "persistentvolume") || strings.Contains(words, "volume node affinity")
+			blamed = blamed || pod.Waiting.Reason == explain.ReasonAwaitingVolume ||
+				strings.Contains(words, "persistentvolume") || strings.Contains(words, "volume node affinity")
 		}
 		shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
 		if claim.Status.Phase == corev1.ClaimBound {
@@ -177,16 +202,30 @@ func (d *Diagnoser) whyNoVolume(ctx context.Context, f kube.Findings) (string, e
 		}
 		// A claim may be unbound only because it waits for its pod to be scheduled.
 		warning, err := d.LatestWarning(ctx, f.Key.Namespace, claim.UID)
-		if err != nil || warning == "" && !blamed {
+		if warning == "" && blamed {
+			warning = whyNotProvisioned(claim, f.Now)
+		}
+		if err != nil || warning == "" {
 			continue
 		}
-		message := strings.TrimSuffix(fmt.Sprintf("Claim %q is not bound: %s", name, warning), ": ")
+		message := fmt.Sprintf("Claim %q is not bound: %s", name, warning)
 		if shared {
 			message += ". Several nodes share it, so its storage class has to offer ReadWriteMany; choose one with spec.workspace.storageClassName"
 		}
 		return message, nil
 	}
 	return "", nil
+}
+
+// whyNotProvisioned explains an unbound claim that has no warning. It returns nothing while a provisioner may be at work.
+func whyNotProvisioned(claim *corev1.PersistentVolumeClaim, now time.Time) string {
+	switch class := ptr.Deref(claim.Spec.StorageClassName, ""); {
+	case class == "":
+		return "it has no storage class, and no existing volume fits it"
+	case now.Sub(claim.CreationTimestamp.Time) >= provisioningPatience:
+		return fmt.Sprintf("storage class %q has provided no volume so far; check that its provisioner runs", class)
+	}
+	return ""
 }
 
 // LatestWarning returns the latest warning about an object that is not a pod, if there is one.
@@ -210,5 +249,5 @@ func (d *Diagnoser) LatestWarning(ctx context.Context, namespace string, subject
 		}
 		return latest, err
 	})
-	return strings.TrimPrefix(found.(map[types.UID]warning)[subject].message, "(combined from similar events): "), err
+	return strings.TrimPrefix(found.(map[types.UID]warning)[subject].message, combinedPrefix), err
 }

@@ -92,6 +92,22 @@ var _ = Describe("A job that can't start", func() {
 		Expect(job.LivePods()).To(BeEmpty())
 	})
 
+	It("names a ConfigMap that a volume needs and that doesn't exist", func() {
+		job := ns.Submit("unmounted", torch+scenario.PatchPods(`{metadata: {labels: {`+cluster.HoldStart+`: "true"}}, `+
+			`spec: {volumes: [{name: settings, configMap: {name: hparams}}]}}`))
+		pod := job.AwaitPod("node", 0, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+		// A simulated node mounts nothing, so this stands in for its kubelet.
+		Expect(scenario.Client.Create(scenario.Ctx, &corev1.Event{
+			ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: "mount"},
+			InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+			Type:           corev1.EventTypeWarning, Reason: "FailedMount",
+			Message: `MountVolume.SetUp failed for volume "settings" : configmap "hparams" not found`,
+		})).To(Succeed())
+		job.Await(api.PhaseCreating, scenario.Because("MountFailed"), scenario.Saying(`configmap "hparams" not found`))
+		scenario.Patch(pod, "metadata: {labels: {"+cluster.HoldStart+": null}}")
+		job.Await(api.PhaseRunning, scenario.Restarted(0))
+	})
+
 	DescribeTable("touches nothing that has one of its names but isn't its own", func(manifest, kind string, object client.Object) {
 		ns.Apply(manifest)
 		Expect(ns.Get(object.GetName(), object)).To(Succeed())
