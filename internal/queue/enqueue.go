@@ -91,5 +91,6 @@ func (p *RefusalPenalty) Advance(job *api.TrainJob, hasJobSet bool, refusal expl
 	if !now.Before(p.until) {
 		return explain.Why{}, 0
 	}
-	return explain.Because(refusal.Reason, "%s. Its quota has been given back, and it will queue again", refusal.Message), p.until.Sub(now)
+	// The Workload can't be deleted while Kueue's webhook is down, which may also be why the JobSet is refused.
+	return explain.Because(refusal.Reason, "%s. It is to leave its queue for a while, and its quota is free once its Workload is gone", refusal.Message), p.until.Sub(now)
 }

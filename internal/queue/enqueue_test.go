@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -31,6 +32,9 @@ func TestARefusedJobLeavesItsQueueForLongerEachTime(t *testing.T) {
 		why, got := penalty.Advance(job, false, explain.Why{Reason: explain.ReasonRefused}, start.Add(step.at))
 		if got != step.want || (why.Reason != "") != (step.want > 0) {
 			t.Errorf("%s: is blocked for %v, want %v", step.what, got, step.want)
+		}
+		if step.want > 0 && !strings.Contains(why.Message, "once its Workload is gone") {
+			t.Errorf("%s: %q doesn't say that the quota may still be held", step.what, why.Message)
 		}
 	}
 }

@@ -20,7 +20,7 @@ var _ = It("A job whose JobSet stays refused gives its quota to others, and runs
 	job.Await(api.PhasePending, scenario.Saying("is taken"))
 	next := ns.Submit("next", torch(2, ""), scenario.InQueue)
 	// The job keeps its quota for a minute, and up to 15 s more until its next retry.
-	Eventually(job.Status).WithTimeout(2 * time.Minute).WithPolling(time.Second).Should(scenario.Saying("quota has been given back"))
+	Eventually(job.Status).WithTimeout(2 * time.Minute).WithPolling(time.Second).Should(scenario.Saying("is to leave its queue"))
 	next.Await(api.PhaseRunning)
 
 	Expect(scenario.Client.Delete(scenario.Ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "refused"}})).To(Succeed())
