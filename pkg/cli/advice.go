@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
@@ -16,7 +19,7 @@ import (
 )
 
 // advise says what to do about a job, the most useful step first.
-func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
+func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.Pod) []string {
 	status := &job.Status
 	kubectl := func(words ...string) string { return s.typed("kubectl", words...) }
 	own := func(command string, flags ...string) string {
@@ -52,9 +55,13 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 	case explain.ReasonRefused, explain.ReasonPodsRefused:
 		return append([]string{"For the namespace's limits: " + kubectl("describe", "resourcequota,limitrange")}, mend...)
 	case explain.ReasonUnschedulable:
-		return append([]string{"The job starts when there is room. For what the nodes have: " + kubectl("describe", "nodes")}, mend...)
+		return append([]string{s.adviseOnRoom(ctx, pods), "For what the nodes have: " + kubectl("describe", "nodes")}, mend...)
 	case explain.ReasonVolume:
 		return []string{"For the state of the claim: " + kubectl("describe", "pvc"), "For the classes on offer: " + kubectl("get", "storageclasses")}
+	case explain.ReasonAwaitingVolume:
+		return []string{"A new volume can take minutes. For the state of the claim: " + kubectl("describe", "pvc")}
+	case explain.ReasonMountFailed:
+		return append([]string{"Create or mend what the volume names, and the pod starts by itself within about two minutes."}, mend...)
 	case explain.ReasonWorkspaceExists:
 		set := func(value string) string {
 			return kubectl("patch", "trainjob", job.Name, "--type=merge", "-p", `'{"spec":{"workspace":{"existing":"`+value+`"}}}'`)
@@ -96,4 +103,36 @@ func (s *session) advise(job *api.TrainJob, pods []corev1.Pod) []string {
 		steps = append(steps, "For the logs: "+own("logs"))
 	}
 	return append(steps, again)
+}
+
+// adviseOnRoom says whether waiting can help pods that can't be scheduled. The scheduler calls a resource
+// insufficient both where it is in use and where no node has it.
+func (s *session) adviseOnRoom(ctx context.Context, pods []corev1.Pod) string {
+	const unknown = "Waiting helps only if a node that suits the pods is busy, or an autoscaler adds one."
+	var nodes corev1.NodeList
+	// Many users may not list nodes.
+	if err := s.client.List(ctx, &nodes); err != nil {
+		return unknown
+	}
+	most := corev1.ResourceList{}
+	for i := range nodes.Items {
+		for name, amount := range nodes.Items[i].Status.Allocatable {
+			if amount.Cmp(most[name]) > 0 {
+				most[name] = amount
+			}
+		}
+	}
+	for i := range pods {
+		if pods[i].Spec.NodeName != "" {
+			continue
+		}
+		requests := plan.PodRequests(&pods[i].Spec)
+		for _, name := range slices.Sorted(maps.Keys(requests)) {
+			if request, largest := requests[name], most.Name(name, resource.DecimalSI); request.Cmp(*largest) > 0 {
+				return fmt.Sprintf("Pod %s asks for %s %s, and no node has more than %s. Ask for less, unless an autoscaler adds such a node.",
+					podName(&pods[i]), &request, name, largest)
+			}
+		}
+	}
+	return unknown
 }

@@ -82,14 +82,19 @@ func (c logChoice) check(job *api.TrainJob) error {
 func (s *session) noLogs(job *api.TrainJob, choice logChoice, pods []corev1.Pod) error {
 	status := s.typed(s.name, "status", job.Name)
 	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return choice.covers(&pod) })
+	hasRun := job.Status.StartRunningTime != nil || len(job.Status.Failures)+len(job.Status.FinishedInitializers) > 0
 	switch {
 	case len(pods) == 0 && job.Status.Phase.Final():
 		return fmt.Errorf("the pods of %s are gone, and their logs with them; for the end of a failed pod's log: %s", job.Name, status)
+	case len(pods) == 0 && (hasRun || job.Status.Attempt.State == api.AttemptStopped):
+		return fmt.Errorf("%s is %s; its earlier pods are gone, and their logs with them; -f waits for new ones. For the reason: %s", job.Name, job.Status.Phase, status)
 	case len(pods) > 0 && i < 0:
 		return fmt.Errorf("%s has no pod of that role and index; for a list: %s", job.Name, status)
 	case len(pods) > 0 && choice.container != "":
 		names := lo.Map(plan.Containers(&pods[i].Spec), func(container *corev1.Container, _ int) string { return container.Name })
 		return fmt.Errorf("--container: none named %q has started; %s has %s", choice.container, podName(&pods[i]), strings.Join(names, ", "))
+	case hasRun || job.Status.Attempt.Number > 1:
+		return fmt.Errorf("the new pods of %s have yet to start, and earlier ones took their logs with them; -f waits for them. For the reason: %s", job.Name, status)
 	}
 	return fmt.Errorf("no pod of %s has started; -f waits for them. For the reason: %s", job.Name, status)
 }

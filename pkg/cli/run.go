@@ -25,7 +25,8 @@ const (
 type runOptions struct {
 	input                 files
 	output                format
-	script, dryRun        string
+	scripts               []string
+	dryRun                string
 	detach, resume, fresh bool
 }
 
@@ -39,6 +40,7 @@ func (a *app) runCommand() *cobra.Command {
 			"other objects in the file are applied first.\n\n" + outcomeHelp,
 		Example: a.examples(
 			"run digits --runtime torch-distributed --nodes 2 --script train.py",
+			"run digits --runtime torch-distributed --script train.py -- --lr 3e-4",
 			"run llm --runtime torch-distributed --elastic 2:8 --gpus 4 --queue team-a --image example.com/llm:1 -- torchrun train.py",
 			"run -f trainjob.yaml --detach",
 		),
@@ -52,7 +54,7 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	flags.BoolVar(&o.resume, "resume", false, "go on from the output that an earlier job left in the workspace, whatever its program was")
 	flags.BoolVar(&o.fresh, "fresh", false, "set the output of an earlier job aside, and start afresh")
-	flags.StringVar(&o.script, "script", "", "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, the framework's launcher runs it")
+	flags.StringArrayVar(&o.scripts, "script", nil, "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, or only options, the framework's launcher runs it")
 	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the job is submitted")
 	flags.StringVar(&o.dryRun, "dry-run", "", "print the manifest and create nothing; in `mode` server, the cluster checks it")
 	flags.Lookup("dry-run").NoOptDefVal = dryClient
@@ -71,6 +73,8 @@ func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
 	switch {
 	case len(names) > 1:
 		return fmt.Errorf("a job has one name, and %q has %d words; put -- before the command", strings.Join(names, " "), len(names))
+	case len(o.scripts) > 1:
+		return fmt.Errorf("--script takes one file, and got %s; put the others in an image, or in a ConfigMap that the job mounts", strings.Join(o.scripts, ", "))
 	case !slices.Contains([]string{"", dryClient, dryServer}, o.dryRun):
 		return fmt.Errorf("--dry-run: %q is neither client nor server", o.dryRun)
 	case o.dryRun == "" && cmd.Flags().Changed("output"):
@@ -93,8 +97,8 @@ func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
 		return fmt.Errorf("name the job and its runtime, as in `%s NAME --runtime RUNTIME`, or give its file with -f; `%s runtimes` lists the runtimes", cmd.CommandPath(), a.name)
 	}
 	var local *script
-	if cmd.Flags().Changed("script") {
-		if local, err = readScript(o.script); err != nil {
+	if len(o.scripts) > 0 {
+		if local, err = readScript(o.scripts[0]); err != nil {
 			return err
 		}
 	}
@@ -147,6 +151,7 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 		job.Spec.RuntimeRef.Kind = &runtime.Kind
 	}
 
+	command, arguments := splitCommand(command, local)
 	if local != nil {
 		p := s.chain.Plan(job, runtime)
 		command = local.inPod(command)
@@ -154,6 +159,8 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 			if err := local.runIn(ensure(&job.Spec.Trainer), p); err != nil {
 				return err
 			}
+		} else if !local.isNamedIn(command) {
+			s.warn("%q is the command, and doesn't name %s; if these are the script's arguments, put its name before them", strings.Join(command, " "), local.local)
 		}
 		name := job.Name + "-script"
 		if s.client != nil {
@@ -166,7 +173,27 @@ func (s *session) prepare(ctx context.Context, sub *submission, local *script, c
 	if len(command) > 0 {
 		s.setCommand(job, runtime, command)
 	}
+	if len(arguments) > 0 {
+		trainer := ensure(&job.Spec.Trainer)
+		if local == nil && len(trainer.Command)+len(trainer.Args) == 0 {
+			return fmt.Errorf("the command starts with the option %[1]s; put the program before it, as in `-- torchrun train.py %[1]s`, or use --script", arguments[0])
+		}
+		trainer.Args = append(trainer.Args, lo.Map(arguments, func(word string, _ int) string { return literal(word) })...)
+	}
 	return s.checkSubmission(sub, runtime)
+}
+
+// splitCommand tells whether the words after -- are a command, or arguments for the one that the job would run
+// without them. The script may be nil.
+func splitCommand(words []string, local *script) (command, arguments []string) {
+	switch {
+	case len(words) == 0:
+	case strings.HasPrefix(words[0], "-"):
+		return nil, words
+	case local != nil && local.isNamedBy(words[0]) && !local.isExecutable():
+		return nil, words[1:]
+	}
+	return words, nil
 }
 
 // setCommand has the trainer run these words and no others.

@@ -129,6 +129,24 @@ func TestScripts(t *testing.T) {
 	}
 }
 
+func TestWordsThatAreNoCommandAreArguments(t *testing.T) {
+	inFolder(t, "train.py", "", "job.yaml", job("a", torch+", trainer: {command: [python], args: [own.py]}"))
+	const a = "a --runtime torch-distributed --script train.py -- "
+	for flags, want := range map[string]string{
+		a + "--lr 3e-4 $(X)":       "torchrun /trainyard/train.py --lr 3e-4 $$(X)",
+		a + "train.py lr=3e-4":     "torchrun /trainyard/train.py lr=3e-4",
+		"-f job.yaml -- --lr 3e-4": "python own.py --lr 3e-4",
+	} {
+		got, _ := dryRun(t, flags)
+		if command := strings.Join(append(got.Spec.Trainer.Command, got.Spec.Trainer.Args...), " "); command != want {
+			t.Errorf("%s: runs %q, want %q", flags, command, want)
+		}
+	}
+	if told := execute(t, "", "trainyard", strings.Fields("run --dry-run "+a+"lr=3e-4")...).stderr; !strings.Contains(told, "doesn't name train.py") {
+		t.Errorf("got no warning that the script won't run in %q", told)
+	}
+}
+
 func TestRunRefusesBeforeItCreates(t *testing.T) {
 	inFolder(t, "plain.sh", "echo hi", "big.py", strings.Repeat("#", 1<<20+1), "model.py", "\x80\x02", "train.py", "",
 		"two.yaml", job("a", torch)+job("b", torch), "placed.yaml", job("a, namespace: ours", torch), "typo.yaml", job("a", torch+", trainers: {}"))
@@ -148,6 +166,10 @@ func TestRunRefusesBeforeItCreates(t *testing.T) {
 		a + "--dry-run=yes":                 "neither client nor server",
 		a + "--script missing.py":           "--script: open missing.py: no such file",
 		a + "--script plain.sh":             "say how to run it",
+		a + "--script a.py --script b.py":   "--script takes one file, and got a.py, b.py",
+		a + "-- --lr 3e-4":                  "put the program before it",
+		a + "--workspace 100":               "spec.workspace.size: the size is only 100 bytes",
+		a + "--memory 512m":                 "such as 512Mi",
 		a + "--script big.py":               "larger than 1 MiB",
 		a + "--script model.py":             "as UTF-8 text",
 		"a --runtime own --script train.py": "use --dry-run=server",

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,11 +47,22 @@ func readScript(path string) (*script, error) {
 
 func (s *script) remote() string { return scriptFolder + "/" + filepath.Base(s.local) }
 
+func (s *script) isExecutable() bool { return bytes.HasPrefix(s.text, []byte("#!")) }
+
+func (s *script) isNamedBy(word string) bool {
+	return filepath.Clean(word) == filepath.Clean(s.local) || word == filepath.Base(s.local)
+}
+
+// isNamedIn reports whether a command may run the script, also as a module or from a shell's line.
+func (s *script) isNamedIn(command []string) bool {
+	return strings.Contains(strings.Join(command, " "), strings.TrimSuffix(filepath.Base(s.local), ".py"))
+}
+
 // inPod returns the words with the script's name made its path in the pod.
 func (s *script) inPod(words []string) []string {
 	words = slices.Clone(words)
 	for i, word := range words {
-		if filepath.Clean(word) == filepath.Clean(s.local) || word == filepath.Base(s.local) {
+		if s.isNamedBy(word) {
 			words[i] = s.remote()
 		}
 	}
@@ -76,7 +88,7 @@ func (s *script) runIn(trainer *api.Trainer, p *plan.Plan) error {
 		words = []string{"mpirun", "python3"}
 	case python:
 		words = []string{"python3"}
-	case !bytes.HasPrefix(s.text, []byte("#!")):
+	case !s.isExecutable():
 		return fmt.Errorf("--script: %s is no .py file and has no #! line; say how to run it, as in `-- sh %[1]s`", s.local)
 	}
 	trainer.Command = slices.Concat(words, []string{literal(s.remote())})

@@ -49,7 +49,7 @@ func (a *app) statusCommand() *cobra.Command {
 		}
 		now := time.Now()
 		rows := slices.Concat(summary(job, now), roleRows(job), podRows(pods, now), failureRows(job, now))
-		if steps := s.advise(job, pods); len(steps) > 0 {
+		if steps := s.advise(ctx, job, pods); len(steps) > 0 {
 			rows = append(rows, nil, []any{"Next:"})
 			for _, step := range steps {
 				rows = append(rows, []any{"  " + step})

@@ -29,6 +29,7 @@ var _ = Describe("status", func() {
 		big.Await(api.PhasePending, scenario.Because("Unschedulable"))
 		Eventually(big.Pods).Should(HaveLen(10))
 		Expect(succeeds("status big")).To(shows(`Insufficient\s+nvidia.com/gpu`, `Nodes: +0 of 10`, `node\[0\] +Unschedulable +none`, "and 2 more", "trainyard suspend big"))
+		Expect(succeeds("status big")).To(ContainSubstring("asks for 16 nvidia.com/gpu, and no node has more than 8"))
 		Expect(refuses("logs big")).To(ContainSubstring("no pod of big has started"))
 		Expect(refuses("logs big --role worker")).To(ContainSubstring(`has no role "worker"; it has node`))
 		Expect(refuses("logs big --rank 10")).To(ContainSubstring("no pod of that role and index"))
@@ -63,6 +64,8 @@ var _ = Describe("steering", func() {
 		Expect(succeeds("suspend digits")).To(Equal("digits suspended\n"))
 		succeeds("wait digits --for Suspended")
 		Expect(job.LivePods()).To(BeEmpty())
+		Eventually(job.Pods).Should(BeEmpty())
+		Expect(refuses("logs digits")).To(ContainSubstring("digits is Suspended; its earlier pods are gone"))
 		Expect(refuses("restart digits")).To(ContainSubstring("trainyard resume digits"))
 
 		succeeds("resume digits")
