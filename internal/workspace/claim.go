@@ -198,5 +198,9 @@ func GoesWithJob(p *plan.Plan, claim *corev1.PersistentVolumeClaim) bool {
 	if !slices.Contains(p.ClaimsToDelete(), claim.Name) || claim.Labels[api.JobUIDLabel] != string(p.Job.UID) {
 		return false
 	}
+	// Another job may have named the claim since, and written its output there.
+	if p.HoldsOnlyDownloads() && slices.ContainsFunc(records(claim), func(r *record) bool { return r.UID != p.Job.UID }) {
+		return false
+	}
 	return !slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != p.Job.UID })
 }

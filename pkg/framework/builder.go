@@ -137,8 +137,17 @@ func (b *Builder) AddConfigMap(suffix string, data map[string]string) corev1.Loc
 	return corev1.LocalObjectReference{Name: name}
 }
 
-// MountReadOnly gives a role's main container a volume, and refuses the job if its name or its folder is taken.
+// MountReadOnly is Mount for a volume that the container only reads.
 func (b *Builder) MountReadOnly(role *plan.Role, folder string, volume corev1.Volume) {
+	b.mount(role, folder, volume, true)
+}
+
+// Mount gives a role's main container a volume, and refuses the job if its name or its folder is taken.
+func (b *Builder) Mount(role *plan.Role, folder string, volume corev1.Volume) {
+	b.mount(role, folder, volume, false)
+}
+
+func (b *Builder) mount(role *plan.Role, folder string, volume corev1.Volume, readOnly bool) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
 	if slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
 		b.Refuse(b.Plan.RolePath(role), "role %q has a volume named %q, which Trainyard needs; rename it", role.Name, volume.Name)
@@ -147,7 +156,7 @@ func (b *Builder) MountReadOnly(role *plan.Role, folder string, volume corev1.Vo
 		b.Refuse(b.Plan.RolePath(role), "role %q mounts a volume at %s, which Trainyard needs; mount it elsewhere", role.Name, folder)
 	}
 	pod.Volumes = append(pod.Volumes, volume)
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: folder, ReadOnly: true})
+	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: folder, ReadOnly: readOnly})
 }
 
 // AddPort declares a TCP port of a container, beside those that it has.

@@ -26,7 +26,9 @@ const (
 	FirstAnnotation        = "trainyard.dev/first"
 	// JobSetRestartsKey is the label and annotation in which JobSet counts its own restarts.
 	JobSetRestartsKey = "jobset.sigs.k8s.io/restart-attempt"
-	// StallMessage starts the termination message of a container that was killed for stalling.
+	// HeartbeatEnv names the file that a program touches as a sign of life.
+	HeartbeatEnv = "TRAININGJOB_HEARTBEAT"
+	// StallMessage starts the termination message of a container that has no agent, and was killed for stalling.
 	StallMessage = "No heartbeat for"
 )
 
@@ -46,6 +48,14 @@ type Attempt struct {
 	Admission map[string]Admission
 	// Workspace is what the controller found out about the workspace's claim.
 	Workspace WorkspaceState
+	// AgentEndpoint is zero if the controller serves no agents.
+	AgentEndpoint AgentEndpoint
+}
+
+// AgentEndpoint is where an attempt's agents find the controller.
+type AgentEndpoint struct {
+	// Address is HOST:PORT, and Certificate the controller's own, as DER in base64.
+	Address, Certificate string
 }
 
 // Admission is what a queue adds to the pods of one role.
@@ -93,8 +103,8 @@ func (p *Plan) MaxNodes() int32 {
 	return p.Nodes()
 }
 
-// maxTrainingPods is the largest number of training pods that the job can have.
-func (p *Plan) maxTrainingPods() int64 {
+// MaxTrainingPods is the largest number of training pods that the job can have.
+func (p *Plan) MaxTrainingPods() int64 {
 	return lo.SumBy(p.TrainingRoles(), func(role *Role) int64 { return int64(p.PodsIn(Attempt{Nodes: p.MaxNodes()}, role)) })
 }
 

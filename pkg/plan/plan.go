@@ -48,6 +48,7 @@ type Plan struct {
 	ManagesRestarts bool
 	// Workspace is nil if the job has none.
 	Workspace *api.Workspace
+	Agent     Agent
 	// Gang names the gang scheduler, if there is one.
 	Gang string
 
@@ -57,6 +58,19 @@ type Plan struct {
 	Warnings   []string
 	// overLimits means that the input was too large to merge. Further faults would be side effects of that, and are dropped.
 	overLimits bool
+}
+
+// Agent is set by the agent plugin.
+type Agent struct {
+	// Image is empty if no role has the agent.
+	Image string
+	// Reason and Message say why a training role has none. They are empty if all have.
+	Reason, Message string
+	// OutputIsScratch means that a role's output folder ends with its pod.
+	OutputIsScratch bool
+	// WatchesDownloadsClaim means that the job's claim was made only for its downloads, and that every container which
+	// could write anything else there has the agent.
+	WatchesDownloadsClaim bool
 }
 
 // Ending is how a job ends. A zero limit is no limit.

@@ -37,6 +37,7 @@ func (p *Plan) mergeRunPolicy() {
 		override(&to.TimeLimitSeconds, from.TimeLimitSeconds)
 		override(&to.StartTimeoutSeconds, from.StartTimeoutSeconds)
 		override(&to.StallTimeoutSeconds, from.StallTimeoutSeconds)
+		override(&to.Agent, from.Agent)
 		override(&to.CleanPodPolicy, from.CleanPodPolicy)
 		override(&to.TTLSecondsAfterFinished, from.TTLSecondsAfterFinished)
 		if from.Elastic != nil {

@@ -37,9 +37,14 @@ type Role struct {
 	Regroups bool
 	// HostsRendezvous means that such a launcher can't survive the loss of pod 0.
 	HostsRendezvous bool
-	// WorkerExit finds, in the end of a launcher's log, the exit code of the worker that failed first.
-	// Its first group is the code, or the negated number of a signal.
+	// WorkerExit finds, in the end of a launcher's log, the exit code of the worker that failed first. Its first
+	// group is the code, or the negated number of a signal. It is used only for a pod that has no agent.
 	WorkerExit *regexp.Regexp
+
+	// HasAgent is set by the agent plugin if the main container's command runs under the agent.
+	HasAgent bool
+	// MayStall is set by the restart plugin if the role runs the job's own program, whose silence would be a stall.
+	MayStall bool
 
 	template jobset.ReplicatedJob
 	// index is the role's position in the runtime's template, or -1 if a plugin added it.

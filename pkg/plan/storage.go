@@ -19,7 +19,8 @@ import (
 const (
 	// WorkspacePath is where every container sees the workspace.
 	WorkspacePath = "/workspace"
-	outputPath    = WorkspacePath + "/output"
+	// OutputPath is where a program keeps its checkpoints and results.
+	OutputPath = WorkspacePath + "/output"
 	// WorkspaceVolume is the name of the workspace's volume in every pod.
 	WorkspaceVolume = "workspace"
 )
@@ -119,8 +120,8 @@ func (p *Plan) validateArchive() {
 		source = Source{Path: JobPath("workspace", "existing"), InJob: true}
 	}
 	for _, role := range p.TrainingRoles() {
-		if mount := MountOf(role.Main(), outputPath); mountPath(mount) == outputPath && mount.Name != WorkspaceVolume {
-			p.NoEffect(source, "can't set aside the volume %q that role %q mounts at %s; remove one of them", mount.Name, role.Name, outputPath)
+		if mount := MountOf(role.Main(), OutputPath); mountPath(mount) == OutputPath && mount.Name != WorkspaceVolume {
+			p.NoEffect(source, "can't set aside the volume %q that role %q mounts at %s; remove one of them", mount.Name, role.Name, OutputPath)
 		}
 	}
 }
@@ -132,13 +133,32 @@ func (p *Plan) validateArchiveWithoutWorkspace() {
 		return
 	}
 	for _, role := range p.TrainingRoles() {
-		mount := MountOf(role.Main(), outputPath)
-		if slices.ContainsFunc(role.Pod().Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && keepsOutput(v) }) {
+		if mount := MountOf(role.Main(), OutputPath); mountsLastingVolume(role, mount) {
 			p.Refuse(JobPath("workspace", "existing"), "can't set aside the volume %q that role %q mounts at %s, since it is not a workspace; "+
 				"name its claim in spec.workspace.claimName in place of the mount, or move the old output yourself and leave this out", mount.Name, role.Name, mountPath(mount))
 		}
 	}
 }
+
+func mountsLastingVolume(role *Role, mount corev1.VolumeMount) bool {
+	return slices.ContainsFunc(role.Pod().Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && keepsOutput(v) })
+}
+
+// KeepsOutput reports whether what a role writes to OutputPath outlives its pods.
+func (p *Plan) KeepsOutput(role *Role) bool {
+	mount := MountOf(role.Main(), OutputPath)
+	return p.Workspace != nil || mountsLastingVolume(role, mount) || p.claimTemplate(mount.Name) != nil
+}
+
+// WorkspaceIsUnasked reports whether neither the job nor its runtime asks for a workspace, or says what becomes of one. If the
+// job has one all the same, that is for its downloads.
+func (p *Plan) WorkspaceIsUnasked() bool {
+	settings := p.WorkspaceSettings()
+	return p.Job.Spec.Workspace == nil && settings.Size == nil && settings.ClaimName == nil && settings.WhenDeleted == nil
+}
+
+// LogFolder is the folder of the workspace in which agents keep the pods' output.
+func (p *Plan) LogFolder() string { return path.Join(WorkspacePath, "logs", p.Job.Name) }
 
 // keepsOutput reports whether what a pod writes to a volume can outlive the pod.
 func keepsOutput(v corev1.Volume) bool {
@@ -205,11 +225,11 @@ func (p *Plan) claimTemplate(volume string) *Claim {
 	return nil
 }
 
-// ClaimsToDelete names the claims that explicitly have whenDeleted: Delete. JobSet defaults
-// volumeClaimPolicies to Delete, but Trainyard ignores that default, because such a claim may hold a model.
+// ClaimsToDelete names the claims that explicitly have whenDeleted: Delete, and a workspace that HoldsOnlyDownloads. JobSet
+// defaults volumeClaimPolicies to Delete, but Trainyard ignores that default, because such a claim may hold a model.
 func (p *Plan) ClaimsToDelete() []string {
 	var names []string
-	if settings := p.WorkspaceSettings(); settings.ClaimName == nil && ptr.Deref(settings.WhenDeleted, api.Retain) == api.Delete {
+	if settings := p.WorkspaceSettings(); settings.ClaimName == nil && ptr.Deref(settings.WhenDeleted, api.Retain) == api.Delete || p.HoldsOnlyDownloads() {
 		names = append(names, p.newWorkspaceClaimName())
 	}
 	for _, policy := range p.Template.VolumeClaimPolicies {
@@ -220,6 +240,11 @@ func (p *Plan) ClaimsToDelete() []string {
 		}
 	}
 	return names
+}
+
+// HoldsOnlyDownloads reports whether the job has ended, and has written nothing to a workspace that only its downloads needed.
+func (p *Plan) HoldsOnlyDownloads() bool {
+	return p.Job.Status.Phase.Final() && p.Job.Status.Output == api.OutputNone && p.WorkspaceIsUnasked()
 }
 
 // Claims returns the workspace and those claims of volumeClaimPolicies that a pod mounts.
@@ -266,7 +291,7 @@ func (p *Plan) mountWorkspace(role *Role, pod *corev1.PodSpec) {
 		replaceOrAppend(&container.VolumeMounts, mountPath, corev1.VolumeMount{Name: WorkspaceVolume, MountPath: WorkspacePath})
 	}
 	// The kubelet creates a missing subPath, so programs find output/ ready for their checkpoints.
-	output := corev1.VolumeMount{Name: WorkspaceVolume, MountPath: outputPath, SubPath: "output"}
+	output := corev1.VolumeMount{Name: WorkspaceVolume, MountPath: OutputPath, SubPath: "output"}
 	if main := MainContainer(pod); role.Training() && MountOf(main, output.MountPath).Name == WorkspaceVolume {
 		replaceOrAppend(&main.VolumeMounts, mountPath, output)
 	}
@@ -295,7 +320,7 @@ func (p *Plan) workspaceClaim() Claim {
 	modes := p.Workspace.AccessModes
 	if len(modes) == 0 {
 		modes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-		if p.maxTrainingPods() > 1 {
+		if p.MaxTrainingPods() > 1 {
 			modes[0] = corev1.ReadWriteMany
 		}
 	}

@@ -3,7 +3,10 @@
 package plugins
 
 import (
+	"cmp"
+
 	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/agent"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/edl"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/gang"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/initializer"
@@ -20,7 +23,7 @@ import (
 
 // Options configures the default chain.
 type Options struct {
-	// InitializerImage holds trainyard-initializer. It defaults to initializer.DefaultImage.
+	// InitializerImage is Trainyard's own, which holds trainyard-initializer and trainyard-agent. It defaults to initializer.DefaultImage.
 	InitializerImage string
 }
 
@@ -43,6 +46,8 @@ func Default(options Options) framework.Chain {
 		edl.Plugin{},
 		restart.Plugin{},
 		terminal.Plugin{},
+		// It follows every plugin that changes a command.
+		agent.Plugin{Image: cmp.Or(options.InitializerImage, initializer.DefaultImage)},
 		gang.Plugin{},
 	}
 }

@@ -26,7 +26,7 @@ func (Plugin) Build(b *framework.Builder) {
 			}
 		}
 		plan.AvoidNodes(pod, b.Attempt.AvoidNodes)
-		watchForStalls(b, role)
+		addStallProbe(b, role)
 	}
 }
 

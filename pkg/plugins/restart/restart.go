@@ -1,5 +1,5 @@
 // Package restart owns restart policy: which failures each role recovers from, at what scope and how often (retry.go).
-// It sets the Jobs up to restart nothing themselves (jobs.go), and adds the probe that finds stalls (stall.go).
+// It sets the Jobs up to restart nothing themselves (jobs.go), and says which roles may stall (stall.go).
 package restart
 
 import (
@@ -47,7 +47,7 @@ func (Plugin) Shape(p *plan.Plan) {
 		}
 	}
 	checkEffects(p)
-	checkStall(p)
+	shapeStalls(p)
 }
 
 func setsTrainyardPolicy(p *plan.Plan) bool {
@@ -148,9 +148,6 @@ func checkExitCodes(p *plan.Plan, role *plan.Role) {
 		if slices.Contains(role.Restart.FatalExitCodes, code) {
 			p.NoEffect(fatal, "%d is in exitCodes too, and would never be retried; keep it in one list", code)
 		}
-	}
-	if role.Regroups && hasFatalExitCodes(&written) {
-		p.Warn(fatal.Path, "an elastic launcher restarts its workers itself, so their codes are seen only once it gives up")
 	}
 }
 

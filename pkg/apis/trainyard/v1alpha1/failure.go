@@ -14,7 +14,7 @@ const (
 )
 
 // Action is what was done about a failure.
-// +kubebuilder:validation:Enum=RestartAll;RestartReplica;RestartPod;Continue;EndJob
+// +kubebuilder:validation:Enum=RestartAll;RestartReplica;RestartPod;RestartWorkers;Continue;EndJob
 type Action string
 
 // The actions.
@@ -22,6 +22,8 @@ const (
 	ActionRestartAll     Action = "RestartAll"
 	ActionRestartReplica Action = "RestartReplica"
 	ActionRestartPod     Action = "RestartPod"
+	// ActionRestartWorkers is for a crash that the launcher has retried inside its pod.
+	ActionRestartWorkers Action = "RestartWorkers"
 	ActionContinue       Action = "Continue"
 	ActionEndJob         Action = "EndJob"
 )
@@ -41,6 +43,10 @@ type Failure struct {
 	// index of the pod in its role.
 	Index int32 `json:"index"`
 
+	// rank of the process that failed, where it has one.
+	// +optional
+	Rank *int32 `json:"rank,omitempty"`
+
 	// node that the pod ran on.
 	// +optional
 	Node string `json:"node,omitempty"`
@@ -49,15 +55,20 @@ type Failure struct {
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`
 
-	// exitCode of the program. Under torchrun it is the failed worker's, where the log shows it.
+	// exitCode of the program. Under a launcher such as torchrun it is the failed worker's.
 	// +optional
 	ExitCode *int32 `json:"exitCode,omitempty"`
 
-	// reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler.
+	// reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler. PeerLost means that the process
+	// lost its connection to another, and that no other showed a failure of its own.
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
-	// message is the end of the container's log, or what Kubernetes said of the pod.
+	// error is what went wrong in one line, such as the exception. It is set only for a pod with an agent.
+	// +optional
+	Error string `json:"error,omitempty"`
+
+	// message is the failed process's traceback, the end of its output, or what Kubernetes said of the pod.
 	// +optional
 	Message string `json:"message,omitempty"`
 
@@ -65,7 +76,8 @@ type Failure struct {
 	// +optional
 	Fatal bool `json:"fatal,omitempty"`
 
-	// action is what was done: RestartAll, RestartReplica, RestartPod, Continue (without the pod) or EndJob.
+	// action is what was done: RestartAll, RestartReplica, RestartPod, RestartWorkers (by the launcher, inside
+	// the pod), Continue (without the pod) or EndJob.
 	// +optional
 	Action Action `json:"action,omitempty"`
 }

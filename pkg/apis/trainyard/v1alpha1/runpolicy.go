@@ -32,12 +32,18 @@ type RunPolicy struct {
 	// +kubebuilder:validation:Maximum=2147483647
 	StartTimeoutSeconds *int64 `json:"startTimeoutSeconds,omitempty"`
 
-	// stallTimeoutSeconds turns a hang into a failure. Have your program touch the file
-	// $TRAININGJOB_HEARTBEAT as it makes progress; once it has, silence this long is a stall.
+	// stallTimeoutSeconds turns a hang into a failure: this long with no output and no progress report from
+	// any pod. Once a pod has touched the file $TRAININGJOB_HEARTBEAT, only that counts. If it is unset, ten
+	// minutes set the condition Stalled, and nothing is killed.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=2147483647
 	StallTimeoutSeconds *int64 `json:"stallTimeoutSeconds,omitempty"`
+
+	// agent says whether each training pod's command runs under Trainyard's agent, which reports errors,
+	// progress and stalls: Enabled (the default) or Disabled.
+	// +optional
+	Agent *AgentPolicy `json:"agent,omitempty"`
 
 	// cleanPodPolicy says which finished pods are deleted when the job ends: None (the default) keeps
 	// them for their logs. Pods that still run are always stopped.

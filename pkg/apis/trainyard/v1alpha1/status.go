@@ -95,7 +95,21 @@ type TrainJobStatus struct {
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// conditions are Suspended, Admitted, Running, ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
+	// trainerStatus is the latest progress that the program has reported.
+	// +optional
+	TrainerStatus *TrainerStatus `json:"trainerStatus,omitempty"`
+
+	// progressSummary is that progress in words, with the course of the loss.
+	// +optional
+	ProgressSummary ProgressSummary `json:"progressSummary,omitzero"`
+
+	// output says whether the program has written files, in a job that has no workspace or has one only for its
+	// downloads: None, Found or Unknown. With None, such a claim is deleted with the job once that has ended.
+	// +optional
+	Output Output `json:"output,omitempty"`
+
+	// conditions are Suspended, Admitted, Running, AgentsConnected, Stalled, GracePeriodExceeded, OutputNotKept,
+	// ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -201,6 +215,10 @@ type AttemptStatus struct {
 	// becomes of the spec.
 	// +optional
 	Policies *AttemptPolicies `json:"policies,omitempty"`
+
+	// agentImage is the image that the attempt's pods got their agent from. It is unset if they have none.
+	// +optional
+	AgentImage string `json:"agentImage,omitempty"`
 
 	// jobSetRestarts counts the restarts that JobSet made under the template's own failurePolicy.
 	// +optional

@@ -38,8 +38,12 @@ const ControllerName = "trainyard.dev/trainjob-controller"
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=.status.phase
 // +kubebuilder:printcolumn:name=Nodes,type=string,JSONPath=.status.nodesSummary
 // +kubebuilder:printcolumn:name=Restarts,type=integer,JSONPath=.status.restarts
+// +kubebuilder:printcolumn:name=Progress,type=string,JSONPath=.status.progressSummary.done
+// +kubebuilder:printcolumn:name=ETA,type=string,JSONPath=.status.progressSummary.eta
+// +kubebuilder:printcolumn:name=Loss,type=string,JSONPath=.status.progressSummary.loss
 // +kubebuilder:printcolumn:name=Runtime,type=string,JSONPath=.spec.runtimeRef.name
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name=Error,type=string,JSONPath=".status.failures[-1:].error",priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=.status.message,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name becomes part of host names: use at most 63 lower-case letters, digits and '-', starting with a letter"
 type TrainJob struct {

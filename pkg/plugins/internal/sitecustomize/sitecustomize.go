@@ -49,6 +49,11 @@ var (
 	pythonPathAsFolder = regexp.MustCompile(`(--target|-t|-p|cd|mkdir)[ =]+"?\$\{?PYTHONPATH\b|\$\{?PYTHONPATH\}?"?/`)
 )
 
+// UsesPythonPathAsFolder reports whether a container's command would break if PYTHONPATH had a second entry.
+func UsesPythonPathAsFolder(container *corev1.Container) bool {
+	return plan.CommandMatches(container, pythonPathAsFolder)
+}
+
 // Files is what a plugin has Python import.
 type Files struct {
 	// Source is the text of sitecustomize.py.
@@ -63,7 +68,7 @@ func Add(b *framework.Builder, role *plan.Role, files Files, defaults ...corev1.
 	mountFiles(b, role, files)
 	main := b.Main(role)
 	env := environment{
-		extendPythonPath: !plan.CommandMatches(main, pythonPathAsFolder),
+		extendPythonPath: !UsesPythonPathAsFolder(main),
 		defaults:         append([]corev1.EnvVar{framework.Env(userBaseEnv, Folder)}, defaults...),
 	}
 	// An image may have no shell, so an interpreter that the command itself needs is the first choice.

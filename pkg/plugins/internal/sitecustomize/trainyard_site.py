@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 FOLDER = str(Path(__file__).parent)
 # In a container with no command, an init container has saved the image's variables here.
 IMAGE_FOLDER = str(Path(FOLDER).with_name("image"))
+# The agent's own sitecustomize.py is here, in a pod that has the agent.
+AGENT_FOLDER = "/run/trainyard/python"
 
 
 def restore_image() -> None:
@@ -81,6 +83,9 @@ def restore_user_site() -> None:
 
 def import_hidden_sitecustomize() -> None:
     """Python imports only the first sitecustomize, and the image may have one too."""
+    if "trainyard_agent" not in sys.modules and AGENT_FOLDER not in sys.path and Path(AGENT_FOLDER).is_dir():
+        # The command has replaced PYTHONPATH.
+        sys.path.insert(sys.path.index(FOLDER) + 1, AGENT_FOLDER)
     later = [entry for entry in sys.path[sys.path.index(FOLDER) :] if entry != FOLDER]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:

@@ -1,0 +1,79 @@
+//go:build linux
+
+// Command trainyard-agent runs a training container's program. The plugin "agent" puts it in each pod.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/trainyard-dev/trainyard/internal/agent"
+	"github.com/trainyard-dev/trainyard/internal/agent/output"
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+)
+
+const usage = `usage:
+  trainyard-agent install FOLDER             copy the agent into a pod's volume
+  trainyard-agent run [FLAG...] -- COMMAND   run a container's command
+  trainyard-agent connection                 say whether the running agent reaches the controller
+  trainyard-agent stacks                     print the Python stacks of its program, as JSON
+  trainyard-agent logs FOLDER PATTERN        print the logs that agents have kept in a workspace
+  trainyard-agent idle                       wait for SIGTERM, in a pod that only mounts a workspace`
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	folder := filepath.Dir(program)
+	switch count := len(args); {
+	case count == 2 && args[0] == "install":
+		return agent.Install(args[1])
+	case count > 1 && args[0] == "run":
+		config, command := parseFlags(args[1:])
+		if len(command) > 0 {
+			config.Folder = folder
+			os.Exit(agent.Run(config, command))
+		}
+	case count == 1 && (args[0] == agent.AskConnection || args[0] == agent.AskStacks):
+		return agent.Ask(folder, args[0], os.Stdout)
+	case count == 3 && args[0] == "logs":
+		return output.PrintFiles(os.Stdout, args[1], args[2])
+	case count == 1 && args[0] == "idle":
+		stop := make(chan os.Signal, 1)
+		signal.Notify(stop, syscall.SIGTERM)
+		<-stop
+		return nil
+	}
+	return errors.New(usage)
+}
+
+func parseFlags(args []string) (c agent.Config, command []string) {
+	flags := flag.NewFlagSet("trainyard-agent run", flag.ExitOnError)
+	flags.StringVar(&c.Endpoint.Address, "controller", "", "HOST:PORT of the controller; with none, the agent reports only through the termination message")
+	flags.StringVar(&c.Endpoint.Certificate, "controller-certificate", "", "the controller's certificate, as DER in base64")
+	flags.StringVar(&c.TokenFile, "token-file", filepath.Join(protocol.TokenFolder, protocol.TokenFile), "the pod's projected token")
+	flags.StringVar(&c.TerminationLog, "termination-log", "/dev/termination-log", "the container's terminationMessagePath")
+	flags.DurationVar(&c.StallTimeout, "stall-timeout", 0, "how old a heartbeat may get while the controller can't be reached")
+	flags.BoolVar(&c.KeepPythonPath, "keep-python-path", false, "leave PYTHONPATH as it is")
+	flags.StringVar(&c.LogFolder, "log-folder", "", "folder in which to keep the program's output")
+	flags.StringVar(&c.LogName, "log-name", "", "name of this pod's log there")
+	flags.Int64Var(&c.LogBytes, "log-bytes", 1<<20, "most that the log may hold")
+	flags.StringVar(&c.ScratchOutput, "scratch-output", "", "output folder that ends with the pod, to report files in")
+	flags.StringVar(&c.DownloadsClaim, "downloads-claim", "", "workspace that was made only for downloads, to report other files in")
+	// With ExitOnError it returns none.
+	_ = flags.Parse(args)
+	return c, flags.Args()
+}

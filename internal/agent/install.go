@@ -1,0 +1,49 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	"github.com/trainyard-dev/trainyard/internal/agent/python"
+)
+
+// What the agent's folder holds beside the program.
+const (
+	pythonFolder = "python"
+	// stacksFolder has a file for each Python process, which faulthandler writes to.
+	stacksFolder      = "stacks"
+	socketFile        = "agent.sock"
+	heartbeatFile     = "heartbeat"
+	progressTokenFile = "progress-token"
+)
+
+// Install copies this program and the Python hook into a folder, for another container to run as any user.
+func Install(folder string) error {
+	syscall.Umask(0)
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	// The kubelet runs an init container again, on the same volume, when it has to make the pod's sandbox again.
+	copied, err := os.OpenFile(filepath.Join(folder, protocol.Name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, self)
+	errs := []error{err, copied.Close(), os.MkdirAll(filepath.Join(folder, stacksFolder), 0o777), os.MkdirAll(filepath.Join(folder, pythonFolder), 0o755)}
+	// Embedded files can always be read.
+	files, _ := fs.ReadDir(python.Files, ".")
+	for _, file := range files {
+		text, _ := fs.ReadFile(python.Files, file.Name())
+		errs = append(errs, os.WriteFile(filepath.Join(folder, pythonFolder, file.Name()), text, 0o644))
+	}
+	return errors.Join(errs...)
+}

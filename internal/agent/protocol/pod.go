@@ -1,0 +1,15 @@
+package protocol
+
+// Where the plugin puts the agent in a pod. The controller and the command line find it by these.
+const (
+	// Name is that of the program in Trainyard's image, of the init container that copies it, and of the volume for the copy.
+	Name = "trainyard-agent"
+	// Folder is where that volume is mounted, and Program is the copy.
+	Folder  = "/run/trainyard"
+	Program = Folder + "/" + Name
+
+	// TokenFolder holds TokenFile: a token that is bound to the pod, and that only the audience TokenAudience accepts.
+	TokenFolder   = "/run/trainyard-token"
+	TokenFile     = "token"
+	TokenAudience = "trainyard.dev/agent"
+)

@@ -1,0 +1,208 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+)
+
+const (
+	// The delay between two tries to connect doubles up to maxRetryDelay. Up to as much again is added at random.
+	firstRetryDelay, maxRetryDelay = 250 * time.Millisecond, 3 * time.Second
+	// minReportSpacing keeps an agent well within the rate that the controller accepts.
+	minReportSpacing = 250 * time.Millisecond
+)
+
+var errNotConnected = errors.New("not connected yet")
+
+// Client keeps a stream to the controller open. Only Run and Flush wait for the network.
+type Client struct {
+	Endpoint Endpoint
+	// Token returns the pod's current token.
+	Token func() (string, error)
+	// Pulse returns the fields that are in every report.
+	Pulse func() protocol.Report
+	// Obey is called for each message of the controller, and must not block.
+	Obey func(protocol.Orders)
+
+	mutex sync.Mutex
+	// unsent is the news that the stream has not carried. lasting is the news that a new leader has to hear too.
+	unsent, lasting protocol.Report
+	// serial counts the news, and received is the last that the controller has confirmed.
+	serial, received int64
+	// connected is set once the controller has answered on the current stream. problem is why it hasn't.
+	connected bool
+	problem   error
+	// changed is closed and replaced whenever any of these changes.
+	changed chan struct{}
+}
+
+// update makes a change, and wakes whoever waits for one.
+func (c *Client) update(change func()) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	change()
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
+}
+
+// check evaluates a condition, and returns a channel that is closed when it may have changed.
+func (c *Client) check(condition func() bool) (bool, <-chan struct{}) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.changed == nil {
+		c.changed = make(chan struct{})
+	}
+	return condition(), c.changed
+}
+
+// Send queues the pointer fields of a report, each in place of its last value. It returns a serial for HasArrived.
+func (c *Client) Send(news protocol.Report) (serial int64) {
+	c.update(func() {
+		c.serial++
+		serial = c.serial
+		overlay(&c.unsent, news)
+		news.Stacks = nil
+		overlay(&c.lasting, news)
+	})
+	return serial
+}
+
+func overlay(report *protocol.Report, news protocol.Report) {
+	report.Retried, report.Progress = cmp.Or(news.Retried, report.Retried), cmp.Or(news.Progress, report.Progress)
+	report.Stacks, report.Log = cmp.Or(news.Stacks, report.Stacks), cmp.Or(news.Log, report.Log)
+}
+
+// HasArrived reports whether a controller has confirmed the news of that serial.
+func (c *Client) HasArrived(serial int64) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.received >= serial
+}
+
+// Problem says why the client is not connected. It is nil if it is.
+func (c *Client) Problem() error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.connected {
+		return nil
+	}
+	return cmp.Or(c.problem, errNotConnected)
+}
+
+// Flush waits until all news has arrived, unless the controller can't be reached.
+func (c *Client) Flush(ctx context.Context) {
+	for {
+		done, changed := c.check(func() bool { return c.received >= c.serial || c.problem != nil })
+		if done {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Run connects, again and again, until the context ends.
+func (c *Client) Run(ctx context.Context) {
+	for delay := firstRetryDelay; ctx.Err() == nil; delay = min(2*delay, maxRetryDelay) {
+		began := time.Now()
+		err := c.converse(ctx)
+		c.update(func() {
+			if c.connected && time.Since(began) > maxRetryDelay {
+				delay = firstRetryDelay
+			}
+			c.connected, c.problem = false, err
+		})
+		pause(ctx, delay+rand.N(delay))
+	}
+}
+
+// converse lasts as long as one stream, and returns why that ended.
+func (c *Client) converse(ctx context.Context) error {
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	token, err := c.Token()
+	if err != nil {
+		return err
+	}
+	stream, err := c.Endpoint.Dial(ctx, token)
+	if err != nil {
+		return err
+	}
+	go func() { hangUp(c.listen(stream)) }()
+
+	c.update(func() { overlay(&c.unsent, c.lasting) })
+	// The first report always asks for an answer, which shows that the token was accepted.
+	c.Send(protocol.Report{})
+	for version, sent := protocol.Version, int64(0); ctx.Err() == nil; version = 0 {
+		report := c.Pulse()
+		report.Version = version
+		c.update(func() {
+			overlay(&report, c.unsent)
+			c.unsent = protocol.Report{}
+			if c.serial > sent {
+				report.Serial, sent = c.serial, c.serial
+			}
+		})
+		// After io.EOF, listen learns the reason.
+		if err := stream.Send(&report); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		c.awaitNextReport(ctx, sent)
+	}
+	return context.Cause(ctx)
+}
+
+// awaitNextReport returns when there is news, or when it is time to report without any.
+func (c *Client) awaitNextReport(ctx context.Context, sent int64) {
+	began := time.Now()
+	due := time.NewTimer(protocol.ReportInterval)
+	defer due.Stop()
+	for {
+		hasNews, changed := c.check(func() bool { return c.serial > sent })
+		if hasNews {
+			pause(ctx, minReportSpacing-time.Since(began))
+			return
+		}
+		select {
+		case <-changed:
+		case <-due.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Client) listen(stream ClientStream) error {
+	for {
+		orders, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		c.update(func() {
+			if stream.Context().Err() == nil {
+				c.connected, c.problem, c.received = true, nil, max(c.received, orders.Received)
+			}
+		})
+		c.Obey(*orders)
+	}
+}
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}

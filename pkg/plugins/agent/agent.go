@@ -1,0 +1,163 @@
+// Package agent runs the command of each training pod under trainyard-agent. An init container copies the agent from
+// Trainyard's image into a volume, so it needs nothing from the job's own.
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/sitecustomize"
+)
+
+// Plugin serves runPolicy.agent.
+type Plugin struct {
+	// Image holds trainyard-agent.
+	Image string
+}
+
+const gains = "the real error and rank of a failure, progress, stall detection and logs that outlast the pods"
+
+// Shape implements framework.Plugin.
+func (a Plugin) Shape(p *plan.Plan) {
+	if ptr.Deref(p.RunPolicy.Agent, api.AgentEnabled) == api.AgentDisabled {
+		p.Agent.Reason, p.Agent.Message = "Disabled", "runPolicy.agent is Disabled. With the agent, the job would have "+gains
+		return
+	}
+	roles := p.TrainingRoles()
+	for _, role := range roles {
+		reason, problem := obstacle(role)
+		if role.HasAgent = reason == ""; role.HasAgent {
+			p.Agent.Image = a.Image
+			p.Agent.OutputIsScratch = p.Agent.OutputIsScratch || !p.KeepsOutput(role)
+			continue
+		}
+		message := fmt.Sprintf("role %q runs without Trainyard's agent, because %s. With the agent it would have %s", role.Name, problem, gains)
+		p.Agent.Reason, p.Agent.Message = cmp.Or(p.Agent.Reason, reason), cmp.Or(p.Agent.Message, "The "+message)
+		// A runtime leaves the command to its jobs.
+		if !p.Abstract {
+			p.Warn(lo.Ternary(role.RunsProgram(), plan.JobPath("trainer", "command"), p.RolePath(role)), "%s", message)
+		}
+	}
+	p.Agent.WatchesDownloadsClaim = p.Workspace != nil && p.WorkspaceIsUnasked() && lo.EveryBy(roles, seesAllWrites)
+}
+
+// obstacle says why a role can't have the agent, if it can't.
+func obstacle(role *plan.Role) (reason, problem string) {
+	switch main := role.Main(); {
+	case len(main.Command) == 0:
+		return "NoCommand", "its container has no command, and the image's entrypoint is unknown; write the entrypoint as its command"
+	case main.TTY:
+		return "Terminal", "its container has a terminal, which the agent would take away from the program; remove tty"
+	}
+	return "", ""
+}
+
+// seesAllWrites reports whether no container of the role's pods can write to the workspace after the agent has looked.
+func seesAllWrites(role *plan.Role) bool {
+	pod := &role.Pod().Spec
+	return role.HasAgent && len(pod.Containers) == 1 && !slices.ContainsFunc(pod.InitContainers, func(c corev1.Container) bool { return c.RestartPolicy != nil })
+}
+
+// Build implements framework.Plugin.
+func (a Plugin) Build(b *framework.Builder) {
+	for _, role := range b.Roles() {
+		if !role.HasAgent {
+			continue
+		}
+		pod, main := &b.Pod(role).Spec, b.Main(role)
+		a.addInstaller(b, role)
+		if b.Attempt.AgentEndpoint.Address != "" {
+			addToken(b, role)
+		}
+		if pod.HostNetwork && pod.DNSPolicy == "" {
+			// Otherwise the pod gets its node's DNS, which doesn't know the controller's Service.
+			pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
+		}
+		if role.MayStall {
+			framework.SetEnv(main, framework.Env(plan.HeartbeatEnv, protocol.Folder+"/heartbeat"))
+		}
+		main.Command = slices.Concat([]string{protocol.Program, "run"}, flags(b, role), []string{"--"}, main.Command)
+	}
+}
+
+// addInstaller asks for the main container's CPU and memory, so that the pod's size and QoS class stay the same. It
+// meets the Pod Security level "restricted" wherever the main container does.
+func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role) {
+	pod, main := &b.Pod(role).Spec, b.Main(role)
+	if plan.ContainerNamed(pod, protocol.Name) != nil {
+		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which Trainyard needs; rename it", role.Name, protocol.Name)
+	}
+	b.Mount(role, protocol.Folder, corev1.Volume{Name: protocol.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	own := cmp.Or(main.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
+	// It comes first, so that a pod which can't pull the image says so at once.
+	pod.InitContainers = slices.Insert(pod.InitContainers, 0, corev1.Container{
+		Name: protocol.Name, Image: a.Image, ImagePullPolicy: corev1.PullIfNotPresent,
+		Command:                  []string{protocol.Name, "install", protocol.Folder},
+		VolumeMounts:             []corev1.VolumeMount{{Name: protocol.Name, MountPath: protocol.Folder}},
+		Resources:                framework.CPUAndMemory(main),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser: own.RunAsUser, RunAsGroup: own.RunAsGroup, RunAsNonRoot: own.RunAsNonRoot, SELinuxOptions: own.SELinuxOptions,
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	})
+}
+
+// addToken gives the pod a token that the API server doesn't accept, and with which the controller can tell which pod speaks.
+func addToken(b *framework.Builder, role *plan.Role) {
+	// The kubelet renews it at least daily. The controller looks at it only when the agent connects.
+	const lifetimeSeconds = 48 * 60 * 60
+	b.MountReadOnly(role, protocol.TokenFolder, corev1.Volume{Name: protocol.Name + "-token", VolumeSource: corev1.VolumeSource{
+		Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
+			Audience: protocol.TokenAudience, Path: protocol.TokenFile, ExpirationSeconds: new(int64(lifetimeSeconds)),
+		}}}},
+	}})
+}
+
+// flags are those of cmd/trainyard-agent.
+func flags(b *framework.Builder, role *plan.Role) (flags []string) {
+	p, main, endpoint := b.Plan, b.Main(role), b.Attempt.AgentEndpoint
+	if endpoint.Address != "" {
+		flags = append(flags, "--controller="+endpoint.Address, "--controller-certificate="+endpoint.Certificate)
+	}
+	if main.TerminationMessagePath != "" {
+		flags = append(flags, "--termination-log="+strings.ReplaceAll(main.TerminationMessagePath, "$", "$$"))
+	}
+	if timeout := p.RunPolicy.StallTimeoutSeconds; timeout != nil && role.MayStall {
+		flags = append(flags, fmt.Sprintf("--stall-timeout=%ds", *timeout))
+	}
+	if sitecustomize.UsesPythonPathAsFolder(role.Main()) {
+		flags = append(flags, "--keep-python-path")
+	}
+	if p.Workspace != nil {
+		flags = append(flags, "--log-folder="+p.LogFolder(), "--log-name="+role.Name+"-"+framework.OwnIndex, fmt.Sprint("--log-bytes=", logBytes(p)))
+	}
+	if p.Agent.WatchesDownloadsClaim {
+		flags = append(flags, "--downloads-claim="+plan.WorkspacePath)
+	} else if !p.KeepsOutput(role) {
+		flags = append(flags, "--scratch-output="+plan.OutputPath)
+	}
+	return flags
+}
+
+// logBytes is each pod's share of a hundredth of the workspace, or of 1 GiB in a claim whose size is unknown.
+func logBytes(p *plan.Plan) int64 {
+	const least, most = 256 << 10, 64 << 20
+	total := int64(1 << 30)
+	if size := p.Workspace.Size; size != nil {
+		total = size.Value() / 100
+	}
+	return min(max(total/max(p.MaxTrainingPods(), 1), least), most)
+}
