@@ -1,4 +1,4 @@
-# The controller's image, which is also the one that jobs download their data with.
+# The controller's image. Every training pod pulls it too, for the agent, and jobs download their data with it.
 image:
   repository: trainyard.dev/trainyard
   # Defaults to the chart's appVersion.
@@ -6,7 +6,7 @@ image:
   # Such as sha256:0123...; it wins over the tag.
   digest: ""
   pullPolicy: IfNotPresent
-# For the controller's pods. Initializers use those of their job's ServiceAccount.
+# For the controller's pods. A job's pods use those of the job, or of its ServiceAccount.
 imagePullSecrets: []
 
 replicas: 2

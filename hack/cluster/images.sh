@@ -46,8 +46,11 @@ write_images() {
   image_user=1000 write_image user /usr/bin:/usr/sbin "$USER_IMAGE"
   (
     # shellcheck disable=SC2329 # write_image calls it.
-    prepare_image() { copy_program trainyard-initializer "$1/opt/bin"; }
-    write_image trainyard /opt/bin "$TRAINYARD_IMAGE"
+    prepare_image() {
+      copy_program trainyard-initializer "$1/opt/bin"
+      copy_program trainyard-agent "$1/opt/bin"
+    }
+    image_user=65532 write_image trainyard /opt/bin "$TRAINYARD_IMAGE"
   )
   for name in "${environments[@]}"; do
     (

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -26,12 +27,15 @@ func Compare(a, b api.Failure, firstCrash time.Time) int {
 		disruptedBeforeCrash
 		deletedBeforeCrash
 		crashed
+		crashedForLostPeer
 		stoppedAfterCrash
 	)
 	rank := func(failure api.Failure) int {
 		switch {
 		case failure.Cause == api.CauseNode:
 			return nodeLost
+		case lostPeer(failure):
+			return crashedForLostPeer
 		case failure.Cause == api.CauseProcess:
 			return crashed
 		case explainsCrash(failure, cmp.Or(firstCrash, failure.Time.Time)):
@@ -50,9 +54,16 @@ func Explains(failure, crash api.Failure) bool {
 	case api.CauseDisruption:
 		return explainsCrash(failure, crash.Time.Time)
 	case api.CauseProcess:
+		if lostPeer(failure) != lostPeer(crash) {
+			return lostPeer(crash)
+		}
 		return blameTime(failure).Before(blameTime(crash))
 	}
 	return true
+}
+
+func lostPeer(failure api.Failure) bool {
+	return failure.Cause == api.CauseProcess && failure.Reason == protocol.ReasonPeerLost
 }
 
 // HasDefiniteReason reports whether a process failure is known not to follow from the loss of a peer.

@@ -3,9 +3,7 @@
 package cause
 
 import (
-	"cmp"
 	"slices"
-	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,7 +50,9 @@ func Of(e Evidence) (api.Failure, bool) {
 	case pod.Stop.ByKubelet() && causedOwnEviction(e):
 		failure = api.Failure{Cause: api.CauseProcess, Reason: observed.ReasonEvicted, Message: Tail(pod.Stop.Message)}
 	case pod.State == observed.PodFailed && pod.Stop == nil:
-		failure = ofUnrequestedEnd(e)
+		failure, when = ofUnrequestedEnd(e), failureTime(pod)
+	case failedBeforeDeletion(pod):
+		failure, when = ofProcess(e), failureTime(pod)
 	case e.LostNode != nil && (pod.MayRun || pod.Stop != nil) && !pod.Stop.ByKubelet():
 		failure, when = api.Failure{Cause: api.CauseNode, Reason: "NodeNotReady"}, e.LostNode.Since
 		if e.LostNode.Deleted {
@@ -71,7 +71,8 @@ func Of(e Evidence) (api.Failure, bool) {
 	if when.IsZero() {
 		when = e.Now
 	}
-	failure.Role, failure.Index, failure.Node, failure.Time = e.Role.Name, e.Index, pod.Node, metav1.NewTime(when).Rfc3339Copy()
+	failure.Role, failure.Index, failure.Pod, failure.Node = e.Role.Name, e.Index, pod.Name, pod.Node
+	failure.Time = metav1.NewTime(when).Rfc3339Copy()
 	if !pod.Started.IsZero() {
 		failure.StartTime = new(metav1.NewTime(pod.Started).Rfc3339Copy())
 	}
@@ -97,33 +98,14 @@ func ofUnrequestedEnd(e Evidence) api.Failure {
 		// Some controller has set the pod's phase.
 		return api.Failure{Cause: api.CauseDisruption, Reason: reasonMarkedFailed, Message: message}
 	}
-	return api.Failure{Cause: api.CauseProcess, Reason: pod.Reason, Message: message, ExitCode: cmp.Or(workerExitCode(e), pod.ExitCode)}
-}
-
-// workerExitCode returns the exit code of the failed worker process, if the launcher's log reports one.
-func workerExitCode(e Evidence) *int32 {
-	if e.Role.WorkerExit == nil || e.Pod.ExitCode == nil {
-		return nil
-	}
-	match := e.Role.WorkerExit.FindStringSubmatch(e.Pod.Message)
-	if len(match) < 2 {
-		return nil
-	}
-	code, err := strconv.ParseInt(match[1], 10, 16)
-	if err != nil {
-		return nil
-	}
-	if code < 0 {
-		code = 128 - code
-	}
-	return new(int32(code))
+	return ofProcess(e)
 }
 
 // IgnoringDeletion is for a pod that Trainyard has deleted. It leaves the deletion out of the evidence if the pod
 // ended in a way that a deletion can't cause.
 func (e Evidence) IgnoringDeletion() Evidence {
 	pod := *e.Pod
-	endedByItself := workerExitCode(e) != nil || pod.Rejected ||
+	endedByItself := ownFailure(e.Pod) != nil || workerExitCode(e) != nil || pod.Rejected ||
 		slices.Contains([]string{observed.ReasonOOM, observed.ReasonEvicted, reasonRebooted}, pod.Reason)
 	if pod.State == observed.PodFailed && endedByItself && !pod.Stop.ByKubelet() {
 		pod.Stop, e.Pod = nil, &pod

@@ -3,20 +3,35 @@ package cause
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/internal/plaintext"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// Describe says in one clause what happened.
+// Describe says what happened, starting with the error if that is known. Its last clause can be continued.
 func Describe(failure api.Failure) string {
+	if failure.Error == "" {
+		return Circumstances(failure)
+	}
+	first, rest, _ := strings.Cut(Circumstances(failure), " ")
+	return strings.TrimSuffix(failure.Error, ".") + ". " + lo.Capitalize(first) + " " + rest
+}
+
+// Circumstances says in one clause what failed, where and how.
+func Circumstances(failure api.Failure) string {
 	if failure.Role == "" {
 		return failure.Message
 	}
 	text := "pod " + explain.Pod(failure.Role, failure.Index)
+	if failure.Rank != nil {
+		text = fmt.Sprintf("rank %d in %s", *failure.Rank, text)
+	}
 	if failure.Node != "" {
 		text += " on Node " + failure.Node
 	}
@@ -31,7 +46,7 @@ func Describe(failure api.Failure) string {
 		return text + " stalled"
 	case failure.ExitCode == nil:
 		return fmt.Sprintf("%s failed (%s)", text, cmp.Or(failure.Reason, "no reason given"))
-	case failure.Reason == "" || failure.Reason == "Error":
+	case failure.Reason == "" || failure.Reason == reasonError:
 		return fmt.Sprintf("%s exited with code %d", text, *failure.ExitCode)
 	}
 	return fmt.Sprintf("%s exited with code %d (%s)", text, *failure.ExitCode, failure.Reason)
@@ -55,24 +70,19 @@ func EventReason(cause api.Cause) string {
 }
 
 // LogEnding is a sentence to append to the description of a process failure. It quotes the last line of the log
-// that has any words, or says why the kubelet evicted the pod. For other causes it is empty.
+// that has any words, or says why the kubelet evicted the pod. It is empty for other causes, and if the error is known.
 func LogEnding(failure api.Failure) string {
-	if failure.Cause != api.CauseProcess {
+	if failure.Cause != api.CauseProcess || failure.Error != "" {
 		return ""
 	}
 	if failure.Reason == observed.ReasonEvicted {
 		return ". " + failure.Message
 	}
-	for _, line := range slices.Backward(strings.Split(failure.Message, "\n")) {
-		if strings.Trim(line, "=-_*~ \t\r") != "" {
-			return fmt.Sprintf(". Its log ends: %.200s", strings.TrimSpace(line))
-		}
+	if line := plaintext.LastLine(failure.Message); line != "" {
+		return fmt.Sprintf(". Its log ends: %.200s", line)
 	}
 	return ""
 }
 
-// Tail keeps as much of a text's end as the kubelet keeps of a log.
-func Tail(text string) string {
-	const size = 2048
-	return strings.ToValidUTF8(strings.TrimSpace(text[max(len(text)-size, 0):]), "")
-}
+// Tail keeps as much of a text's end as the kubelet keeps of a log, as plain text.
+func Tail(text string) string { return plaintext.Tail(text, protocol.MaxMessageBytes) }

@@ -24,10 +24,14 @@ import (
 func (r *run) act(ctx context.Context) error {
 	executor, decided, workloads := r.executor(), &r.decided, r.workloadChanges()
 	// A write of the status proves that the decision started from the newest one. Without a write, a read has to.
-	if wroteStatus := r.memory.status.Supersedes(r.Job); !wroteStatus && (decided.Any() || workloads.Any()) {
+	if wroteStatus := r.memory.status.Supersedes(r.Job); !wroteStatus && (decided.Any() || workloads.Any() || decided.Orders.Fail != nil) {
 		if err := guards.ConfirmJob(ctx, r.cluster, r.Job); err != nil {
 			return err
 		}
+	}
+	r.agents.Tell(r.Key, decided.Orders)
+	if decided.Status.Phase.Final() {
+		r.agents.Forget(r.Key)
 	}
 	errs := []error{
 		executor.Apply(ctx, decided.Actions, &r.memory.expectations),
@@ -47,7 +51,7 @@ func (r *run) act(ctx context.Context) error {
 	case decided.DeleteTrainJob:
 		errs = append(errs, executor.DeleteTrainJob(ctx))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, r.logs.Store(ctx, r.Job, &r.stored, &decided.Status, &r.memory.logs))...)
 }
 
 func (r *run) executor() actions.Executor {
@@ -114,6 +118,9 @@ func (r *run) createObjects(ctx context.Context) error {
 func (r *run) build(ctx context.Context) (objects *framework.Objects, err error) {
 	next := r.Plan.AttemptOf(&r.decided.Status)
 	next.Workspace = workspace.State(r.jobClaims)
+	if next.AgentEndpoint, err = r.agents.Endpoint(ctx); err != nil {
+		return nil, err
+	}
 	if r.standing.State != nil {
 		if next.Admission, err = r.queues.ConfirmAdmission(ctx, r.standing.State, &r.decided); err != nil {
 			return nil, err
@@ -127,6 +134,7 @@ func (r *run) build(ctx context.Context) (objects *framework.Objects, err error)
 func (r *run) cleanUp(ctx context.Context) error {
 	r.memories.Delete(r.Key)
 	r.planner.Untrack(r.Key)
+	r.agents.Forget(r.Key)
 	return r.removeLeftovers(ctx, "")
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/controller/attempt"
 	"github.com/trainyard-dev/trainyard/internal/controller/claims"
 	"github.com/trainyard-dev/trainyard/internal/controller/diagnosis"
+	"github.com/trainyard-dev/trainyard/internal/controller/failurelogs"
 	"github.com/trainyard-dev/trainyard/internal/controller/guards"
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/controller/pods"
@@ -64,6 +65,7 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.confirm,
 		r.recordClaims, // Writes to the claims and the job's finalizer, and adds the claims to the decided status.
 		r.writeStatus,
+		r.fetchFailureLogs,
 		r.act,
 	)
 }
@@ -130,6 +132,7 @@ type memory struct {
 	companions       attempt.Memory
 	diagnosis        diagnosis.Memory
 	guards           guards.Memory
+	logs             failurelogs.Memory
 	status           status.Memory
 }
 

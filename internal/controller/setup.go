@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,8 +24,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/agents"
 	"github.com/trainyard-dev/trainyard/internal/controller/claims"
 	"github.com/trainyard-dev/trainyard/internal/controller/diagnosis"
+	"github.com/trainyard-dev/trainyard/internal/controller/failurelogs"
 	"github.com/trainyard-dev/trainyard/internal/controller/guards"
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/controller/nodes"
@@ -46,6 +49,7 @@ type Options struct {
 	LostNodes decision.LostNodePolicy
 	// MaxLoad is the share of the cluster that the planner may fill.
 	MaxLoad float64
+	Agents  agents.Options
 }
 
 // reconciler holds what all jobs share.
@@ -59,6 +63,8 @@ type reconciler struct {
 	queues    *queueing.Client
 	diagnoser *diagnosis.Diagnoser
 	planner   *planner.Planner
+	agents    *agents.Server
+	logs      failurelogs.Keeper
 	status    status.Writer
 
 	// memories holds a *memory for each job, by its key.
@@ -96,7 +102,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	c.claims, errs[3] = claims.NewManager(ctx, c.cluster, c.runtimes, options.Workers)
 	c.queues, errs[4] = queueing.NewClient(mgr, c.cluster, options.Chain)
 	c.diagnoser, c.status = diagnosis.New(c.cluster.APIReader), status.NewWriter(c.cluster)
-	return errors.Join(errors.Join(errs[:]...), guards.AddIndex(ctx, c.cluster), c.addPlanner(mgr), watchJobSetsAndJobs(ctx, c.cluster))
+	return errors.Join(errors.Join(errs[:]...), guards.AddIndex(ctx, c.cluster), c.addRunnables(mgr), watchJobSetsAndJobs(ctx, c.cluster))
 }
 
 func requireAPIs(mapper meta.RESTMapper) error {
@@ -126,13 +132,21 @@ func watchJobSetsAndJobs(ctx context.Context, c *kube.Cluster) error {
 		c.Watch(c.ChildSource(&jobset.JobSet{}, jobSetChanged)), c.Watch(c.ChildSource(&batchv1.Job{}, jobChanged)))
 }
 
-// addPlanner starts the planner, which enqueues a job that it wants resized.
-func (c *reconciler) addPlanner(mgr manager.Manager) error {
-	// The planner enqueues nothing before a reconcile has given it a job, and by then the queue is set.
-	var queue kube.WorkQueue
-	c.planner = planner.New(mgr, c.options.MaxLoad, func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) })
-	return errors.Join(mgr.Add(c.planner), c.cluster.Watch(source.Func(func(_ context.Context, q kube.WorkQueue) error {
-		queue = q
+// addRunnables starts the planner and the agents' endpoint. Each enqueues the jobs that it has news for.
+func (c *reconciler) addRunnables(mgr manager.Manager) error {
+	var queue atomic.Pointer[kube.WorkQueue]
+	// Until the controller has its queue, every job is about to be reconciled anyway.
+	enqueue := func(key client.ObjectKey, delay time.Duration) {
+		if q := queue.Load(); q != nil {
+			(*q).AddAfter(reconcile.Request{NamespacedName: key}, delay)
+		}
+	}
+	c.planner = planner.New(mgr, c.options.MaxLoad, func(key client.ObjectKey) { enqueue(key, 0) })
+	c.agents = agents.NewServer(c.cluster, c.options.Agents, enqueue)
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	c.logs = failurelogs.Keeper{Writer: c.cluster.Writer, Pods: core, Agents: &c.agents.Store}
+	return errors.Join(err, mgr.Add(c.planner), mgr.Add(c.agents), c.cluster.Watch(source.Func(func(_ context.Context, q kube.WorkQueue) error {
+		queue.Store(&q)
 		return nil
 	})))
 }

@@ -53,12 +53,15 @@ func (r *run) pinRuntime(ctx context.Context) error {
 	return nil
 }
 
-// observe gathers the job's pods, nodes, Jobs and JobSet. Whatever belongs to another UID is left out.
+// observe gathers the job's pods, nodes, agents' reports, Jobs and JobSet. Whatever belongs to another UID is left out.
 func (r *run) observe(ctx context.Context) (err error) {
 	seen := &r.Observed
 	own, leftovers := r.pods.List(r.Key, r.Job.UID)
 	seen.Pods, seen.DeletedJobMayRun = own, observed.AnyMayRun(leftovers)
 	if seen.DownNodes, err = r.nodes.Down(ctx, seen.Pods); err != nil {
+		return err
+	}
+	if seen.Agents, err = r.agents.Observe(ctx, r.Key, r.Job.UID, seen.Pods, r.Now); err != nil {
 		return err
 	}
 	jobs, err := r.cluster.CachedJobs(ctx, r.Key)
@@ -177,6 +180,8 @@ func (r *run) confirm(ctx context.Context) error {
 // recordClaims brings the claims and the decided status in line with each other. It comes before the status is
 // written, so that a claim knows of its job's success before anyone can see that and delete the job.
 func (r *run) recordClaims(ctx context.Context) error {
+	// With a TTL of 0, no later reconcile could add the finalizer for a claim that holds only downloads.
+	r.Job.Status.Output = r.decided.Status.Output
 	if err := r.claims.SyncFinalizer(ctx, r.Job, r.Plan, r.jobClaims); err != nil {
 		return err
 	}
@@ -199,4 +204,9 @@ func (r *run) writeStatus(ctx context.Context) error {
 		r.pods.DropGone(r.Key, r.Observed.Pods)
 	}
 	return err
+}
+
+func (r *run) fetchFailureLogs(ctx context.Context) error {
+	r.logs.Fetch(ctx, r.Findings, &r.stored, &r.decided.Status, &r.memory.logs)
+	return nil
 }

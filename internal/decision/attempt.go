@@ -102,7 +102,8 @@ func mayStartAttempt(v *view) bool {
 	return lastOneIsOver && canBeBuilt && !v.isPaused() && v.hasPassed(backoffEnd(v.roles...))
 }
 
-// setSizes sets the desired sizes for an attempt that has not been built. A live one also gets its policies and its launcher's bounds.
+// setSizes sets the desired sizes for an attempt that has not been built. A live one also gets its policies, its
+// launcher's bounds and its agent.
 func setSizes(d *draft) {
 	d.status.DesiredNodes = desiredNodes(d.view)
 	next := d.Plan.AttemptOf(d.status)
@@ -115,6 +116,7 @@ func setSizes(d *draft) {
 	}
 	attempt := &d.status.Attempt
 	attempt.Policies, attempt.MinNodes, attempt.MaxNodes = attemptPolicies(d.view), 0, 0
+	attempt.AgentImage = d.Plan.Agent.Image
 	if sized := d.Plan.Sized; sized != nil && sized.Regroups {
 		attempt.MinNodes, attempt.MaxNodes = d.Plan.Elastic.Min, d.Plan.Elastic.Max
 	}

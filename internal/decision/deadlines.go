@@ -35,6 +35,17 @@ func nextDeadline(v *view) (soonest time.Duration) {
 			at(pod.Finished, finalPhaseTimeout)
 		}
 	}
+	for _, pod := range runningAgents(v) {
+		if !pod.Connected {
+			at(awaitedSince(v, pod), connectTimeout)
+		}
+	}
+	if watch := watchOf(v); watch.canTell {
+		at(watch.lastLife, watch.timeout)
+		if v.hasPassed(watch.deadline()) {
+			after(stallRecheck(v))
+		}
+	}
 	for _, r := range v.roles {
 		at(backoffEnd(r), 0)
 		_, expiry := exclusions(v, r)

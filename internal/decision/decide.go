@@ -35,11 +35,14 @@ func Decide(in Input) Result {
 			updateClock,             // Writes status.clock.
 			loadRoles,               // Sorts the observed pods and Jobs into the roles.
 			d.supervisor.recordPods, // Writes each role's ledger.
+			recordCutOffSaves,       // Sets the condition GracePeriodExceeded.
 
 			// Find out whether the job or its attempt has to stop. Success comes before failure.
 			restartIncompleteGroup,      // May stop the attempt.
 			endIfOver,                   // Asks the plugins, and may set the job's outcome.
 			d.supervisor.handleFailures, // May retire pods, name a suspect, stop the attempt or end the job.
+			countRetriedCrashes,         // Counts a restart, or has an agent end its pod.
+			watchForStalls,              // Sets the condition Stalled, and may have an agent end its pod.
 			stopIfPaused,                // May stop the attempt.
 			restartOnRequest,            // May stop the attempt, and count a restart.
 			resize,                      // Asks the EDL plugin, sets the desired size, and may stop the attempt.
@@ -50,7 +53,11 @@ func Decide(in Input) Result {
 			finishStopping,   // Stopping becomes Stopped.
 			startAttempt,     // Starts the next attempt, with its sizes.
 
-			report, // Writes the counts, the phase and the conditions.
+			// Write down the result.
+			recordOutput,   // Writes status.output.
+			checkAgents,    // Sets the condition AgentsConnected.
+			report,         // Writes the counts, the phase and the other conditions.
+			recordProgress, // Writes status.trainerStatus.
 		} {
 			step(d)
 		}
@@ -59,6 +66,7 @@ func Decide(in Input) Result {
 		Status:       *d.status,
 		Events:       d.events,
 		Actions:      actions(d.view),
+		Orders:       d.orders,
 		Assumptions:  assumptions(d.view, d.podsAreMissing),
 		PodsReady:    podsReady(d.view),
 		RequeueAfter: nextDeadline(d.view),

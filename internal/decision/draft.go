@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -13,6 +16,7 @@ import (
 type draft struct {
 	*view
 	events []explain.Event
+	orders Orders
 	// podsAreMissing means that the ledgers list a pod that was not observed.
 	podsAreMissing bool
 }
@@ -35,6 +39,13 @@ func (d *draft) emit(reason, message string) {
 
 func (d *draft) warn(reason, message string) {
 	d.events = append(d.events, explain.Event{Warning: true, Reason: reason, Message: message})
+}
+
+// setCondition sets a condition. It keeps the time of the last transition if the value stays the same.
+func (d *draft) setCondition(kind string, value metav1.ConditionStatus, why explain.Why) {
+	meta.SetStatusCondition(&d.status.Conditions, metav1.Condition{
+		Type: kind, Status: value, Reason: why.Reason, Message: why.Message, ObservedGeneration: d.Plan.Job.Generation, LastTransitionTime: *d.timestamp(),
+	})
 }
 
 // stopAttempt moves a live attempt to Stopping. From here on, nothing that its pods do is a new failure.
@@ -110,6 +121,7 @@ var consequences = map[api.Action]string{
 	api.ActionRestartAll:     "restarting all pods",
 	api.ActionRestartReplica: "restarting the role",
 	api.ActionRestartPod:     "replacing the pod",
+	api.ActionRestartWorkers: "its launcher has started the workers again",
 	api.ActionContinue:       "going on without it",
 	api.ActionEndJob:         "ending the job",
 }

@@ -61,6 +61,7 @@ type Result struct {
 	Status api.TrainJobStatus
 	Events []explain.Event
 	Actions
+	Orders      Orders
 	Assumptions Assumptions
 	// PodsReady is the condition of that name for the job's Workload.
 	PodsReady bool

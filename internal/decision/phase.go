@@ -2,8 +2,10 @@ package decision
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
@@ -153,6 +155,10 @@ func describeRunning(v *view, obstacle explain.Why) explain.Why {
 		}
 	}
 	why := explain.Because(reasonRunning, "%d of %s running", active, plural(desired, "training pod"))
+	if stalled := v.condition(api.ConditionStalled); stalled.Status == metav1.ConditionTrue {
+		summary, _, _ := strings.Cut(stalled.Message, "\n")
+		why = explain.Because(api.ConditionStalled, "%s. %s", summary, why.Message)
+	}
 	if needsAttention.Has(obstacle.Reason) {
 		why.Message += ". " + obstacle.Message
 	}

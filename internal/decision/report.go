@@ -46,8 +46,7 @@ func report(d *draft) {
 		}
 	}
 	for _, condition := range conditionsOf(d.view) {
-		condition.ObservedGeneration, condition.LastTransitionTime = d.Plan.Job.Generation, *d.timestamp()
-		meta.SetStatusCondition(&status.Conditions, condition)
+		d.setCondition(condition.Type, condition.Status, explain.Why{Reason: condition.Reason, Message: condition.Message})
 	}
 	d.events = append(d.events, phaseEvents(&d.Plan.Job.Status, status)...)
 }
@@ -133,6 +132,9 @@ func conditionsOf(v *view) (conditions []metav1.Condition) {
 		set(api.ConditionRunning, metav1.ConditionTrue, explain.Because(reasonRunning, "The training pods have started"))
 	} else if exists(api.ConditionRunning) {
 		set(api.ConditionRunning, metav1.ConditionFalse, explain.Why{Reason: string(status.Phase)})
+	}
+	if !isRunning(v) && meta.IsStatusConditionTrue(status.Conditions, api.ConditionStalled) {
+		set(api.ConditionStalled, metav1.ConditionFalse, explain.Why{Reason: string(status.Phase)})
 	}
 	if limit := scalingLimit(v); limit.Reason != "" {
 		set(api.ConditionScalingLimited, metav1.ConditionTrue, limit)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -32,6 +33,11 @@ func (v *view) anyRole(match func(*role) bool) bool { return slices.ContainsFunc
 
 // timestamp is now as status stores it: in whole seconds.
 func (v *view) timestamp() *metav1.Time { return new(metav1.NewTime(v.Now).Rfc3339Copy()) }
+
+// condition returns one of the new status's conditions, or an empty one.
+func (v *view) condition(kind string) metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(v.status.Conditions, kind), metav1.Condition{})
+}
 
 func (v *view) hasPassed(deadline time.Time) bool { return !v.Now.Before(deadline) }
 

@@ -35,6 +35,7 @@ type Snapshot struct {
 	DeletedJobMayRun bool
 	// StartProblem is a reason that the pods' own statuses don't show for why they don't start, such as a full ResourceQuota.
 	StartProblem explain.Why
+	Agents       Agents
 }
 
 // JobSet is the summary of a JobSet.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -40,8 +41,8 @@ const (
 	ReasonOOM = "OOMKilled"
 	// ReasonEvicted is the kubelet's, for a pod that passed a storage limit of its own, or that it evicted under node pressure.
 	ReasonEvicted = "Evicted"
-	// ReasonStalled is for a container that the stall probe killed.
-	ReasonStalled = "Stalled"
+	// ReasonStalled is for a program that the agent, or else the stall probe, has killed.
+	ReasonStalled = protocol.ReasonStalled
 	// ReasonDeleted is for a Stop for which Kubernetes gave no reason.
 	ReasonDeleted = "Deleted"
 )
@@ -63,6 +64,7 @@ type Pod struct {
 	IsReplacement bool
 	// HasStorageLimit means that the kubelet may evict it and leave no trace of that in its status.
 	HasStorageLimit bool
+	HasAgent        bool
 
 	State PodState
 	// MayRun means that it has running containers, or could still get some.
@@ -76,9 +78,11 @@ type Pod struct {
 	ExitedContainers, RunningContainers string
 
 	Started, Finished time.Time
-	// ExitCode, Reason and Message tell how it ended.
-	ExitCode        *int32
-	Reason, Message string
+	// ExitCode, Reason and Message tell how it ended. They are those of FailedContainer, if that is set.
+	ExitCode                         *int32
+	Reason, Message, FailedContainer string
+	// Ending is what its agent has left, or nil.
+	Ending *protocol.Ending
 	// Rejected means that the kubelet refused to admit it, at first or after a restart of the kubelet.
 	Rejected bool
 	// Stop is set if it was told to stop before it ended by itself.
@@ -116,6 +120,7 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 		ExcludedNodes:   pod.Annotations[plan.ExcludedNodesAnnotation],
 		IsReplacement:   parseCount(pod.Annotations[batchv1.JobIndexFailureCountAnnotation]) > 0,
 		HasStorageLimit: StorageLimit(&pod.Spec) != nil,
+		HasAgent:        slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == protocol.Name }),
 		Ready:           condition(pod, corev1.PodReady).Status == corev1.ConditionTrue,
 		Deleting:        pod.DeletionTimestamp != nil,
 		HasJobFinalizer: slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
@@ -162,6 +167,7 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 			statuses = append(statuses, status)
 		}
 	}
+	agentContainer := ""
 	for _, status := range statuses {
 		if running := status.State.Running; running != nil {
 			p.Started = lo.Latest(p.Started, running.StartedAt.Time)
@@ -171,18 +177,26 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 			continue
 		}
 		p.Started = lo.Latest(p.Started, ended.StartedAt.Time)
-		// A program may exit 0 when it is killed for stalling.
-		stalled := strings.HasPrefix(ended.Message, plan.StallMessage)
+		message := ended.Message
+		if ending := protocol.ParseEnding(message); ending != nil && p.HasAgent {
+			p.Ending, agentContainer, message = ending, status.Name, ""
+		}
+		// A program may exit 0 when the stall probe kills it.
+		stalled := strings.HasPrefix(message, plan.StallMessage)
 		failed := ended.ExitCode != 0 || stalled
 		switch {
 		case failed && (p.ExitCode == nil || ended.FinishedAt.Time.Before(p.Finished)):
-			p.ExitCode, p.Reason, p.Message, p.Finished = new(ended.ExitCode), ended.Reason, ended.Message, ended.FinishedAt.Time
+			p.ExitCode, p.Reason, p.Message, p.Finished = new(ended.ExitCode), ended.Reason, message, ended.FinishedAt.Time
+			p.FailedContainer = status.Name
 			if stalled {
 				p.Reason = ReasonStalled
 			}
 		case p.ExitCode == nil:
 			p.Finished = lo.Latest(p.Finished, ended.FinishedAt.Time)
 		}
+	}
+	if p.Ending != nil && p.FailedContainer != "" && p.FailedContainer != agentContainer {
+		p.Ending.Failure = nil
 	}
 }
 
@@ -261,7 +275,13 @@ func whyNotStarted(pod *corev1.Pod) explain.Why {
 			continue
 		}
 		detail := cmp.Or(waiting.Message, waiting.Reason)
-		if strings.Contains(waiting.Reason, "Image") || waiting.Reason == "RegistryUnavailable" {
+		cannotPull := strings.Contains(waiting.Reason, "Image") || waiting.Reason == "RegistryUnavailable"
+		if cannotPull && status.Name == protocol.Name {
+			return explain.Because(explain.ReasonImagePull, "can't pull Trainyard's own image %q, which holds the agent. Give the job's ServiceAccount an "+
+				"imagePullSecret for it, or have the platform team put it where every node can pull it. To run without the agent, set "+
+				"spec.runPolicy.agent to Disabled. The kubelet says: %s", status.Image, detail)
+		}
+		if cannotPull {
 			return explain.Because(explain.ReasonImagePull, "can't pull the image %q for container %q: %s", status.Image, status.Name, detail)
 		}
 		return explain.Because(explain.ReasonContainerConfig, "can't start container %q: %s", status.Name, detail)

@@ -56,8 +56,8 @@ func (g Group) innocence() int {
 	return busy
 }
 
-// Who names the group's processes, as in "ranks 0,2-7" or "pod worker[1]".
-func (g Group) Who() string {
+// who names the group's processes, as in "ranks 0,2-7" or "pod worker[1]".
+func (g Group) who() string {
 	var ranks lifecycle.Indexes
 	var pods []string
 	for _, p := range g.Processes {
@@ -77,8 +77,8 @@ func (g Group) Who() string {
 	return strings.Join(parts, " and ")
 }
 
-// Where says where the group is: at the innermost frame of the program's own code.
-func (g Group) Where() string {
+// where says where the group is: at the innermost frame of the program's own code.
+func (g Group) where() string {
 	if g.Frames == "" {
 		return "not answering"
 	}
@@ -87,23 +87,21 @@ func (g Group) Where() string {
 	return "at " + lo.Ternary(found, own, frames[len(frames)-1])
 }
 
-// Summary says in one clause where the likeliest culprit is. It is empty if there are no stacks.
-func Summary(groups []Group) string {
+// Summary says in one clause who is where. isAll tells that there is no other group.
+func (g Group) Summary(isAll bool) string {
 	switch {
-	case len(groups) == 0:
-		return ""
-	case len(groups[0].Processes) == 1:
-		return groups[0].Who() + " is " + groups[0].Where()
-	case len(groups) == 1:
-		return "all processes are " + groups[0].Where()
+	case len(g.Processes) == 1:
+		return g.who() + " is " + g.where()
+	case isAll:
+		return "all processes are " + g.where()
 	}
-	return groups[0].Who() + " are " + groups[0].Where()
+	return g.who() + " are " + g.where()
 }
 
 // Format prints each group's stack, the innermost frame last, as Python prints a traceback.
 func Format(groups []Group) string {
 	return strings.Join(lo.Map(groups, func(g Group, _ int) string {
-		who := g.Who()
+		who := g.who()
 		if only := g.Processes[0]; len(g.Processes) == 1 && only.Rank != nil {
 			who += " in pod " + only.Pod
 		}

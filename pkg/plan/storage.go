@@ -242,9 +242,9 @@ func (p *Plan) ClaimsToDelete() []string {
 	return names
 }
 
-// HoldsOnlyDownloads reports whether the job has ended, and has written nothing to a workspace that only its downloads needed.
+// HoldsOnlyDownloads reports whether the job is over, and has written nothing to a workspace that only its downloads needed.
 func (p *Plan) HoldsOnlyDownloads() bool {
-	return p.Job.Status.Phase.Final() && p.Job.Status.Output == api.OutputNone && p.WorkspaceIsUnasked()
+	return p.Job.Status.Output == api.OutputNone && p.WorkspaceIsUnasked()
 }
 
 // Claims returns the workspace and those claims of volumeClaimPolicies that a pod mounts.

@@ -3,9 +3,11 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"time"
 
@@ -24,6 +26,9 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plugins"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/initializer"
 )
+
+// agentPort is also in the Service trainyard-agents, which is headless and so can't map one port to another.
+const agentPort = "9444"
 
 type config struct {
 	enableWebhook bool
@@ -53,10 +58,12 @@ func parseFlags() config {
 		LeaderElectionID:              "trainyard-controller",
 		LeaderElectionReleaseOnCancel: true,
 	}}
-	flag.StringVar(&c.webhook.Namespace, "namespace", "trainyard-system", "Trainyard's own namespace, which holds its lease and its webhook's certificate")
+	flag.StringVar(&c.webhook.Namespace, "namespace", "trainyard-system", "Trainyard's own namespace, which holds its lease and its certificates")
 	flag.BoolVar(&c.manager.LeaderElection, "leader-elect", true, "act only while holding the lease, so that several replicas can run")
 	flag.BoolVar(&c.enableWebhook, "enable-webhook", true, "serve the validating webhook")
 	flag.StringVar(&c.webhook.Address, "webhook-bind-address", ":9443", "address of the webhook")
+	flag.StringVar(&c.controller.Agents.BindAddress, "agent-bind-address", ":"+agentPort, "address on which the leader serves the pods' agents, or 0 for none")
+	flag.StringVar(&c.controller.Agents.Address, "agent-address", "", "HOST:PORT at which pods reach that (default: the Service trainyard-agents)")
 	flag.StringVar(&c.manager.Metrics.BindAddress, "metrics-bind-address", "0", "address of the metrics, which are served over HTTPS to those who may get /metrics, or 0 for none")
 	flag.StringVar(&c.manager.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz, or 0 for none")
 	flag.StringVar(&c.manager.PprofBindAddress, "pprof-bind-address", "0", "address of Go's profiles, which anyone who reaches it may read, or 0 for none")
@@ -65,11 +72,16 @@ func parseFlags() config {
 	flag.BoolVar(&c.controller.LostNodes.ForceDelete, "force-delete-lost-pods", true,
 		"delete a lost node's pods without its word that they have stopped; if false, their jobs wait until someone else does")
 	flag.Float64Var(&c.controller.MaxLoad, "max-load", 0.97, "share of the cluster's capacity that elastic jobs may fill it to")
-	flag.StringVar(&c.plugins.InitializerImage, "initializer-image", initializer.DefaultImage, "image that holds trainyard-initializer")
+	flag.StringVar(&c.plugins.InitializerImage, "initializer-image", initializer.DefaultImage, "Trainyard's own image, from which pods get the initializer and the agent")
 	logging := zap.Options{}
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()
 	c.manager.LeaderElectionNamespace = c.webhook.Namespace
+	agents := &c.controller.Agents
+	agents.Namespace, agents.Address = c.webhook.Namespace, cmp.Or(agents.Address, "trainyard-agents."+c.webhook.Namespace+".svc:"+agentPort)
+	if agents.BindAddress == "0" {
+		agents.BindAddress = ""
+	}
 	logger := zap.New(zap.UseFlagOptions(&logging))
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
@@ -77,9 +89,12 @@ func parseFlags() config {
 }
 
 func (c config) validate() error {
+	_, _, badAddress := net.SplitHostPort(c.controller.Agents.Address)
 	switch options := c.controller; {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; write a flag's value as --flag=value", flag.Arg(0))
+	case badAddress != nil:
+		return fmt.Errorf("--agent-address is %q; write it as HOST:PORT", options.Agents.Address)
 	case options.Workers < 1:
 		return fmt.Errorf("--workers is %d; make it at least 1", options.Workers)
 	case options.LostNodes.Grace < 0:

@@ -72,7 +72,7 @@ func (m *Manager) setFinalizer(ctx context.Context, job *api.TrainJob, present b
 	after := before.DeepCopy()
 	change, why := controllerutil.RemoveFinalizer, "removing the finalizer, since no claim is left to delete with the job"
 	if present {
-		change, why = controllerutil.AddFinalizer, "adding the finalizer, since whenDeleted is Delete"
+		change, why = controllerutil.AddFinalizer, "adding the finalizer, since a claim is to go with the job"
 	}
 	change(after, finalizer)
 	if err := m.cluster.Writer.PatchIfUnchanged(ctx, before, after, why); err != nil {
@@ -135,7 +135,7 @@ func (m *Manager) deleteClaimsOf(ctx context.Context, job *api.TrainJob) (err er
 	for _, name := range last.ClaimsToDelete() {
 		claim, err := get(ctx, m.cluster.APIReader, job.Namespace, name)
 		if claim != nil && claim.DeletionTimestamp == nil && workspace.GoesWithJob(last, claim) {
-			err = m.cluster.Writer.DeleteIfUnchanged(ctx, claim, "its job was deleted, and whenDeleted is Delete")
+			err = m.cluster.Writer.DeleteIfUnchanged(ctx, claim, "its job was deleted, and whenDeleted is Delete or it holds only downloads")
 			err = ignoreRefusal(ctx, client.IgnoreNotFound(err), "Can't delete the claim, so it stays")
 		}
 		if err != nil {

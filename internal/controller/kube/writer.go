@@ -81,6 +81,11 @@ func (w Writer) DryRunPatch(ctx context.Context, object client.Object, patch cli
 	return w.client.Patch(ctx, object, patch, client.DryRunAll)
 }
 
+// Review puts a question to the API server, such as a TokenReview. That changes nothing.
+func (w Writer) Review(ctx context.Context, review client.Object) error {
+	return w.client.Create(ctx, review)
+}
+
 // CreateJobSet is Create, but doesn't read the object back.
 func (w Writer) CreateJobSet(ctx context.Context, set *jobset.JobSet, why string) error {
 	set.SetGroupVersionKind(jobset.GroupVersion.WithKind("JobSet"))

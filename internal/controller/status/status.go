@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/decision"
@@ -117,13 +118,18 @@ func onlyProgress(before, after *api.TrainJobStatus) bool {
 	return equality.Semantic.DeepEqual(withoutProgress(before), withoutProgress(after))
 }
 
-// withoutProgress returns a status less whatever only reports progress.
+// withoutProgress returns a status less whatever only reports progress. It keeps trainerStatus, whose changes
+// package agents has spaced out already.
 func withoutProgress(status *api.TrainJobStatus) *api.TrainJobStatus {
 	status = status.DeepCopy()
 	status.Reason, status.Message, status.Nodes, status.NodesSummary = "", "", 0, ""
 	starting := status.Phase == api.PhasePending || status.Phase == api.PhaseCreating
 	if starting {
 		status.Phase = api.PhasePending
+	}
+	// Agents connect as their pods start.
+	if meta.IsStatusConditionTrue(status.Conditions, api.ConditionAgentsConnected) {
+		meta.RemoveStatusCondition(&status.Conditions, api.ConditionAgentsConnected)
 	}
 	for i := range status.Conditions {
 		status.Conditions[i].Reason, status.Conditions[i].Message = "", ""

@@ -589,6 +589,14 @@ spec:
               runPolicy:
                 description: runPolicy holds defaults for a job's runPolicy.
                 properties:
+                  agent:
+                    description: |-
+                      agent says whether each training pod's command runs under Trainyard's agent, which reports errors,
+                      progress and stalls: Enabled (the default) or Disabled.
+                    enum:
+                    - Enabled
+                    - Disabled
+                    type: string
                   cleanPodPolicy:
                     description: |-
                       cleanPodPolicy says which finished pods are deleted when the job ends: None (the default) keeps
@@ -733,8 +741,9 @@ spec:
                     type: string
                   stallTimeoutSeconds:
                     description: |-
-                      stallTimeoutSeconds turns a hang into a failure. Have your program touch the file
-                      $TRAININGJOB_HEARTBEAT as it makes progress; once it has, silence this long is a stall.
+                      stallTimeoutSeconds turns a hang into a failure: this long with no output and no progress report from
+                      any pod. Once a pod has touched the file $TRAININGJOB_HEARTBEAT, only that counts. If it is unset, ten
+                      minutes set the condition Stalled, and nothing is killed.
                     format: int64
                     maximum: 2147483647
                     minimum: 1

@@ -26,12 +26,25 @@ spec:
     - jsonPath: .status.restarts
       name: Restarts
       type: integer
+    - jsonPath: .status.progressSummary.done
+      name: Progress
+      type: string
+    - jsonPath: .status.progressSummary.eta
+      name: ETA
+      type: string
+    - jsonPath: .status.progressSummary.loss
+      name: Loss
+      type: string
     - jsonPath: .spec.runtimeRef.name
       name: Runtime
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.failures[-1:].error
+      name: Error
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -718,6 +731,14 @@ spec:
               runPolicy:
                 description: runPolicy says when the job restarts, resizes and ends.
                 properties:
+                  agent:
+                    description: |-
+                      agent says whether each training pod's command runs under Trainyard's agent, which reports errors,
+                      progress and stalls: Enabled (the default) or Disabled.
+                    enum:
+                    - Enabled
+                    - Disabled
+                    type: string
                   cleanPodPolicy:
                     description: |-
                       cleanPodPolicy says which finished pods are deleted when the job ends: None (the default) keeps
@@ -862,8 +883,9 @@ spec:
                     type: string
                   stallTimeoutSeconds:
                     description: |-
-                      stallTimeoutSeconds turns a hang into a failure. Have your program touch the file
-                      $TRAININGJOB_HEARTBEAT as it makes progress; once it has, silence this long is a stall.
+                      stallTimeoutSeconds turns a hang into a failure: this long with no output and no progress report from
+                      any pod. Once a pod has touched the file $TRAININGJOB_HEARTBEAT, only that counts. If it is unset, ten
+                      minutes set the condition Stalled, and nothing is killed.
                     format: int64
                     maximum: 2147483647
                     minimum: 1
@@ -3606,6 +3628,10 @@ spec:
               attempt:
                 description: attempt is the latest start of the job's pods.
                 properties:
+                  agentImage:
+                    description: agentImage is the image that the attempt's pods got
+                      their agent from. It is unset if they have none.
+                    type: string
                   jobSetRestarts:
                     description: jobSetRestarts counts the restarts that JobSet made
                       under the template's own failurePolicy.
@@ -3850,12 +3876,14 @@ spec:
                       until it is certain that no lost node or eviction caused it.
                     properties:
                       action:
-                        description: 'action is what was done: RestartAll, RestartReplica,
-                          RestartPod, Continue (without the pod) or EndJob.'
+                        description: |-
+                          action is what was done: RestartAll, RestartReplica, RestartPod, RestartWorkers (by the launcher, inside
+                          the pod), Continue (without the pod) or EndJob.
                         enum:
                         - RestartAll
                         - RestartReplica
                         - RestartPod
+                        - RestartWorkers
                         - Continue
                         - EndJob
                         type: string
@@ -3868,9 +3896,13 @@ spec:
                         - Node
                         - Disruption
                         type: string
+                      error:
+                        description: error is what went wrong in one line, such as
+                          the exception. It is set only for a pod with an agent.
+                        type: string
                       exitCode:
-                        description: exitCode of the program. Under torchrun it is
-                          the failed worker's, where the log shows it.
+                        description: exitCode of the program. Under a launcher such
+                          as torchrun it is the failed worker's.
                         format: int32
                         type: integer
                       fatal:
@@ -3882,15 +3914,24 @@ spec:
                         format: int32
                         type: integer
                       message:
-                        description: message is the end of the container's log, or
-                          what Kubernetes said of the pod.
+                        description: message is the failed process's traceback, the
+                          end of its output, or what Kubernetes said of the pod.
                         type: string
                       node:
                         description: node that the pod ran on.
                         type: string
+                      pod:
+                        description: pod is the pod's name.
+                        type: string
+                      rank:
+                        description: rank of the process that failed, where it has
+                          one.
+                        format: int32
+                        type: integer
                       reason:
-                        description: reason in one word, such as OOMKilled, Stalled
-                          or PreemptionByScheduler.
+                        description: |-
+                          reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler. PeerLost means that the process
+                          lost its connection to another, and that no other showed a failure of its own.
                         type: string
                       role:
                         description: role of the pod.
@@ -3962,9 +4003,9 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: conditions are Suspended, Admitted, Running, ScalingLimited,
-                  WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and
-                  Failed.
+                description: |-
+                  conditions are Suspended, Admitted, Running, AgentsConnected, Stalled, GracePeriodExceeded, OutputNotKept,
+                  ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -4040,12 +4081,14 @@ spec:
                   description: Failure is the evidence of why one pod ended badly.
                   properties:
                     action:
-                      description: 'action is what was done: RestartAll, RestartReplica,
-                        RestartPod, Continue (without the pod) or EndJob.'
+                      description: |-
+                        action is what was done: RestartAll, RestartReplica, RestartPod, RestartWorkers (by the launcher, inside
+                        the pod), Continue (without the pod) or EndJob.
                       enum:
                       - RestartAll
                       - RestartReplica
                       - RestartPod
+                      - RestartWorkers
                       - Continue
                       - EndJob
                       type: string
@@ -4058,9 +4101,13 @@ spec:
                       - Node
                       - Disruption
                       type: string
+                    error:
+                      description: error is what went wrong in one line, such as the
+                        exception. It is set only for a pod with an agent.
+                      type: string
                     exitCode:
-                      description: exitCode of the program. Under torchrun it is the
-                        failed worker's, where the log shows it.
+                      description: exitCode of the program. Under a launcher such
+                        as torchrun it is the failed worker's.
                       format: int32
                       type: integer
                     fatal:
@@ -4072,15 +4119,23 @@ spec:
                       format: int32
                       type: integer
                     message:
-                      description: message is the end of the container's log, or what
-                        Kubernetes said of the pod.
+                      description: message is the failed process's traceback, the
+                        end of its output, or what Kubernetes said of the pod.
                       type: string
                     node:
                       description: node that the pod ran on.
                       type: string
+                    pod:
+                      description: pod is the pod's name.
+                      type: string
+                    rank:
+                      description: rank of the process that failed, where it has one.
+                      format: int32
+                      type: integer
                     reason:
-                      description: reason in one word, such as OOMKilled, Stalled
-                        or PreemptionByScheduler.
+                      description: |-
+                        reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler. PeerLost means that the process
+                        lost its connection to another, and that no other showed a failure of its own.
                       type: string
                     role:
                       description: role of the pod.
@@ -4132,7 +4187,8 @@ spec:
                 format: int32
                 type: integer
               nodesSummary:
-                description: nodesSummary is nodes/desiredNodes, for `kubectl get`.
+                description: nodesSummary is nodes/desiredNodes, or desiredNodes alone
+                  once the job has ended. It is for `kubectl get`.
                 type: string
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
@@ -4179,6 +4235,14 @@ spec:
                 - phase
                 - reason
                 type: object
+              output:
+                description: |-
+                  output says whether the program has written files, in a job that has no workspace or has one only for its
+                  downloads. It is None or Found, or unset if that is not known. With None, such a claim is deleted with the job.
+                enum:
+                - None
+                - Found
+                type: string
               phase:
                 description: |-
                   phase is Pending (not every pod is scheduled), Creating (not every pod has started), Running,
@@ -4199,6 +4263,27 @@ spec:
                 - Preempted
                 - NodeFail
                 type: string
+              progressSummary:
+                description: progressSummary is that progress in words, with the course
+                  of the loss.
+                properties:
+                  done:
+                    description: done is the percentage, such as 45%.
+                    type: string
+                  eta:
+                    description: eta is the time that is left, such as 13m. It is
+                      set only while the job runs.
+                    type: string
+                  loss:
+                    description: loss is the latest value of the metric loss, or else
+                      of train_loss.
+                    type: string
+                  lossHistory:
+                    description: |-
+                      lossHistory has up to 48 points, spread over the whole run and separated by spaces. Each is SECONDS:LOSS,
+                      with the seconds counted from the job's creation.
+                    type: string
+                type: object
               queue:
                 description: queue is the LocalQueue that the job is in. It stays
                   there if its label is removed.
@@ -4251,7 +4336,8 @@ spec:
                       format: int32
                       type: integer
                     failed:
-                      description: failed pods are not coming back.
+                      description: failed pods are not coming back. At the end, those
+                        that failed with them count too.
                       format: int32
                       type: integer
                     ledger:
@@ -4296,12 +4382,14 @@ spec:
                             it.
                           properties:
                             action:
-                              description: 'action is what was done: RestartAll, RestartReplica,
-                                RestartPod, Continue (without the pod) or EndJob.'
+                              description: |-
+                                action is what was done: RestartAll, RestartReplica, RestartPod, RestartWorkers (by the launcher, inside
+                                the pod), Continue (without the pod) or EndJob.
                               enum:
                               - RestartAll
                               - RestartReplica
                               - RestartPod
+                              - RestartWorkers
                               - Continue
                               - EndJob
                               type: string
@@ -4314,9 +4402,14 @@ spec:
                               - Node
                               - Disruption
                               type: string
+                            error:
+                              description: error is what went wrong in one line, such
+                                as the exception. It is set only for a pod with an
+                                agent.
+                              type: string
                             exitCode:
-                              description: exitCode of the program. Under torchrun
-                                it is the failed worker's, where the log shows it.
+                              description: exitCode of the program. Under a launcher
+                                such as torchrun it is the failed worker's.
                               format: int32
                               type: integer
                             fatal:
@@ -4328,15 +4421,25 @@ spec:
                               format: int32
                               type: integer
                             message:
-                              description: message is the end of the container's log,
-                                or what Kubernetes said of the pod.
+                              description: message is the failed process's traceback,
+                                the end of its output, or what Kubernetes said of
+                                the pod.
                               type: string
                             node:
                               description: node that the pod ran on.
                               type: string
+                            pod:
+                              description: pod is the pod's name.
+                              type: string
+                            rank:
+                              description: rank of the process that failed, where
+                                it has one.
+                              format: int32
+                              type: integer
                             reason:
-                              description: reason in one word, such as OOMKilled,
-                                Stalled or PreemptionByScheduler.
+                              description: |-
+                                reason in one word, such as OOMKilled, Stalled or PreemptionByScheduler. PeerLost means that the process
+                                lost its connection to another, and that no other showed a failure of its own.
                               type: string
                             role:
                               description: role of the pod.
@@ -4415,6 +4518,50 @@ spec:
                   nor queued.
                 format: date-time
                 type: string
+              trainerStatus:
+                description: trainerStatus is the latest progress that the program
+                  has reported.
+                properties:
+                  estimatedRemainingSeconds:
+                    description: estimatedRemainingSeconds is how long the rest was
+                      going to take, at lastUpdatedTime.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  lastUpdatedTime:
+                    description: lastUpdatedTime is when the controller heard this.
+                    format: date-time
+                    type: string
+                  metrics:
+                    description: metrics are the latest figures, such as the loss.
+                    items:
+                      description: Metric is one figure of a training run.
+                      properties:
+                        name:
+                          description: name of the metric.
+                          maxLength: 64
+                          type: string
+                        value:
+                          description: value is usually a number.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  progressPercentage:
+                    description: progressPercentage is how much of the training is
+                      done.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                required:
+                - lastUpdatedTime
+                type: object
             type: object
         required:
         - spec

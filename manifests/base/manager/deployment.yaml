@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/name: trainyard
 spec:
-  # Both serve the webhook. The one that holds the lease runs the jobs.
+  # Both serve the webhook. The one that holds the lease runs the jobs, and serves their agents.
   replicas: 2
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
@@ -50,6 +50,7 @@ spec:
             fieldRef: {fieldPath: metadata.namespace}
         ports:
         - {name: webhook, containerPort: 9443}
+        - {name: agents, containerPort: 9444}
         - {name: metrics, containerPort: 8443}
         - {name: health, containerPort: 8081}
         # Ready means that the webhook completes a TLS handshake.

@@ -34,6 +34,10 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
+# To keep the end of a failed pod's log, where its agent has sent none.
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
@@ -79,7 +83,7 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [workloads.kueue.x-k8s.io]
   verbs: [list, watch]
-# To check who asks for the metrics.
+# To check which pod an agent is in, and who asks for the metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]
@@ -120,6 +124,17 @@ rules:
   resources: [secrets]
   resourceNames: [trainyard-webhook-cert]
   verbs: [list, watch, update]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [trainyard-agents-cert]
+  verbs: [get, update]
+---
+# The leader fills it with the certificate that agents trust.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: trainyard-agents-cert
+  namespace: trainyard-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -5,6 +5,7 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type Plugin struct {
 	// Image holds trainyard-agent.
 	Image string
 }
+
+const tokenVolume = protocol.Name + "-token"
 
 const gains = "the real error and rank of a failure, progress, stall detection and logs that outlast the pods"
 
@@ -53,11 +56,19 @@ func (a Plugin) Shape(p *plan.Plan) {
 
 // obstacle says why a role can't have the agent, if it can't.
 func obstacle(role *plan.Role) (reason, problem string) {
-	switch main := role.Main(); {
+	pod, main := &role.Pod().Spec, role.Main()
+	usesName := plan.ContainerNamed(pod, protocol.Name) != nil ||
+		slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == protocol.Name || v.Name == tokenVolume })
+	usesFolder := slices.ContainsFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return path.Clean(m.MountPath) == protocol.Folder || path.Clean(m.MountPath) == protocol.TokenFolder
+	})
+	switch {
 	case len(main.Command) == 0:
 		return "NoCommand", "its container has no command, and the image's entrypoint is unknown; write the entrypoint as its command"
 	case main.TTY:
 		return "Terminal", "its container has a terminal, which the agent would take away from the program; remove tty"
+	case usesName || usesFolder:
+		return "NameTaken", "it uses the name " + protocol.Name + " or the folder " + protocol.Folder + " itself; rename or move that"
 	}
 	return "", ""
 }
@@ -94,9 +105,6 @@ func (a Plugin) Build(b *framework.Builder) {
 // meets the Pod Security level "restricted" wherever the main container does.
 func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
-	if plan.ContainerNamed(pod, protocol.Name) != nil {
-		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which Trainyard needs; rename it", role.Name, protocol.Name)
-	}
 	b.Mount(role, protocol.Folder, corev1.Volume{Name: protocol.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	own := cmp.Or(main.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	// It comes first, so that a pod which can't pull the image says so at once.
@@ -119,7 +127,7 @@ func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role) {
 func addToken(b *framework.Builder, role *plan.Role) {
 	// The kubelet renews it at least daily. The controller looks at it only when the agent connects.
 	const lifetimeSeconds = 48 * 60 * 60
-	b.MountReadOnly(role, protocol.TokenFolder, corev1.Volume{Name: protocol.Name + "-token", VolumeSource: corev1.VolumeSource{
+	b.MountReadOnly(role, protocol.TokenFolder, corev1.Volume{Name: tokenVolume, VolumeSource: corev1.VolumeSource{
 		Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
 			Audience: protocol.TokenAudience, Path: protocol.TokenFile, ExpirationSeconds: new(int64(lifetimeSeconds)),
 		}}}},

@@ -69,7 +69,7 @@ func startWebhook(n *network) {
 
 func (r *replica) run(ctx context.Context, kubeconfig string) {
 	cmd := exec.CommandContext(ctx, scenario.Cluster.ControllerProgram(), "--kubeconfig="+kubeconfig, "--leader-elect",
-		"--enable-webhook=false", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--node-loss-grace=1s")
+		"--enable-webhook=false", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--agent-bind-address=0", "--node-loss-grace=1s")
 	cmd.Stderr, cmd.SysProcAttr = r, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if cmd.Start() == nil {
 		r.process.Store(cmd.Process)

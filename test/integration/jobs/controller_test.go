@@ -130,7 +130,7 @@ var _ = Describe("A controller that is killed", Serial, func() {
 		}
 		first := holder()
 		Expect(scenario.Cluster.Spawn(scenario.Ctx, "standby", scenario.Cluster.ControllerProgram(),
-			"--kubeconfig="+scenario.Cluster.ControllerKubeconfig(), "--enable-webhook=false", "--health-probe-bind-address=0")).To(Succeed())
+			"--kubeconfig="+scenario.Cluster.ControllerKubeconfig(), "--enable-webhook=false", "--health-probe-bind-address=0", "--agent-bind-address=0")).To(Succeed())
 		Expect(scenario.Cluster.StopController(scenario.Ctx)).To(Succeed())
 		scenario.Exit(job.Pod("node", 0), 1, "")
 		job.Await(api.PhaseRunning, scenario.Restarted(1))

@@ -25,14 +25,13 @@ const (
 )
 
 // Output says whether a job's program has written files.
-// +kubebuilder:validation:Enum=None;Found;Unknown
+// +kubebuilder:validation:Enum=None;Found
 type Output string
 
-// What is known of the output. Unknown means that a pod has ended without saying.
+// What the agents have found.
 const (
-	OutputNone    Output = "None"
-	OutputFound   Output = "Found"
-	OutputUnknown Output = "Unknown"
+	OutputNone  Output = "None"
+	OutputFound Output = "Found"
 )
 
 // TrainerStatus is a program's own account of its progress. It has the fields of Kubeflow Trainer's.

@@ -43,6 +43,10 @@ type Failure struct {
 	// index of the pod in its role.
 	Index int32 `json:"index"`
 
+	// pod is the pod's name.
+	// +optional
+	Pod string `json:"pod,omitempty"`
+
 	// rank of the process that failed, where it has one.
 	// +optional
 	Rank *int32 `json:"rank,omitempty"`

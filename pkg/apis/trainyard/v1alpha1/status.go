@@ -87,7 +87,7 @@ type TrainJobStatus struct {
 	// +optional
 	DesiredNodes int32 `json:"desiredNodes,omitempty"`
 
-	// nodesSummary is nodes/desiredNodes, for `kubectl get`.
+	// nodesSummary is nodes/desiredNodes, or desiredNodes alone once the job has ended. It is for `kubectl get`.
 	// +optional
 	NodesSummary string `json:"nodesSummary,omitempty"`
 
@@ -104,7 +104,7 @@ type TrainJobStatus struct {
 	ProgressSummary ProgressSummary `json:"progressSummary,omitzero"`
 
 	// output says whether the program has written files, in a job that has no workspace or has one only for its
-	// downloads: None, Found or Unknown. With None, such a claim is deleted with the job once that has ended.
+	// downloads. It is None or Found, or unset if that is not known. With None, such a claim is deleted with the job.
 	// +optional
 	Output Output `json:"output,omitempty"`
 
@@ -284,7 +284,7 @@ type RoleStatus struct {
 	Restarting int32 `json:"restarting"`
 	// succeeded pods exited 0 without being told to stop.
 	Succeeded int32 `json:"succeeded"`
-	// failed pods are not coming back.
+	// failed pods are not coming back. At the end, those that failed with them count too.
 	Failed int32 `json:"failed"`
 	// restarts counts the restarts that replaced pods of this role.
 	Restarts int32 `json:"restarts"`

@@ -1,0 +1,95 @@
+package agents
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	"github.com/trainyard-dev/trainyard/internal/agent/rpc"
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+const (
+	// maxReviews is how many TokenReviews are under way at once, which leaves most of the controller's share of the API server to its jobs.
+	maxReviews = 8
+	// A pod's token is reviewed at most connectRate times a second, after a burst.
+	connectRate, connectBurst = 0.2, 5
+)
+
+// One answer for every bad token, so that a stranger learns nothing of which pods exist.
+var errUnauthenticated = status.Error(codes.Unauthenticated, "the token is not that of a TrainJob's pod")
+
+// authenticate returns the pod that a stream's token is bound to. It asks the API server only about a token that names a
+// job's pod by its UID, so a stranger's tokens cost no requests.
+func (s *Server) authenticate(ctx context.Context) (identity, error) {
+	token := lo.FirstOrEmpty(metadata.ValueFromIncomingContext(ctx, rpc.TokenKey))
+	name, uid := claimedPod(token)
+	pod, job := &corev1.Pod{}, &api.TrainJob{}
+	if s.cluster.Children.Get(ctx, name, pod, client.UnsafeDisableDeepCopy) != nil || pod.UID != uid || !kube.MadeForJob(pod, "Job") {
+		return identity{}, errUnauthenticated
+	}
+	who := identity{job: kube.OwnerKey(pod), jobUID: types.UID(pod.Labels[api.JobUIDLabel]), podUID: pod.UID, pod: pod.Name}
+	if s.cluster.Cache.Get(ctx, who.job, job, client.UnsafeDisableDeepCopy) != nil || job.UID != who.jobUID {
+		return identity{}, errUnauthenticated
+	}
+	if !s.mayConnect(who) {
+		return identity{}, status.Error(codes.ResourceExhausted, "the pod connects too often")
+	}
+	review, err := s.review(ctx, token)
+	if err != nil {
+		return identity{}, status.Error(codes.Unavailable, "the controller can't review the token: "+err.Error())
+	}
+	boundToPod := slices.Equal(review.User.Extra[serviceaccount.PodUIDKey], []string{string(uid)})
+	if !review.Authenticated || !slices.Contains(review.Audiences, protocol.TokenAudience) || !boundToPod {
+		return identity{}, errUnauthenticated
+	}
+	return who, nil
+}
+
+// claimedPod reads a token without checking its signature. For one that can't be read it returns no name.
+func claimedPod(token string) (client.ObjectKey, types.UID) {
+	var claims struct {
+		Kubernetes struct {
+			Namespace string
+			Pod       struct {
+				Name string
+				UID  types.UID
+			}
+		} `json:"kubernetes.io"`
+	}
+	if parts := strings.Split(token, "."); len(parts) == 3 {
+		if payload, err := base64.RawURLEncoding.DecodeString(parts[1]); err == nil {
+			_ = json.Unmarshal(payload, &claims)
+		}
+	}
+	return client.ObjectKey{Namespace: claims.Kubernetes.Namespace, Name: claims.Kubernetes.Pod.Name}, claims.Kubernetes.Pod.UID
+}
+
+func (s *Server) review(ctx context.Context, token string) (authenticationv1.TokenReviewStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, untrustedLifetime-time.Second)
+	defer cancel()
+	select {
+	case s.reviews <- struct{}{}:
+		defer func() { <-s.reviews }()
+	case <-ctx.Done():
+		return authenticationv1.TokenReviewStatus{}, ctx.Err()
+	}
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{protocol.TokenAudience}}}
+	err := s.cluster.Writer.Review(ctx, review)
+	return review.Status, err
+}

@@ -1,0 +1,45 @@
+package observed
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+)
+
+// Agents is what a job's agents have reported to this controller. All times are by the controller's clock.
+type Agents struct {
+	// Address is where agents find the controller, and Since is when it began to listen there. Both are zero if it serves none.
+	Address string
+	Since   time.Time
+	// ByPod has no entry for a pod whose agent has never connected.
+	ByPod map[types.UID]Agent
+	// Progress changes no more often than the status may be written for it. LatestProgress may be newer. Both may be nil.
+	Progress, LatestProgress *Progress
+}
+
+// Progress is a program's report, and when it came.
+type Progress struct {
+	protocol.Progress
+	Time time.Time
+}
+
+// Agent is the state of one pod's agent.
+type Agent struct {
+	// Connected has been as it is since Since.
+	Connected bool
+	Since     time.Time
+	// Refusal is why the controller has closed its stream, if it has.
+	Refusal string
+
+	// Heard is the time of its last report, and LastLife that of the program's last sign of life.
+	Heard, LastLife time.Time
+	Heartbeat       protocol.Heartbeat
+	Output          protocol.Output
+	Retried         *protocol.Failure
+
+	// Stacks is nil until it has answered the request of the time StacksAsked.
+	Stacks      *protocol.Stacks
+	StacksAsked time.Time
+}
