@@ -23,7 +23,7 @@ IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sy
 # Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
 GINKGO_FLAGS ?=
 # The end-to-end specs to run, by Ginkgo label. E2E_LABELS= runs all, and a suite installs what else it then needs.
-E2E_LABELS ?= !jax && !xgboost && !mpi && !launchers
+E2E_LABELS ?= !jax && !xgboost && !mpi && !launchers && !long
 GINKGO := go run github.com/onsi/ginkgo/v2/ginkgo --keep-going --fail-on-pending $(GINKGO_FLAGS)
 
 .PHONY: help
@@ -96,6 +96,11 @@ test-fuzz: FUZZ = -run=^$$ -fuzztime=$(or $(FUZZTIME),1m) -fuzzminimizetime=10x 
 test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook all that they accept (options: FUZZTIME)
 	rm -rf "$$TRAINYARD_FUZZ_FINDS" && mkdir -p "$$TRAINYARD_FUZZ_FINDS"
 	go test ./internal/storage/uri $(FUZZ) FuzzParse
+	go test ./internal/plaintext $(FUZZ) FuzzNoControl
+	go test ./internal/agent/protocol $(FUZZ) FuzzReport
+	go test ./internal/agent/protocol $(FUZZ) FuzzEnding
+	go test ./internal/agent/evidence $(FUZZ) FuzzEvidence
+	go test ./internal/agent/progress $(FUZZ) FuzzAccepted
 	go test ./internal/convert $(FUZZ) FuzzConvert
 	go test ./pkg/plugins $(FUZZ) FuzzChain
 	$(GINKGO) -v --label-filter=fuzz ./test/integration/accepted
@@ -112,12 +117,17 @@ test-launchers: need-go ## Start Trainer and Lightning under python, accelerate 
 	@hack/tools.sh kubernetes jobset node torch launchers
 	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/launchers
 
+.PHONY: test-agent
+test-agent: need-go ## Run all of the agent's specs on real pods, also those that CI leaves out (needs root)
+	@hack/tools.sh kubernetes jobset node torch launchers
+	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/agent
+
 .PHONY: test-endings
 test-endings: need-go ## End real pods in every way that a kubelet can (needs root; RECORD=1 rewrites the recordings)
 	@hack/tools.sh kubernetes jobset node
 	$(GINKGO) --tags=e2e ./test/e2e/endings $(if $(RECORD),-- --record-endings)
 
-e2e-frameworks: E2E_PROCS = 2
+e2e-frameworks e2e-agent: E2E_PROCS = 2
 e2e-%:
 	$(GINKGO) --tags=e2e --procs=$(or $(E2E_PROCS),1) --label-filter='$(E2E_LABELS)' ./test/e2e/$*
 

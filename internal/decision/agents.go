@@ -71,7 +71,7 @@ func checkAgents(d *draft) {
 	agents := runningAgents(d.view)
 	overdue := lo.Filter(agents, func(a agentPod, _ int) bool { return isOverdue(d.view, a) })
 	switch {
-	case d.Plan.Agent.Reason != "":
+	case d.Plan.Agent.Reason != "" && len(overdue) == 0:
 		d.setCondition(kind, metav1.ConditionFalse, explain.Why{Reason: d.Plan.Agent.Reason, Message: d.Plan.Agent.Message})
 	case d.Plan.Agent.Image == "":
 		// The chain has no agent plugin.

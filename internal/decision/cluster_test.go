@@ -265,7 +265,9 @@ func (c *cluster) fill(job *batchJob, index int32, failed *corev1.Pod) {
 			Finalizers:      []string{batchv1.JobTrackingFinalizer},
 			OwnerReferences: []metav1.OwnerReference{{UID: job.UID, Controller: ptr.To(true)}},
 		},
-		Spec:   corev1.PodSpec{RestartPolicy: template.RestartPolicy, SchedulingGates: template.SchedulingGates, Affinity: template.Affinity},
+		Spec: corev1.PodSpec{
+			RestartPolicy: template.RestartPolicy, SchedulingGates: template.SchedulingGates, Affinity: template.Affinity, InitContainers: template.InitContainers,
+		},
 		Status: corev1.PodStatus{Phase: corev1.PodPending},
 	}
 	c.pods = append(c.pods, pod)

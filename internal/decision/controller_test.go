@@ -76,7 +76,7 @@ func (w *world) observe() decision.Input {
 	if p, edited := decision.PlanAttempt(w.chain, w.job.DeepCopy(), w.runtime, nil); edited {
 		in.Plan, in.PoliciesEdited = p, true
 	}
-	in.Observed.DownNodes, w.decidedOn = w.down, w.cachedSet
+	in.Observed.DownNodes, in.Observed.Agents, w.decidedOn = w.down, w.agentReports(), w.cachedSet
 	if set := in.Observed.JobSet; w.status().Attempt.MayHavePods() && (set == nil || set.Attempt != w.status().Attempt.Number) {
 		w.decidedOn, in.Observed.JobSet = w.set, w.currentJobSet()
 	}
@@ -159,6 +159,9 @@ func (w *world) actions(decided decision.Result) []func() {
 	writes := server.inRepeatableOrder()
 	if decided.DeleteCompanions && w.companions > 0 {
 		writes = append(writes, func() { w.companions = 0 })
+	}
+	if orders := decided.Orders; orders.Fail != nil || len(orders.TakeStacks) > 0 {
+		writes = append(writes, func() { w.obey(orders) })
 	}
 	if decided.CreateJobSet && w.set == nil {
 		writes = append(writes, w.createJobSet)

@@ -48,6 +48,8 @@ type world struct {
 	plan    *plan.Plan
 	// input holds the parts of Decide's input that tests set.
 	input decision.Input
+	// agents is nil if the controller serves none.
+	agents *agents
 	// lagging is set while the controller's caches may be behind.
 	lagging bool
 

@@ -64,7 +64,7 @@ type Plan struct {
 type Agent struct {
 	// Image is empty if no role has the agent.
 	Image string
-	// Reason and Message say why a training role has none. They are empty if all have.
+	// Reason and Message are about the first training role that has none. They are empty if all have.
 	Reason, Message string
 	// OutputIsScratch means that a role's output folder ends with its pod.
 	OutputIsScratch bool

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
@@ -21,6 +22,9 @@ import (
 var update = flag.Bool("update", false, "rewrite the golden files")
 
 var chain = plugins.Default(plugins.Options{})
+
+// noAgent keeps the agent's part, which is the same in every pod, out of the other plugins' tests.
+var noAgent = inputs.RunPolicy("agent: Disabled")
 
 func parse(t testing.TB, text []byte) (*api.TrainJob, *plan.Runtime, *plan.Attempt) {
 	t.Helper()
@@ -91,12 +95,16 @@ func render(t testing.TB, p *plan.Plan, attempt *plan.Attempt) string {
 }
 
 // What the chain makes of testdata/PLUGIN/NAME.yaml is in NAME.golden: the warnings, and then either
-// the faults or the objects.
+// the faults or the objects. Only the agent's own files show the agent.
 func TestGolden(t *testing.T) {
 	for _, path := range inputPaths(t) {
 		stem := strings.TrimSuffix(path, ".yaml")
 		t.Run(strings.TrimPrefix(stem, "testdata/"), func(t *testing.T) {
 			job, runtime, attempt := parse(t, read(t, path))
+			if !strings.HasPrefix(path, "testdata/agent/") {
+				job.Spec.RunPolicy = lo.CoalesceOrEmpty(job.Spec.RunPolicy, &api.RunPolicy{})
+				job.Spec.RunPolicy.Agent = new(api.AgentDisabled)
+			}
 			got, golden := render(t, chain.Plan(job, runtime), attempt), stem+".golden"
 			if *update {
 				if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {

@@ -129,7 +129,7 @@ func TestSettingThatWouldHaveNoEffectIsRefused(t *testing.T) {
 }
 
 func TestRuntimesSettingThatHasNoEffectOnlyEarnsAWarning(t *testing.T) {
-	job, runtime, _ := parse(t, in.Compose(torch, in.Runtime("runPolicy: {restart: {exitCodes: [3]}, elastic: {maxNodes: 4}}")))
+	job, runtime, _ := parse(t, in.Compose(torch, noAgent, in.Runtime("runPolicy: {restart: {exitCodes: [3]}, elastic: {maxNodes: 4}}")))
 	p := chain.Plan(job, runtime)
 	var fields []string
 	for _, warning := range p.Warnings {

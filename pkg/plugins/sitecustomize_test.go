@@ -66,7 +66,7 @@ func (i image) exec(env map[string]string, command ...string) string {
 
 // run does for a pod of a two-node PyTorch job what the kubelet would, and returns the main container's output.
 func (i image) run(trainer string) string {
-	objects := built(i.t, torch, in.Trainer("numNodes: 2, "+trainer))
+	objects := built(i.t, torch, noAgent, in.Trainer("numNodes: 2, "+trainer))
 	pod := objects.JobSet.Spec.ReplicatedJobs[0].Template.Spec.Template.Spec
 	files := pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil })].ConfigMap
 	for _, item := range files.Items {
@@ -185,12 +185,12 @@ func TestCommandIsStartedOnlyThroughWhatItsImageMustHave(t *testing.T) {
 		"torchrun":             "python3",
 		"/venv/bin/torchrun":   "sh",
 	} {
-		got := mainOf(built(t, torch, in.Trainer("numNodes: 2, command: ["+command+", train.py]")), "node").Command
+		got := mainOf(built(t, torch, noAgent, in.Trainer("numNodes: 2, command: ["+command+", train.py]")), "node").Command
 		expect(t, "the first word for "+command, got[0], want)
 		expect(t, "the last words", got[len(got)-2:], []string{command, "train.py"})
 	}
 	for _, trainer := range []string{"numNodes: 1", "numNodes: 2, env: [{name: TRAININGJOB_JOIN_GROUP, value: 'false'}]"} {
-		objects := built(t, torch, in.Trainer("command: [python, train.py], "+trainer))
+		objects := built(t, torch, noAgent, in.Trainer("command: [python, train.py], "+trainer))
 		expect(t, "the command with "+trainer, mainOf(objects, "node").Command, []string{"python", "train.py"})
 		expect(t, "companions", len(objects.Companions), 0)
 	}
@@ -198,7 +198,7 @@ func TestCommandIsStartedOnlyThroughWhatItsImageMustHave(t *testing.T) {
 
 func TestImageNeedsNoShellWherePythonPathIsWrittenOut(t *testing.T) {
 	for field, want := range map[string][]string{"command": {"/app/run"}, "args": nil} {
-		objects := built(t, torch, in.Trainer("numNodes: 2, "+field+": [/app/run], env: [{name: PYTHONPATH, value: /app}]"))
+		objects := built(t, torch, noAgent, in.Trainer("numNodes: 2, "+field+": [/app/run], env: [{name: PYTHONPATH, value: /app}]"))
 		expect(t, "the command", mainOf(objects, "node").Command, want)
 		expect(t, "init containers", len(objects.JobSet.Spec.ReplicatedJobs[0].Template.Spec.Template.Spec.InitContainers), 0)
 		expectEnv(t, mainOf(objects, "node"), map[string]string{"PYTHONPATH": "/etc/trainyard/python:/app"})

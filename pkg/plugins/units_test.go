@@ -21,7 +21,7 @@ func TestSizeWithNoUnitOrTheWrongOneIsRefusedUntilTheJobHasStarted(t *testing.T)
 		refused("runtime.spec.template.spec.volumeClaimPolicies[0].templates[0].spec.resources.requests", "only 100 bytes",
 			in.JobSet("volumeClaimPolicies: [{templates: [{metadata: {name: data}, "+claim+"}]}]"), in.Main("node", "volumeMounts: [{name: data, mountPath: /data}]")),
 	} {
-		job, runtime, _ := parse(t, in.Compose(torch, r.changes...))
+		job, runtime, _ := parse(t, in.Compose(torch, append(r.changes, noAgent)...))
 		r.check(t, chain.Check(chain.Plan(job, runtime)))
 		job.Status.Attempt.Number = 1
 		p := chain.Plan(job, runtime)

@@ -146,7 +146,7 @@ func TestUsersTextStaysText(t *testing.T) {
 			objects := built(t, name, in.RunPolicy("stallTimeoutSeconds: 60"), in.Job(fmt.Sprintf("initializer: {dataset: {storageUri: %q}}", uri)),
 				in.Trainer(fmt.Sprintf("image: mine, command: [run, %[1]q], args: [%[1]q], env: [{name: %[2]q, value: %[1]q}]", text, marker+" `id`")))
 			main := mainOf(objects, plan.ForRuntime(plan.RuntimeOf(runtime)).Trainer.Name)
-			expect(t, "command", slices.Concat(main.Command, main.Args), []string{"run", text, text})
+			expect(t, "command", slices.Concat(main.Command[slices.Index(main.Command, "--")+1:], main.Args), []string{"run", text, text})
 			expectEnv(t, main, map[string]string{marker + " `id`": text})
 			expectEnv(t, mainOf(objects, "dataset-initializer"), map[string]string{"STORAGE_URI": uri})
 
@@ -176,6 +176,10 @@ func shippedRuntimes(t *testing.T) map[string]*api.ClusterTrainingRuntime {
 
 func TestMPIRanksAreWatchedForStalls(t *testing.T) {
 	ranks := mainOf(built(t, "mpi-distributed", in.RunPolicy("stallTimeoutSeconds: 60")), "node")
+	if !slices.Contains(ranks.Command, "--stall-timeout=60s") || ranks.LivenessProbe != nil {
+		t.Errorf("got the command %v and the probe %v", ranks.Command, ranks.LivenessProbe)
+	}
+	ranks = mainOf(built(t, "mpi-distributed", in.RunPolicy("stallTimeoutSeconds: 60"), noAgent), "node")
 	if ranks.LivenessProbe == nil || envOf(ranks)["TRAININGJOB_HEARTBEAT"] == "" {
 		t.Errorf("got the probe %v and the variables %v", ranks.LivenessProbe, envOf(ranks))
 	}

@@ -44,8 +44,11 @@ func (a Plugin) Shape(p *plan.Plan) {
 			p.Agent.OutputIsScratch = p.Agent.OutputIsScratch || !p.KeepsOutput(role)
 			continue
 		}
+		if p.Agent.Reason != "" {
+			continue
+		}
 		message := fmt.Sprintf("role %q runs without Trainyard's agent, because %s. With the agent it would have %s", role.Name, problem, gains)
-		p.Agent.Reason, p.Agent.Message = cmp.Or(p.Agent.Reason, reason), cmp.Or(p.Agent.Message, "The "+message)
+		p.Agent.Reason, p.Agent.Message = reason, "The "+message
 		// A runtime leaves the command to its jobs.
 		if !p.Abstract {
 			p.Warn(lo.Ternary(role.RunsProgram(), plan.JobPath("trainer", "command"), p.RolePath(role)), "%s", message)
@@ -105,7 +108,7 @@ func (a Plugin) Build(b *framework.Builder) {
 // meets the Pod Security level "restricted" wherever the main container does.
 func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
-	b.Mount(role, protocol.Folder, corev1.Volume{Name: protocol.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	b.Mount(role, protocol.Folder, corev1.Volume{Name: protocol.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium(pod)}}})
 	own := cmp.Or(main.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	// It comes first, so that a pod which can't pull the image says so at once.
 	pod.InitContainers = slices.Insert(pod.InitContainers, 0, corev1.Container{
@@ -121,6 +124,15 @@ func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role) {
 			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
 	})
+}
+
+// medium keeps the agent's 13 MB off the disk where they would take much of the pod's limit, for which the kubelet evicts it.
+func medium(pod *corev1.PodSpec) corev1.StorageMedium {
+	hasTightLimit := slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool {
+		limit, set := c.Resources.Limits[corev1.ResourceEphemeralStorage]
+		return set && limit.Value() < 1<<30
+	})
+	return lo.Ternary(hasTightLimit, corev1.StorageMediumMemory, corev1.StorageMediumDefault)
 }
 
 // addToken gives the pod a token that the API server doesn't accept, and with which the controller can tell which pod speaks.

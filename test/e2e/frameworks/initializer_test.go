@@ -11,6 +11,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -96,6 +98,25 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		folder := filepath.Join(scenario.Cluster.Dir, "volumes", claim.Spec.VolumeName, "dataset", "train")
 		Expect(ownership(folder)).To(Equal("65532:65532 dgrwxrwxr-x"), "a program of another user can write there")
 	})
+
+	DescribeTable("is deleted with its job unless the program has written beside it", func(script string, output api.Output) {
+		object := fromS3()
+		object.Spec.Trainer.Command = []string{"sh", "-c", script}
+		job := submit(object)
+		job.Await(api.PhaseSucceeded, HaveField("Output", output))
+		Expect(scenario.Client.Delete(scenario.Ctx, object)).To(Succeed())
+		Eventually(job.Namespace.Get).WithArguments(job.Name, &api.TrainJob{}).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+
+		claim := &corev1.PersistentVolumeClaim{}
+		Expect(client.IgnoreNotFound(job.Namespace.Get(job.Name+"-workspace", claim))).To(Succeed())
+		Expect(claim.UID != "" && claim.DeletionTimestamp == nil).To(Equal(output == api.OutputFound), "whether the claim stays")
+		if output == api.OutputFound {
+			Expect(job.Events()).To(ContainElement(HavePrefix("OutputInDownloadsClaim")))
+		}
+	},
+		Entry("with nothing written", "cat /workspace/dataset/test.csv", api.OutputNone),
+		Entry("with a model from one pod", `[ $TRAININGJOB_REPLICA_INDEX = 0 ] || touch /workspace/output/model.pt`, api.OutputFound),
+	)
 
 	It("fails the job at once if it is missing, and the status says which", func() {
 		object := fromS3()

@@ -4,6 +4,7 @@
 package install_test
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -96,6 +97,14 @@ func containers(job *scenario.Job) []string {
 	return ids
 }
 
+// reportsProgress posts progress as the job's program would, and waits for it in the status.
+func reportsProgress(job *scenario.Job, percentage int) {
+	GinkgoHelper()
+	const post = `. /tmp/env; curl --silent --fail --oauth2-bearer "$(cat $KUBEFLOW_TRAINER_SERVER_TOKEN)" --data "$0" $KUBEFLOW_TRAINER_SERVER_URL`
+	job.Namespace.Kubectl("exec", job.Pod("node", 1).Name, "--", "sh", "-c", post, fmt.Sprintf(`{"trainerStatus": {"progressPercentage": %d}}`, percentage))
+	job.Await(api.PhaseRunning, HaveField("ProgressSummary.Done", fmt.Sprintf("%d%%", percentage)))
+}
+
 var _ = BeforeSuite(func() {
 	c, err := cluster.Start(scenario.Ctx, cluster.Options{Real: true})
 	Expect(err).NotTo(HaveOccurred())
@@ -140,7 +149,7 @@ var _ = Describe("A platform team", Ordered, func() {
 trainer:
   numNodes: 2
   image: `+cluster.BaseImage+`
-  command: [sh, -c, "until [ -e /tmp/finish ]; do sleep 0.2; done"]`)
+  command: [sh, -c, "until [ -e /tmp/finish ]; do export -p >/tmp/env.new; mv /tmp/env.new /tmp/env; sleep 0.2; done"]`)
 	})
 
 	It("installs the chart under the restricted Pod Security level, and runs a job", func() {
@@ -149,9 +158,18 @@ trainer:
 		job.Await(api.PhaseRunning, scenario.OnNodes(2))
 		started = containers(job)
 		Expect(started).To(HaveLen(2))
+		Eventually(job.Condition).WithArguments(api.ConditionAgentsConnected).Should(scenario.Because("Connected"))
 	})
 
-	It("finds all three programs in the image", func() {
+	It("loses the leader, and the agents find the other replica", func() {
+		holder := run("kubectl get lease trainyard-controller --output jsonpath={.spec.holderIdentity} --namespace " + home)
+		leader, _, _ := strings.Cut(holder, "_")
+		run("kubectl delete pod --namespace " + home + " " + leader)
+		reportsProgress(job, 25)
+		expectHealthy(firstImage)
+	})
+
+	It("finds the other programs in the image", func() {
 		inside := "kubectl exec --namespace " + home + " deployment/trainyard-controller -- "
 		Expect(run(inside + "trainyard version")).To(ContainSubstring("v1.2.3"))
 		Expect(refusal(inside + "trainyard-initializer dataset")).To(ContainSubstring("STORAGE_URI"))
@@ -173,6 +191,7 @@ trainer:
 
 		By("seeing that a new controller has taken the job over")
 		job.Patch("spec: {runPolicy: {timeLimitSeconds: 86400}}")
+		reportsProgress(job, 50)
 		job.Await(api.PhaseRunning, scenario.Restarted(0), scenario.InAttempt(1))
 		Expect(containers(job)).To(ConsistOf(started))
 	})

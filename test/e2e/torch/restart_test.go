@@ -23,16 +23,13 @@ var _ = Describe("A job", func() {
 		killed, node := j.signal(1, "KILL")
 		j.trains(2, killed)
 		Expect(j.Status().Failures).To(HaveExactElements(
-			failure(api.CauseProcess, 1, node, api.ActionRestartAll, exited(137), scenario.Saying("SIGKILL"))))
+			failure(api.CauseProcess, 1, node, api.ActionRestartAll, exited(137), HaveField("Error", "Killed (SIGKILL)"))))
 
 		By("freezing a worker")
-		peer, _ := j.Worker(0)
 		frozen, node := j.signal(1, "STOP")
 		j.trains(2, frozen)
-		// Its peer waits for it, so both fall silent in the same step.
-		Expect(j.Status().Failures).To(HaveExactElements(Not(BeZero()), And(scenario.Because("Stalled"), Or(
-			failure(api.CauseProcess, 1, node, api.ActionRestartAll),
-			failure(api.CauseProcess, 0, peer.Node, api.ActionRestartAll)))))
+		// Its peer waits for it, so both fall silent in the same step. Only their stacks tell them apart.
+		Expect(j.Status().Failures).To(HaveExactElements(Not(BeZero()), failure(api.CauseProcess, 1, node, api.ActionRestartAll, scenario.Because("Stalled"))))
 
 		By("cutting the power of a node, long before it turns NotReady")
 		node = j.Pod("node", 1).Spec.NodeName

@@ -1,0 +1,144 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+)
+
+// launcher starts ranks 2 and 3 as torchrun would, as often as its first argument says.
+const launcher = `import os, signal, subprocess, sys, time
+def stop(*_):
+    for sent in signal.SIGTERM, signal.SIGKILL:
+        for worker in workers:
+            if worker.poll() is None:
+                os.killpg(worker.pid, sent)
+    [worker.wait() for worker in workers]
+signal.signal(signal.SIGTERM, lambda *_: (stop(), sys.exit(1)))
+for start in range(int(sys.argv[1])):
+    workers = [subprocess.Popen(sys.argv[2:], env={**os.environ, "RANK": rank, "START": str(start)}, start_new_session=True) for rank in "23"]
+    while not any([worker.poll() for worker in workers]):
+        time.sleep(0.02)
+    stop()
+sys.exit("the launcher's report")`
+
+// worker runs a statement as rank 3 of the first start, and otherwise waits.
+const worker = `import ctypes, os, signal, sys, time
+if os.getenv("RANK", "3") == "3" and os.getenv("START", "0") == "0":
+    exec(sys.argv[1])
+while True:
+    time.sleep(1)`
+
+func (c *container) launch(starts int, statement string) {
+	c.write("launcher.py", launcher)
+	c.write("worker.py", worker)
+	c.start("sh", "-c", `exec python3 launcher.py "$0" python3 worker.py "$1"`, fmt.Sprint(starts), statement)
+}
+
+func TestFailedProcessIsNamedWithItsOwnError(t *testing.T) {
+	for _, test := range []struct {
+		statement     string
+		code          int
+		error, detail string
+	}{
+		{"{}['input_idz']", 1, "KeyError: 'input_idz'", `worker.py", line 3`},
+		{"def (", 1, "SyntaxError: invalid syntax", "def ("},
+		{"import torhc", 1, "ModuleNotFoundError: No module named 'torhc'", "Traceback"},
+		{"sys.excepthook = lambda *_: None; 1 / 0", 1, "ZeroDivisionError", "Traceback"},
+		{"raise OSError('\\x1b[2Jone\\ntwo')", 1, "OSError: one two", "Traceback"},
+		{"ctypes.string_at(0)", 139, "Segmentation fault (SIGSEGV)", "worker.py:3 in <module>"},
+		{"print('step 9', flush=True); os.kill(os.getpid(), 9)", 137, "Killed (SIGKILL)", "step 9"},
+		{"print('no such flag'); sys.exit(2)", 2, "no such flag", "no such flag"},
+	} {
+		t.Run(test.error, func(t *testing.T) {
+			c := newContainer(t)
+			c.launch(1, test.statement)
+			ownText := And(ContainSubstring(test.detail), Not(ContainSubstring("launcher")))
+			c.Expect(c.wait(1).Failure).To(And(failure(3, test.code, test.error), HaveField("Message", ownText)))
+
+			c.start("sh", "-c", `python3 worker.py "$0"; exit $?`, test.statement)
+			c.Expect(c.wait(test.code).Failure).To(And(failure(-1, test.code, test.error), HaveField("Message", ownText)))
+		})
+	}
+}
+
+func TestWorkerThatIsNoPythonIsNamedToo(t *testing.T) {
+	c := newContainer(t)
+	c.write("launcher.py", launcher)
+	c.start("python3", "launcher.py", "1", "sh", "-c", `[ $RANK = 3 ] || exec sleep 1000; echo bad mesh; exit 9`)
+	c.Expect(c.wait(1).Failure).To(And(failure(3, 9, "bad mesh"), HaveField("Message", "bad mesh")))
+}
+
+func TestLauncherCannotKillAWorkerThatSavesOnSIGTERM(t *testing.T) {
+	c := newContainer(t)
+	c.launch(1, `
+def save(*_):
+    print("saving", flush=True)
+    while not os.path.exists("go"): time.sleep(0.02)
+    print("saved"); sys.exit()
+signal.signal(signal.SIGTERM, save); print("ready", flush=True)`)
+	c.Eventually(c.stdout).Should(gbytes.Say("ready"))
+	c.Expect(c.cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
+	c.Eventually(c.stdout).Should(gbytes.Say("saving"))
+	c.Eventually(func() string { return c.ask("stacks") }).Should(MatchRegexp(`^{"processes":\[{"rank":3,"frames":"[^"]* in save"}\]}$`))
+	c.write("go", "")
+	c.Expect(c.wait(1)).To(Equal(protocol.Ending{ToldToStop: true, Exited: true}))
+	c.Expect(c.stdout).To(gbytes.Say("saved"))
+}
+
+func TestAgentReportsAndObeys(t *testing.T) {
+	c := newContainer(t)
+	controller := c.serve()
+	c.launch(2, `
+import json, urllib.request
+token = open(os.environ["KUBEFLOW_TRAINER_SERVER_TOKEN"]).read()
+body = json.dumps({"trainerStatus": {"progressPercentage": 45}}).encode()
+urllib.request.urlopen(urllib.request.Request(os.environ["KUBEFLOW_TRAINER_SERVER_URL"], body, {"Authorization": "Bearer " + token}))
+while not os.path.exists("go"): time.sleep(0.02)
+raise ValueError("corrupt shard")`)
+	c.Eventually(controller.reports).Should(Receive(HaveField("Progress", HaveValue(Equal(protocol.Progress{Percentage: new(int32(45))})))))
+	c.Eventually(func() string { return c.ask("connection") }).Should(HavePrefix("Connected"))
+
+	c.write("go", "")
+	var report protocol.Report
+	c.Eventually(controller.reports).Should(Receive(&report, HaveField("Retried", Not(BeNil()))))
+	c.Expect(report.Retried).To(failure(3, 1, "ValueError: corrupt shard"))
+	c.Expect(string(report.Log.Text)).To(ContainSubstring("Traceback"))
+
+	c.Eventually(func() string { return c.ask("stacks") }).Should(MatchRegexp(`(worker.py:5 in .*){2}`))
+	controller.orders <- protocol.Orders{TakeStacks: true}
+	c.Eventually(controller.reports).Should(Receive(&report, HaveField("Stacks", Not(BeNil()))))
+	c.Expect(report.Stacks.Processes).To(And(HaveLen(2), HaveEach(HaveField("Frames", HaveSuffix("worker.py:5 in <module>")))))
+
+	controller.orders <- protocol.Orders{Fail: &protocol.Failure{Time: time.Now(), Reason: protocol.ReasonStalled, Error: "No output"}}
+	c.Expect(c.wait(1).Failure).To(And(HaveField("Reason", protocol.ReasonStalled), HaveField("Error", "No output")))
+}
+
+func TestStackSignalSparesAPythonThatHasBecomeAnotherProgram(t *testing.T) {
+	c := newContainer(t)
+	c.start("python3", "-c", `import os; os.execvp("sh", ["sh", "-c", "echo ready; until [ -e go ]; do sleep 0.05; done"])`)
+	c.Eventually(c.stdout).Should(gbytes.Say("ready"))
+	c.Expect(c.ask("stacks")).To(Equal("{}"))
+	c.write("go", "")
+	c.wait(0)
+}
+
+func TestAgentThatIsCutOffWatchesTheHeartbeatItself(t *testing.T) {
+	c := newContainer(t)
+	c.flags = []string{"--stall-timeout=1s", "--controller=127.0.0.1:1"}
+	// The file of an earlier container of the pod counts for nothing.
+	c.write("heartbeat", "")
+	c.start("python3", "-c", `import os, signal, time
+assert not os.path.exists("heartbeat")
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+open("heartbeat", "w").close(); time.sleep(1000)`)
+	c.Expect(c.wait(137).Failure).To(And(HaveField("Error", "No heartbeat for 1s"), HaveField("Message", "<string>:4 in <module>")))
+}

@@ -1,0 +1,3 @@
+job:
+  runtimeRef: {name: jax-distributed}
+  trainer: {args: [--epochs=3]}

@@ -1,0 +1,48 @@
+//go:build e2e
+
+package frameworks_test
+
+import (
+	"regexp"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+// plantBug has the second pod raise an exception ahead of the line of the example's script that starts with these words.
+func plantBug(ns scenario.Namespace, line string) {
+	GinkgoHelper()
+	var all corev1.ConfigMapList
+	Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
+	const bug = `if __import__("os").environ["TRAININGJOB_REPLICA_INDEX"] == "1": {}["input_idz"]`
+	for _, scripts := range all.Items {
+		if script, found := scripts.Data["train.py"]; found {
+			scripts.Data["train.py"] = regexp.MustCompile(`(?m)^( +)`+regexp.QuoteMeta(line)).ReplaceAllString(script, "${1}"+bug+"\n$0")
+			Expect(scripts.Data["train.py"]).To(ContainSubstring(bug))
+			Expect(scenario.Client.Update(scenario.Ctx, &scripts)).To(Succeed())
+		}
+	}
+}
+
+var _ = DescribeTable("An exception in the middle of training is the job's error", func(folder, line string, rank OmegaMatcher, command ...string) {
+	ns := scenario.NewNamespace()
+	object := example(ns, folder)
+	plantBug(ns, line)
+	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
+	if len(command) > 0 {
+		object.Spec.Trainer.Command = command
+	}
+	Expect(submit(object).Await(api.PhaseFailed).Failures).To(HaveExactElements(And(HaveField("Index", BeEquivalentTo(1)), HaveField("Rank", rank),
+		HaveField("Error", "KeyError: 'input_idz'"), HaveField("ExitCode", HaveValue(BeEquivalentTo(1))), scenario.Saying("/scripts/train.py"))))
+},
+	Entry("TensorFlow", Label("tensorflow", "long"), "tensorflow/mirrored", `print(f"step=`, BeNil()),
+	Entry("PaddlePaddle", Label("paddle", "long"), "paddle/collective", `print(f"step=`, HaveValue(BeEquivalentTo(1))),
+	Entry("JAX", Label("jax"), "jax", `print(f"step=`, HaveValue(BeEquivalentTo(1))),
+	Entry("XGBoost", Label("xgboost"), "xgboost", "model = xgboost.train", HaveValue(BeEquivalentTo(1))),
+	// Without -m mpi4py, a rank that has raised waits for the others for ever.
+	Entry("Open MPI", Label("mpi"), "mpi", "world.Allreduce", HaveValue(BeEquivalentTo(1)), "mpirun", "python3", "-m", "mpi4py", "/scripts/train.py"),
+)

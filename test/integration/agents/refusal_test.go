@@ -1,0 +1,125 @@
+package agents_test
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+// refusalOf sends messages on a stream of their own, and returns the code with which the controller ends it.
+func refusalOf(pod *corev1.Pod, token string, messages ...any) codes.Code {
+	GinkgoHelper()
+	ctx, hangUp := context.WithTimeout(scenario.Ctx, time.Minute)
+	defer hangUp()
+	stream, err := endpointOf(pod).Dial(ctx, token)
+	Expect(err).NotTo(HaveOccurred())
+	for _, message := range messages {
+		// Recv tells why a send has failed.
+		_ = stream.SendMsg(message)
+	}
+	for err == nil {
+		_, err = stream.Recv()
+	}
+	return status.Code(err)
+}
+
+func reviews() int {
+	text, err := os.ReadFile(scenario.Cluster.AuditLog())
+	Expect(err).NotTo(HaveOccurred())
+	return strings.Count(string(text), `"resource":"tokenreviews"`)
+}
+
+var _ = Describe("The agents' endpoint", func() {
+	It("takes a token only for the pod that it is bound to, and only of its own audience", func() {
+		victim, victimPod := start("victim")
+		tenant, tenantPod := start("tenant")
+		ns.Apply("{apiVersion: v1, kind: Pod, metadata: {name: plain, labels: {" + api.JobNameLabel + ": victim, " + api.JobUIDLabel + ": " +
+			string(victim.Get().UID) + "}}, spec: {containers: [{name: c, image: i}]}}")
+		labelled := &corev1.Pod{}
+		Expect(ns.Get("plain", labelled)).To(Succeed())
+		own, victims := strings.Split(tokenOf(tenantPod, protocol.TokenAudience), "."), strings.Split(tokenOf(victimPod, protocol.TokenAudience), ".")
+
+		for what, token := range map[string]string{
+			"none":                      "",
+			"no token at all":           "a.b.c",
+			"one bound to no pod":       tokenOf(nil, protocol.TokenAudience),
+			"that of a pod of no job":   tokenOf(labelled, protocol.TokenAudience),
+			"one for the API server":    tokenOf(victimPod),
+			"one with another's claims": own[0] + "." + victims[1] + "." + own[2],
+		} {
+			Expect(refusalOf(victimPod, token, percent(99))).To(Equal(codes.Unauthenticated), what)
+		}
+		connect(tenantPod).Send(percent(10))
+		tenant.Await(api.PhaseRunning, done("10%"))
+		Expect(victim.Status().TrainerStatus).To(BeNil())
+	})
+
+	It("gives a pod a token that the API server doesn't take", func() {
+		_, pod := start("fit")
+		config := rest.AnonymousClientConfig(scenario.Cluster.Config)
+		config.BearerToken = tokenOf(pod, protocol.TokenAudience)
+		_, err := kubernetes.NewForConfigOrDie(config).Discovery().ServerGroups()
+		Expect(err).To(MatchError(apierrors.IsUnauthorized, "IsUnauthorized"))
+	})
+
+	DescribeTable("closes the stream of a bad report, and leaves the status alone", func(want codes.Code, messages ...any) {
+		job, pod := start("fit")
+		Expect(refusalOf(pod, tokenOf(pod, protocol.TokenAudience), append(messages, percent(99))...)).To(Equal(want))
+		Expect(job.Status()).To(And(HaveField("TrainerStatus", BeNil()), scenario.Restarted(0)))
+
+		By("still serving an honest agent")
+		connect(pod).Send(percent(10))
+		job.Await(api.PhaseRunning, done("10%"))
+	},
+		Entry("too large", codes.ResourceExhausted, protocol.Report{Log: &protocol.Log{Text: make([]byte, protocol.MaxReportBytes)}}),
+		Entry("malformed", codes.Internal, json.RawMessage(`{"retried": [1]}`)),
+		Entry("out of range", codes.InvalidArgument, percent(101)),
+		Entry("of a later version", codes.FailedPrecondition, protocol.Report{Version: protocol.Version + 1}),
+		Entry("in a flood", append([]any{codes.ResourceExhausted}, make([]any, 5000)...)...),
+	)
+
+	It("spends few reviews on a pod that keeps connecting, and none on a stranger", Serial, func() {
+		_, pod := start("fit")
+		before, token := reviews(), tokenOf(pod, protocol.TokenAudience)
+		for range 20 {
+			Expect(refusalOf(pod, "a.b.c")).To(Equal(codes.Unauthenticated))
+		}
+		Expect(reviews()).To(Equal(before))
+		Eventually(refusalOf).WithArguments(pod, token, percent(101)).Should(Equal(codes.ResourceExhausted))
+		Expect(reviews()).To(BeNumerically(">", before))
+	})
+
+	It("closes a flood of connections that prove no pod, and serves other addresses meanwhile", func() {
+		job, pod := start("fit")
+		flooder := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+		closed := make(chan struct{}, 400)
+		for range cap(closed) {
+			connection, err := flooder.Dial("tcp", endpointOf(pod).Address)
+			Expect(err).NotTo(HaveOccurred())
+			go func() {
+				defer connection.Close()
+				_, _ = connection.Read(make([]byte, 1))
+				closed <- struct{}{}
+			}()
+		}
+		connect(pod).Send(percent(10))
+		job.Await(api.PhaseRunning, done("10%"))
+		Eventually(closed).Should(HaveLen(cap(closed)))
+	})
+})
