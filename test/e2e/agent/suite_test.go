@@ -60,7 +60,9 @@ func (j job) submit() *scenario.Job {
 	submitted := ns.Submit("fit", spec)
 	DeferCleanup(func() {
 		if CurrentSpecReport().Failed() {
-			GinkgoWriter.Println(trainyard(submitted, "logs --tail=60"), trainyard(submitted, "logs --previous --tail=60"))
+			for _, pod := range submitted.Pods() {
+				GinkgoWriter.Println(scenario.Log(pod))
+			}
 		}
 	})
 	return submitted

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,7 +50,7 @@ var _ = Describe("The agents' endpoint", func() {
 	It("takes a token only for the pod that it is bound to, and only of its own audience", func() {
 		victim, victimPod := start("victim")
 		tenant, tenantPod := start("tenant")
-		ns.Apply("{apiVersion: v1, kind: Pod, metadata: {name: plain, labels: {" + api.JobNameLabel + ": victim, " + api.JobUIDLabel + ": " +
+		ns.Apply("{apiVersion: v1, kind: Pod, metadata: {name: plain, labels: {" + api.AttemptLabel + ": '1', " + api.JobNameLabel + ": victim, " + api.JobUIDLabel + ": " +
 			string(victim.Get().UID) + "}}, spec: {containers: [{name: c, image: i}]}}")
 		labelled := &corev1.Pod{}
 		Expect(ns.Get("plain", labelled)).To(Succeed())
@@ -91,7 +92,7 @@ var _ = Describe("The agents' endpoint", func() {
 		Entry("malformed", codes.Internal, json.RawMessage(`{"retried": [1]}`)),
 		Entry("out of range", codes.InvalidArgument, percent(101)),
 		Entry("of a later version", codes.FailedPrecondition, protocol.Report{Version: protocol.Version + 1}),
-		Entry("in a flood", append([]any{codes.ResourceExhausted}, make([]any, 5000)...)...),
+		Entry("in a flood", slices.Insert(slices.Repeat([]any{protocol.Report{}}, 5000), 0, any(codes.ResourceExhausted))...),
 	)
 
 	It("spends few reviews on a pod that keeps connecting, and none on a stranger", Serial, func() {
