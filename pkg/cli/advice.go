@@ -36,7 +36,11 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 	case status.Phase == "":
 		return []string{"If this lasts, " + noController}
 	case status.Phase == api.PhaseSuspended && ptr.Deref(job.Spec.Suspend, false):
-		return []string{"To start it again: " + own("resume")}
+		steps := []string{"To start it again: " + own("resume")}
+		if s.workspaceOf(ctx, job) != nil {
+			steps = append(steps, "For its logs so far: "+own("logs"))
+		}
+		return steps
 	case status.Reason == explain.ReasonNoKueue:
 		return []string{"Have Kueue installed, or submit the job anew without a queue."}
 	case status.Reason == explain.ReasonQueueRequired:
@@ -78,6 +82,12 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 		if len(pods) > 0 && pods[0].Spec.SchedulerName != corev1.DefaultSchedulerName {
 			return []string{fmt.Sprintf("If this lasts, check that the scheduler %q runs in the cluster.", pods[0].Spec.SchedulerName)}
 		}
+	case api.ConditionStalled:
+		steps := []string{"For the whole stacks, as they are now: " + own("stacks"), "To replace its pods: " + own("restart")}
+		if job.Spec.RunPolicy == nil || job.Spec.RunPolicy.StallTimeoutSeconds == nil {
+			steps = append(steps, "To have a stall count as a failure, set spec.runPolicy.stallTimeoutSeconds.")
+		}
+		return steps
 	case explain.ReasonImagePull:
 		return append([]string{"Check the image's name, and the imagePullSecrets of the pods' service account."}, mend...)
 	case explain.ReasonContainerConfig:
@@ -85,6 +95,7 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 	}
 
 	var steps []string
+	previous := "For the log of each failure: " + own("logs", "--previous")
 	switch failure := lastFailure(job); {
 	case status.Phase == api.PhaseSucceeded || status.Phase == api.PhaseRunning:
 	case failure.Reason == observed.ReasonOOM:
@@ -92,14 +103,23 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 	case failure.Cause == api.CauseNode:
 		steps = append(steps, "For the lost Node: "+kubectl("describe", "node", failure.Node))
 	case status.Phase.Final() && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return roleOf(&pod) == failure.Role && indexOf(&pod) == int(failure.Index) }):
-		return []string{"For the whole log: " + own("logs", "--role", failure.Role, "--rank", strconv.Itoa(int(failure.Index))), again}
+		steps = append(steps, "For the whole log: "+own("logs", "--role", failure.Role, "--rank", strconv.Itoa(int(failure.Index))))
+		if len(status.Failures) > 1 {
+			steps = append(steps, previous)
+		}
+		return append(steps, again)
+	}
+	if hasFailedPod(job) {
+		steps = append(steps, previous)
 	}
 	switch {
 	case status.Reason == explain.ReasonCrashLoop:
 		return slices.Concat(steps, []string{"To try again now: " + own("restart")}, mend)
+	case status.Phase == api.PhaseRunning && status.Attempt.AgentImage != "":
+		return append(steps, "To follow it: "+own("logs", "-f"), "If it seems stuck: "+own("stacks"))
 	case !status.Phase.Final():
 		return append(steps, "To follow it: "+own("logs", "-f"))
-	case len(pods) > 0:
+	case len(pods) > 0 || s.workspaceOf(ctx, job) != nil:
 		steps = append(steps, "For the logs: "+own("logs"))
 	}
 	return append(steps, again)

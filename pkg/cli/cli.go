@@ -18,6 +18,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/trainyard-dev/trainyard/internal/plaintext"
 	"github.com/trainyard-dev/trainyard/internal/version"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 )
@@ -55,7 +56,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams,
 	if status, told := errors.AsType[exitStatus](err); told || err == nil {
 		return int(status)
 	}
-	for line := range strings.SplitSeq(explainError(err).Error(), "\n") {
+	for line := range strings.SplitSeq(plaintext.Clean(explainError(err).Error()), "\n") {
 		if strings.TrimSpace(line) != "" {
 			a.write(a.ErrOut, "error: "+line)
 		}
@@ -104,7 +105,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run and watch:", a.runCommand(), a.statusCommand(), a.logsCommand(), a.waitCommand(), a.runtimesCommand())
+	group("Run and watch:", a.runCommand(), a.statusCommand(), a.logsCommand(), a.stacksCommand(), a.waitCommand(), a.runtimesCommand())
 	group("Steer:", a.suspendCommand(), a.resumeCommand(), a.restartCommand())
 	group("With files alone:", a.renderCommand(), a.validateCommand(), a.convertCommand())
 	root.AddCommand(&cobra.Command{
@@ -128,12 +129,12 @@ func (a *app) examples(lines ...string) string {
 }
 
 func (a *app) warn(format string, args ...any) {
-	a.write(a.ErrOut, "warning: "+fmt.Sprintf(format, args...))
+	a.write(a.ErrOut, "warning: "+plaintext.Clean(fmt.Sprintf(format, args...)))
 }
 
 // note tells of a job's progress, apart from its logs.
 func (a *app) note(format string, args ...any) {
-	a.write(a.ErrOut, "==> "+fmt.Sprintf(format, args...))
+	a.write(a.ErrOut, "==> "+plaintext.Clean(fmt.Sprintf(format, args...)))
 }
 
 func (a *app) write(to io.Writer, line string) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,6 +31,7 @@ const fieldOwner = client.FieldOwner("trainyard")
 // session is a connection to one namespace of a cluster.
 type session struct {
 	*app
+	config    *rest.Config
 	client    client.WithWatch
 	core      typedcorev1.CoreV1Interface
 	namespace string
@@ -42,10 +45,10 @@ func (a *app) connect() (*session, error) {
 	// A job of many pods opens as many logs at once. The API server has limits of its own.
 	config.QPS, config.WarningHandlerWithContext = -1, a
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	s := &session{app: a}
+	s := &session{app: a, config: config}
 	if s.namespace, _, err = a.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return nil, err
 	}

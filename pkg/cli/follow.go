@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
@@ -63,7 +62,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 		status := job.Status
 		routine := status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonScheduling
 		if status.Phase != shown.Phase || status.Reason != shown.Reason && !routine {
-			s.note("%s: %s", status.Phase, printers.EscapeTerminal(status.Message))
+			s.note("%s: %s", status.Phase, status.Message)
 			shown = status
 		}
 	}

@@ -4,69 +4,49 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/cli-runtime/pkg/printers"
-	"k8s.io/utils/ptr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// These keep the status to one screen.
-const (
-	maxPodRows  = 8
-	maxLogLines = 8
-)
-
-var (
-	lineOfWords = regexp.MustCompile(`(.{1,90}|\S+)(?:\s+|$)`)
-	// overprinted is a program's colours, and the earlier states of its progress bars.
-	overprinted = regexp.MustCompile(`.*\r|\x1b\[[0-9;]*[A-Za-z]`)
-)
+// maxPodRows keeps the status to one screen.
+const maxPodRows = 8
 
 func (a *app) statusCommand() *cobra.Command {
 	return a.onJob(&cobra.Command{
 		Use:     "status NAME",
 		Short:   "Show what a job is doing, why, and what to do next",
-		Long:    "Show a job's phase and the reason for it, its queue, its pods, its latest failures, and what to do next.",
+		Long:    "Show a job's phase and the reason for it, its progress, queue and pods, its latest failures, and what to do next.",
 		Example: a.examples("status digits"),
 	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
 		pods, err := s.pods(ctx, job)
 		if err != nil {
 			s.warn("can't list the pods: %v", err)
 		}
-		now := time.Now()
-		rows := slices.Concat(summary(job, now), roleRows(job), podRows(pods, now), failureRows(job, now))
-		if steps := s.advise(ctx, job, pods); len(steps) > 0 {
-			rows = append(rows, nil, []any{"Next:"})
-			for _, step := range steps {
-				rows = append(rows, []any{"  " + step})
-			}
-		}
-		return table(s.Out, rows)
+		return s.printStatus(ctx, job, pods, time.Now())
 	})
 }
 
-// table aligns the columns of neighbouring rows. Cells may hold what a program printed.
-func table(to io.Writer, rows [][]any) error {
-	w, oneLine := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0), strings.NewReplacer("\t", " ", "\n", "; ")
-	for _, row := range rows {
-		cells := lo.Map(row, func(cell any, _ int) string { return oneLine.Replace(printers.EscapeTerminal(fmt.Sprint(cell))) })
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
+func (s *session) printStatus(ctx context.Context, job *api.TrainJob, pods []corev1.Pod, now time.Time) error {
+	steps := lo.Map(s.advise(ctx, job, pods), func(step string, _ int) []any { return []any{"  " + step} })
+	return table(s.Out, slices.Concat(summary(job, now), roleRows(job), podRows(pods, now), failureRows(job, now), evidenceRows(job), headed(steps, "Next:")))
+}
+
+// messageIf returns the message of a condition if that is true, or else if it is false, as wanted.
+func messageIf(job *api.TrainJob, kind string, wanted bool) string {
+	if !meta.IsStatusConditionPresentAndEqual(job.Status.Conditions, kind, lo.Ternary(wanted, metav1.ConditionTrue, metav1.ConditionFalse)) {
+		return ""
 	}
-	return w.Flush()
+	return meta.FindStatusCondition(job.Status.Conditions, kind).Message
 }
 
 func summary(job *api.TrainJob, now time.Time) [][]any {
@@ -76,15 +56,21 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 		phase += " (" + status.Reason + ")"
 	}
 	var rows [][]any
-	add := func(label, value string) {
-		label += ":"
-		for _, line := range lineOfWords.FindAllStringSubmatch(value, -1) {
-			rows, label = append(rows, []any{label, line[1]}), ""
-		}
-	}
+	add := func(label, text string) { rows = append(rows, fieldRows(label, text)...) }
 	add("Job", job.Namespace+"/"+job.Name)
 	add("Phase", phase)
+	// The message often starts with the error or the stall.
+	if failure := lastFailure(job); status.Phase != api.PhaseSucceeded && !strings.Contains(status.Message, strings.TrimSuffix(failure.Error, ".")) {
+		add("Error", fmt.Sprintf("%s (%s)", failure.Error, ago(failure.Time.Time, now)))
+	}
+	if stall, _ := stallOf(job); !strings.Contains(status.Message, stall) {
+		add("Stalled", stall)
+	}
 	add("Message", status.Message)
+	rows = append(rows, progressRows(status, now)...)
+	add("Warning", messageIf(job, api.ConditionGracePeriodExceeded, true))
+	add("Warning", messageIf(job, api.ConditionOutputNotKept, true))
+	add("Agent", messageIf(job, api.ConditionAgentsConnected, false))
 	add("Runtime", job.Spec.RuntimeRef.Name)
 
 	queue := status.Queue
@@ -96,9 +82,7 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 	if status.Attempt.MayHavePods() {
 		add("Nodes", fmt.Sprintf("%d of %d running", status.Nodes, status.DesiredNodes))
 	}
-	if meta.IsStatusConditionTrue(status.Conditions, api.ConditionScalingLimited) {
-		add("Size", meta.FindStatusCondition(status.Conditions, api.ConditionScalingLimited).Message)
-	}
+	add("Size", messageIf(job, api.ConditionScalingLimited, true))
 
 	history := "created " + ago(job.CreationTimestamp.Time, now)
 	if status.StartRunningTime != nil {
@@ -111,8 +95,6 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 	return rows
 }
 
-func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) + " ago" }
-
 func roleRows(job *api.TrainJob) [][]any {
 	var rows [][]any
 	for _, r := range job.Status.Roles {
@@ -121,14 +103,6 @@ func roleRows(job *api.TrainJob) [][]any {
 		}
 	}
 	return headed(rows, "ROLE", "WANTED", "WAITING", "RUNNING", "SUCCEEDED", "FAILED", "RESTARTS")
-}
-
-// headed puts a blank line and a heading above rows, if there are any.
-func headed(rows [][]any, heading ...any) [][]any {
-	if len(rows) == 0 {
-		return nil
-	}
-	return append([][]any{nil, heading}, rows...)
 }
 
 func podRows(pods []corev1.Pod, now time.Time) [][]any {
@@ -166,33 +140,4 @@ func podState(pod *corev1.Pod) (state string, well bool) {
 	default:
 		return cmp.Or(p.Waiting.Reason, "Waiting"), false
 	}
-}
-
-var actions = map[api.Action]string{
-	api.ActionRestartAll:     "restarted all",
-	api.ActionRestartReplica: "restarted its role",
-	api.ActionRestartPod:     "restarted the pod",
-	api.ActionContinue:       "went on without it",
-	api.ActionEndJob:         "ended the job",
-}
-
-func failureRows(job *api.TrainJob, now time.Time) [][]any {
-	var rows [][]any
-	var evidence string
-	for _, failure := range job.Status.Failures {
-		rows = append(rows, []any{ago(failure.Time.Time, now), cause.Describe(failure), actions[failure.Action]})
-		evidence = strings.TrimSpace(failure.Message)
-	}
-	if evidence != "" {
-		rows = append(rows, nil, []any{"The last failure left this:"})
-		lines := strings.Split(overprinted.ReplaceAllString(strings.ReplaceAll(evidence, "\r\n", "\n"), ""), "\n")
-		for _, line := range lines[max(len(lines)-maxLogLines, 0):] {
-			rows = append(rows, []any{"  | " + line})
-		}
-	}
-	return headed(rows, "WHEN", "FAILURE", "ACTION")
-}
-
-func lastFailure(job *api.TrainJob) api.Failure {
-	return lo.LastOr(job.Status.Failures, ptr.Deref(job.Status.Attempt.Suspect, api.Failure{}))
 }

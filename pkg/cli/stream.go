@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/trainyard-dev/trainyard/internal/plaintext"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -118,21 +119,24 @@ func (s *logSource) runsIn(pod *corev1.Pod) bool {
 
 // copy prints the lines of a log that it has not printed before.
 func (p *logPrinter) copy(ctx context.Context, source *logSource, follow bool) error {
-	options, resumeAt := &corev1.PodLogOptions{Container: source.container, Follow: follow, Timestamps: true}, source.printedTo
-	if !resumeAt.IsZero() {
-		options.SinceTime = &metav1.Time{Time: resumeAt}
+	options := &corev1.PodLogOptions{Follow: follow}
+	if !source.printedTo.IsZero() {
+		options.SinceTime = &metav1.Time{Time: source.printedTo}
 	} else if p.choice.tail >= 0 {
 		options.TailLines = &p.choice.tail
 	}
+	return p.read(ctx, source, options, func(line string) { p.printLine(source.label, line) })
+}
+
+// read yields the lines of a log that come after source.printedTo, without their ends.
+func (p *logPrinter) read(ctx context.Context, source *logSource, options *corev1.PodLogOptions, yield func(line string)) error {
+	options.Container, options.Timestamps = source.container, true
+	resumeAt := source.printedTo
 	body, err := p.core.Pods(p.namespace).GetLogs(source.podName, options).Stream(ctx)
 	if err != nil {
 		return fmt.Errorf("can't read the log of %s: %w", source.label, err)
 	}
 	defer body.Close()
-	prefix := ""
-	if p.choice.prefix {
-		prefix = source.label + ": "
-	}
 	for lines := bufio.NewReader(body); ; {
 		line, err := lines.ReadString('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -141,7 +145,7 @@ func (p *logPrinter) copy(ctx context.Context, source *logSource, follow bool) e
 		// What has no time is the kubelet's remark that the container is gone.
 		stamp, text, _ := strings.Cut(line, " ")
 		if at, unstamped := time.Parse(time.RFC3339Nano, stamp); unstamped == nil && at.After(resumeAt) {
-			p.write(p.Out, prefix+strings.TrimSuffix(text, "\n"))
+			yield(strings.TrimSuffix(text, "\n"))
 			if at.After(source.printedTo) {
 				source.printedTo = at
 			}
@@ -150,4 +154,23 @@ func (p *logPrinter) copy(ctx context.Context, source *logSource, follow bool) e
 			return nil
 		}
 	}
+}
+
+// printTail prints as much of a log's end as was asked for.
+func (p *logPrinter) printTail(label string, lines []string) {
+	if tail := p.choice.tail; tail >= 0 && tail < int64(len(lines)) {
+		lines = lines[int64(len(lines))-tail:]
+	}
+	for _, line := range lines {
+		p.printLine(label, strings.TrimSuffix(line, "\n"))
+	}
+}
+
+// printLine is the only way by which a log reaches the terminal. It keeps carriage returns, so a progress bar stays one line.
+func (p *logPrinter) printLine(label, line string) {
+	line = plaintext.WithoutEscapes(line)
+	if p.choice.prefix {
+		line = label + ": " + line
+	}
+	p.write(p.Out, line)
 }
