@@ -75,6 +75,8 @@ func TestMistakenCommandLines(t *testing.T) {
 		"status":                 "name one job, as in `trainyard status NAME`",
 		"logs a b":               "name one job",
 		"wait a --for Finished":  `--for: "Finished" is not one of Running, `,
+		"logs a -p -f":           "leave out -f",
+		"logs a -p -c b":         "leave out --container",
 		"render":                 "name the input with -f",
 		"render -f a -o xml":     "use yaml or json",
 		"validate --strict":      "see `trainyard validate --help`",

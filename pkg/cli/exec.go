@@ -85,6 +85,11 @@ func (s *session) exec(ctx context.Context, pod *corev1.Pod, stdout io.Writer, l
 	return err
 }
 
+// lacksRightToExec goes by the error's text, because client-go keeps nothing else of a refused upgrade to SPDY.
+func lacksRightToExec(err error) bool {
+	return err != nil && strings.Contains(err.Error(), `cannot create resource "pods/exec"`)
+}
+
 // executor tries a WebSocket and then SPDY, as kubectl does.
 func (s *session) executor(pod *corev1.Pod, command []string) (remotecommand.Executor, error) {
 	options := &corev1.PodExecOptions{Container: plan.MainContainer(&pod.Spec).Name, Command: command, Stdout: true, Stderr: true}

@@ -51,10 +51,11 @@ type section struct{ start, end int64 }
 // podsHoldWholeHistory reports whether every pod that the job has run still exists.
 func podsHoldWholeHistory(job *api.TrainJob, pods []corev1.Pod) bool {
 	status := &job.Status
-	if status.Attempt.Number > 1 || status.Restarts > 0 {
+	// The pods of an attempt that was stopped before the job's end are about to be deleted.
+	if status.Attempt.Number > 1 || status.Restarts > 0 || status.Attempt.State != api.AttemptLive && status.Outcome == nil {
 		return false
 	}
-	if status.StartRunningTime == nil && status.Attempt.State == api.AttemptLive && !status.Phase.Final() {
+	if status.StartRunningTime == nil && status.Outcome == nil {
 		return true
 	}
 	count := lo.CountValuesBy(lo.ToSlicePtr(pods), roleOf)

@@ -46,7 +46,9 @@ func headed(rows [][]any, heading ...any) [][]any {
 }
 
 // fieldRows wraps a text beside its label. An empty text has no rows.
-func fieldRows(label, text string) [][]any { return labelled(label, wrap(text, valueWidth, maxFieldLines)) }
+func fieldRows(label, text string) [][]any {
+	return labelled(label, wrap(text, valueWidth, maxFieldLines))
+}
 
 func labelled(label string, lines []string) [][]any {
 	return lo.Map(lines, func(line string, i int) []any { return []any{lo.Ternary(i == 0, label+":", ""), line} })

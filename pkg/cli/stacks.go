@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/plaintext"
@@ -100,7 +99,7 @@ func parseStacks(text []byte) ([]protocol.Stack, error) {
 }
 
 func (s *session) printStacks(job *api.TrainJob, answers []stacksAnswer) error {
-	if !slices.ContainsFunc(answers, func(a stacksAnswer) bool { return !apierrors.IsForbidden(a.err) }) {
+	if !slices.ContainsFunc(answers, func(a stacksAnswer) bool { return !lacksRightToExec(a.err) }) {
 		return fmt.Errorf("stacks needs the right to create pods/exec in namespace %s, which the role edit has; ask the cluster's administrator for it\n%w",
 			s.namespace, answers[0].err)
 	}

@@ -14,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/internal/plaintext"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -61,7 +63,7 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 	add("Phase", phase)
 	// The message often starts with the error or the stall.
 	if failure := lastFailure(job); status.Phase != api.PhaseSucceeded && !strings.Contains(status.Message, strings.TrimSuffix(failure.Error, ".")) {
-		add("Error", fmt.Sprintf("%s (%s)", failure.Error, ago(failure.Time.Time, now)))
+		add("Error", fmt.Sprintf("%s (%s)", plaintext.Line(failure.Error, protocol.MaxErrorBytes), ago(failure.Time.Time, now)))
 	}
 	if stall, _ := stallOf(job); !strings.Contains(status.Message, stall) {
 		add("Stalled", stall)
@@ -127,6 +129,8 @@ func podState(pod *corev1.Pod) (state string, well bool) {
 	switch p := observed.PodOf(pod, nil); {
 	case p.Deleting && p.MayRun:
 		return "Stopping", false
+	case !p.MayRun && p.Ending != nil && p.Ending.ToldToStop && p.Ending.Exited && p.Ending.Failure == nil:
+		return "Stopped", true
 	case p.State == observed.PodRunning:
 		return "Running", true
 	case p.State == observed.PodSucceeded:

@@ -55,6 +55,30 @@ var _ = Describe("status", func() {
 	})
 })
 
+var _ = Describe("logs", func() {
+	It("prints what the status has of a failure whose log was not kept", func() {
+		job := ns.Submit("lost", twoNodes)
+		job.Await(api.PhaseRunning)
+		Expect(refuses("logs lost --previous")).To(ContainSubstring("has had no failure"))
+		scenario.Exit(job.Pod("node", 1), 3, "loss is NaN")
+		job.Await(api.PhaseRunning, scenario.Restarted(1))
+
+		stdout, stderr := scenario.Ends(ns.Trainyard("logs lost --previous"), 0)
+		Expect(stdout).To(Equal("node[1]: loss is NaN\n"))
+		Expect(stderr).To(shows(`Failure 1 of 1, .*node\[1\]`, "Only this is left"))
+	})
+
+	It("gives up on a workspace that no pod can read, and leaves no pod behind", func() {
+		job := ns.Submit("stored", twoNodes+"workspace: {size: 1Gi}")
+		job.Await(api.PhaseRunning)
+		job.Suspend()
+		Eventually(job.Pods).Should(BeEmpty())
+
+		Expect(refuses("logs stored")).To(shows("warning: can't read the logs of earlier pods", "its earlier pods are gone"))
+		Eventually(ns.Kubectl).WithArguments("get", "pods", "--output=name").Should(BeEmpty())
+	})
+})
+
 var _ = Describe("steering", func() {
 	It("suspends, resumes and restarts a job, and wait sees each through", func() {
 		job := ns.Submit("digits", twoNodes)
