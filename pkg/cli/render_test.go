@@ -88,7 +88,7 @@ func TestEveryFaultOfEveryFileIsToldAtOnce(t *testing.T) {
 
 func TestValidate(t *testing.T) {
 	others := "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: data}}\n"
-	valid := execute(t, job("a", torch)+others+runtime("TrainingRuntime", "own"), "trainyard", "validate", "-f", "-")
+	valid := execute(t, job("a", torch+", trainer: {command: [torchrun, train.py]}")+others+runtime("TrainingRuntime", "own"), "trainyard", "validate", "-f", "-")
 	if want := (result{stdout: "stdin: TrainJob a is valid\nstdin: TrainingRuntime own is valid\n"}); valid != want {
 		t.Errorf("got %+v", valid)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -70,7 +71,7 @@ seq -f 'line %095g' 2000; printf '\033[31mthe end\033[0m\n'; exit 3`)
 
 		By("deleting the pod that reads them, also on Ctrl-C")
 		interrupted := ns.Trainyard("logs steps")
-		Eventually(interrupted.Err).WithPolling("5ms").Should(gbytes.Say("short-lived pod"))
+		Eventually(interrupted.Err).WithPolling(5 * time.Millisecond).Should(gbytes.Say("short-lived pod"))
 		scenario.Ends(interrupted.Interrupt(), 130)
 		Eventually(allPods).Should(BeEmpty())
 
