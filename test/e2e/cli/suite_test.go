@@ -25,8 +25,8 @@ var ns scenario.Namespace
 
 var _ = BeforeEach(func() { ns = scenario.NewNamespace() })
 
-// idle is a shell's command that waits for SIGTERM.
-const idle = "exec sleep infinity"
+// idle is a shell's command that waits for SIGTERM. Without the agent it is PID 1, which needs a handler.
+const idle = "trap exit TERM; sleep infinity & wait"
 
 // program returns the spec of a job whose pods give a text to an interpreter.
 func program(nodes int, interpreter, text string) string {

@@ -69,7 +69,7 @@ var _ = Describe("logs", func() {
 	})
 
 	It("gives up on a workspace that no pod can read, and leaves no pod behind", func() {
-		job := ns.Submit("stored", twoNodes+"workspace: {size: 1Gi}")
+		job := ns.Submit("stored", "runtimeRef: {name: torch-distributed}\ntrainer: {command: [torchrun, train.py]}\nworkspace: {size: 1Gi}")
 		job.Await(api.PhaseRunning)
 		job.Suspend()
 		Eventually(job.Pods).Should(BeEmpty())
