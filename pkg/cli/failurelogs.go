@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/failurelog"
@@ -64,6 +66,10 @@ func (s *session) failureLog(ctx context.Context, job *api.TrainJob, failure api
 	text, err := failurelog.Read(&stored)
 	if err != nil {
 		return "", fmt.Errorf("ConfigMap %s is damaged: %w", key.Name, err)
+	}
+	// A log that was cut to size starts in the middle of a line. A long one is a progress bar, and worth keeping.
+	if i := bytes.IndexByte(text, '\n'); len(text) == protocol.MaxLogBytes && i < protocol.MaxMessageBytes {
+		text = text[i+1:]
 	}
 	return string(text), nil
 }

@@ -36,8 +36,16 @@ func output(line string) []string {
 var _ = Describe("the logs of pods that are gone", func() {
 	It("has 64 KiB of the failed pod's with --previous, whether or not the job has a workspace or the agent", func() {
 		crash := program(1, "sh", `[ "$TRAININGJOB_REPLICA_RESTARTCOUNT" = 0 ] || { `+idle+`; }
-seq -f 'line %095g' 2000; printf '\033[31mthe end\033[0m\n'; exit 3`)
+seq -f 'line %095g' 2000; printf '\033[31mthe end\033[0m\n'
+until [ -e /tmp/crash ]; do sleep 0.1; done; exit 3`)
 		jobs := []*scenario.Job{ns.Submit("plain", crash), ns.Submit("stored", crash+workspace), ns.Submit("bare", crash+"runPolicy: {agent: Disabled}")}
+		for _, job := range jobs {
+			// The container runtime can lose what a program prints just before it exits.
+			pod := job.Pod("node", 0)
+			Eventually(scenario.Log).WithArguments(pod).Should(ContainSubstring("the end"))
+			// The container may end before the exec does.
+			_, _ = scenario.Cluster.Kubectl(scenario.Ctx, "exec", "--namespace", pod.Namespace, pod.Name, "--", "touch", "/tmp/crash")
+		}
 		for _, job := range jobs {
 			job.Await(api.PhaseRunning, scenario.Restarted(1))
 			job.Suspend()
@@ -47,7 +55,7 @@ seq -f 'line %095g' 2000; printf '\033[31mthe end\033[0m\n'; exit 3`)
 		for _, job := range jobs {
 			stdout, stderr := scenario.Ends(ns.Trainyard("logs --previous --prefix=false "+job.Name), 0)
 			Expect(len(stdout)).To(BeNumerically(">=", 64<<10), job.Name)
-			Expect(stdout).To(HaveSuffix(fmt.Sprintf("line %095d\nthe end\n", 2000)))
+			Expect(stdout).To(And(HavePrefix("line "), HaveSuffix(fmt.Sprintf("line %095d\nthe end\n", 2000))))
 			Expect(stderr).To(MatchRegexp(`^==> Failure 1 of 1, .*od node\[0\] .*exited with code 3\n$`))
 		}
 		Expect(succeeds("logs plain -p --role node --rank 0 --tail 1")).To(Equal("node[0]: the end\n"))
