@@ -68,6 +68,7 @@ func parseFlags(args []string) (c agent.Config, command []string) {
 	flags.StringVar(&c.TerminationLog, "termination-log", "/dev/termination-log", "the container's terminationMessagePath")
 	flags.DurationVar(&c.StallTimeout, "stall-timeout", 0, "how old a heartbeat may get while the controller can't be reached")
 	flags.BoolVar(&c.KeepPythonPath, "keep-python-path", false, "leave PYTHONPATH as it is")
+	flags.BoolVar(&c.KeepUserBase, "keep-user-base", false, "leave PYTHONUSERBASE unset")
 	flags.StringVar(&c.LogFolder, "log-folder", "", "folder in which to keep the program's output")
 	flags.StringVar(&c.LogName, "log-name", "", "name of this pod's log there")
 	flags.Int64Var(&c.LogBytes, "log-bytes", 1<<20, "most that the log may hold")

@@ -4,12 +4,15 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	"github.com/samber/lo"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
@@ -68,6 +71,26 @@ func TestFailedProcessIsNamedWithItsOwnError(t *testing.T) {
 			c.Expect(c.wait(test.code).Failure).To(And(failure(-1, test.code, test.error), HaveField("Message", ownText)))
 		})
 	}
+}
+
+func TestHookSurvivesAScriptThatReplacesPythonPathAndHidesNoPackageOfTheUsers(t *testing.T) {
+	c := newContainer(t)
+	// A virtual environment has no user site, and the machine's python3 may be in one.
+	python := string(lo.Must(exec.Command("python3", "-c", `import sys; print(sys.base_prefix + "/bin/python3", end="")`).Output()))
+	c.env = append(c.env, "HOME="+c.folder)
+	plain := func(script string) string {
+		return string(lo.Must((&exec.Cmd{Path: python, Args: []string{python, "-c", script}, Env: append(c.env, "PYTHONPATH=app"), Dir: c.folder}).Output()))
+	}
+	c.write(strings.TrimPrefix(plain("import site; print(site.USER_SITE, end='')"), c.folder)+"/installed.py", "")
+	const report = "import installed, site, sys, sysconfig; print(sys.path, site.USER_BASE, sysconfig.get_path('purelib', 'posix_user'))"
+	c.start("sh", "-c", `PYTHONPATH=app "$0" -c "$1"`, python, report)
+	c.wait(0)
+	c.Expect(string(c.stdout.Contents())).To(Equal(plain(report)))
+
+	c.write("launcher.py", launcher)
+	c.write("worker.py", worker)
+	c.start("sh", "-c", `PYTHONPATH=app "$0" launcher.py 1 python3 worker.py "ctypes.string_at(0)"`, python)
+	c.Expect(c.wait(1).Failure).To(And(failure(3, 139, "SIGSEGV"), HaveField("Message", ContainSubstring("worker.py:3"))))
 }
 
 func TestWorkerThatIsNoPythonIsNamedToo(t *testing.T) {

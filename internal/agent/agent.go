@@ -35,6 +35,8 @@ type Config struct {
 	StallTimeout time.Duration
 	// KeepPythonPath leaves the hook off PYTHONPATH, for a command that uses that as a single folder.
 	KeepPythonPath bool
+	// KeepUserBase leaves PYTHONUSERBASE to a framework plugin's sitecustomize.py, which then imports the hook.
+	KeepUserBase bool
 
 	// LogFolder is empty if the job has no workspace.
 	LogFolder, LogName string

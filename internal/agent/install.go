@@ -4,6 +4,7 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -44,6 +45,21 @@ func Install(folder string) error {
 	for _, file := range files {
 		text, _ := fs.ReadFile(python.Files, file.Name())
 		errs = append(errs, os.WriteFile(filepath.Join(folder, pythonFolder, file.Name()), text, 0o644))
+	}
+	return errors.Join(append(errs, installUserBase(filepath.Join(folder, pythonFolder)))...)
+}
+
+// installUserBase makes the hook's folder one that PYTHONUSERBASE can name. Each version of Python has a folder of its own there.
+func installUserBase(folder string) error {
+	versions := []string{"2.7"}
+	for minor := 5; minor <= 20; minor++ {
+		versions = append(versions, fmt.Sprintf("3.%d", minor), fmt.Sprintf("3.%dt", minor))
+	}
+	line := fmt.Appendf(nil, "import sys; sys.path.insert(0, %q)\n", folder)
+	var errs []error
+	for _, version := range versions {
+		packages := filepath.Join(folder, "lib", "python"+version, "site-packages")
+		errs = append(errs, os.MkdirAll(packages, 0o755), os.WriteFile(filepath.Join(packages, "trainyard.pth"), line, 0o644))
 	}
 	return errors.Join(errs...)
 }

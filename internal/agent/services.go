@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/agent/evidence"
 	"github.com/trainyard-dev/trainyard/internal/agent/progress"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -23,8 +25,13 @@ import (
 // startServices starts what the program's processes talk to, and returns the environment that leads them there.
 func (a *agent) startServices() []string {
 	env := environment(os.Environ())
-	if a.serveSocket() == nil && !a.KeepPythonPath {
-		env.prepend("PYTHONPATH", filepath.Join(a.Folder, pythonFolder), ":")
+	if hook := filepath.Join(a.Folder, pythonFolder); a.serveSocket() == nil {
+		if !a.KeepPythonPath {
+			env.set("PYTHONPATH", strings.Join(lo.Compact([]string{hook, os.Getenv("PYTHONPATH")}), ":"))
+		}
+		if _, taken := os.LookupEnv("PYTHONUSERBASE"); !taken && !a.KeepUserBase {
+			env.set("PYTHONUSERBASE", hook)
+		}
 	}
 	// A job that names a server of its own keeps it.
 	if os.Getenv(progress.URLEnv) != "" {
@@ -51,13 +58,6 @@ type environment []string
 
 func (e *environment) set(name, value string) {
 	*e = append(slices.DeleteFunc(*e, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+value)
-}
-
-func (e *environment) prepend(name, value, separator string) {
-	if old := os.Getenv(name); old != "" {
-		value += separator + old
-	}
-	e.set(name, value)
 }
 
 // The questions that another process of the container can put to the agent.

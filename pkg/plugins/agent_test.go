@@ -85,6 +85,8 @@ func TestAgentsFlags(t *testing.T) {
 		{"--downloads-claim", "unset", []string{download, in.Runtime("workspace: {whenDeleted: Retain}")}},
 		{"--downloads-claim", "unset", []string{download, in.Pod("node", "containers: [{name: uploader, image: u}]")}},
 		{"--keep-python-path", "", []string{in.Trainer(`command: [sh, -c, 'cd $PYTHONPATH && python train.py']`)}},
+		{"--keep-user-base", "unset", nil},
+		{"--keep-user-base", "", []string{in.Trainer("numNodes: 2")}},
 		{"--termination-log", "/tmp/end", []string{in.Main("node", "terminationMessagePath: /tmp/end")}},
 	} {
 		main := mainOf(built(t, torch, append([]string{command}, test.changes...)...), "node")

@@ -1,12 +1,32 @@
 """Runs the sitecustomize that this file hides, if there is one, and then starts the hook of Trainyard's agent.
 
-Every Python of the container imports this file, so it has to be harmless in any version.
+The agent puts this folder on PYTHONPATH. Scripts often replace that variable, so it also makes the folder Python's user
+base, where a .pth file brings it back. Every Python of the container imports this file, so any version has to parse it.
 """
 
+# pathlib is not built in, and could hide a module of the program's.
+# ruff: noqa: PTH120
+
 import os
+import site
 import sys
 
-_folder = os.path.dirname(__file__)  # noqa: PTH120
+_folder = os.path.dirname(__file__)
+
+if os.environ.get("PYTHONUSERBASE") == _folder:
+    # The real user site takes the stand-in's place on the path, which is ahead of the system's packages.
+    _stand_in = site.USER_SITE or ""
+    _position = sys.path.index(_stand_in) if _stand_in in sys.path else len(sys.path)
+    _system = sys.path[_position + 1 :]
+    del os.environ["PYTHONUSERBASE"], sys.path[_position:]
+    site.USER_BASE = site.USER_SITE = None
+    site.addusersitepackages(None)
+    sys.path += _system
+    # This process's children, such as a launcher's workers, now have only PYTHONPATH to go by.
+    _entries = os.environ.get("PYTHONPATH", "")
+    if _folder not in _entries.split(os.pathsep):
+        os.environ["PYTHONPATH"] = _folder + (os.pathsep + _entries if _entries else "")
+
 if _folder in sys.path and sys.version_info >= (3, 5):
     from importlib.machinery import PathFinder
 

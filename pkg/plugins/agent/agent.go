@@ -161,6 +161,9 @@ func flags(b *framework.Builder, role *plan.Role) (flags []string) {
 	if sitecustomize.UsesPythonPathAsFolder(role.Main()) {
 		flags = append(flags, "--keep-python-path")
 	}
+	if plan.MountOf(main, sitecustomize.Folder).MountPath == sitecustomize.Folder {
+		flags = append(flags, "--keep-user-base")
+	}
 	if p.Workspace != nil {
 		flags = append(flags, "--log-folder="+p.LogFolder(), "--log-name="+role.Name+"-"+framework.OwnIndex, fmt.Sprint("--log-bytes=", logBytes(p)))
 	}
