@@ -143,7 +143,9 @@ func (a *agent) supervise(p *program, signals <-chan os.Signal) (code int, impos
 		case <-kill:
 			p.killAll()
 		case retried = <-a.retries:
-			serial = a.client.Send(protocol.Report{Retried: retried, Log: &protocol.Log{Time: retried.Time, Text: a.relay.Tail()}})
+			tail := a.relay.Tail()
+			evidence.AddLogEnd(retried, tail)
+			serial = a.client.Send(protocol.Report{Retried: new(*retried), Log: &protocol.Log{Time: retried.Time, Text: tail}})
 			if undelivered == nil {
 				undelivered = time.After(deliveryTimeout)
 			}
@@ -177,6 +179,9 @@ func (a *agent) finish(code int, imposed *protocol.Failure) int {
 		ending.Failure = a.tracker.Stop(now)
 	case code != 0:
 		ending.Failure = a.tracker.Explain(int32(code), now, tail)
+	}
+	if ending.Failure != nil {
+		evidence.AddLogEnd(ending.Failure, tail)
 	}
 	a.writeEnding(ending)
 
@@ -266,7 +271,7 @@ func (a *agent) startLog() {
 		return
 	}
 	file := output.NewFile(a.LogFolder, a.LogName, a.LogBytes)
-	_, _ = fmt.Fprintf(file, "--- started at %s ---\n", time.Now().UTC().Format(time.RFC3339))
+	_, _ = fmt.Fprintln(file, a.started.UTC().Format(protocol.StartLine))
 	a.relay.Copy = file
 	background(func() {
 		defer close(done)

@@ -113,7 +113,7 @@ func countRetriedCrashes(d *draft) {
 	}
 	first := slices.MinFunc(crashed, func(a, b agentPod) int { return a.Retried.Time.Compare(b.Retried.Time) })
 	r := first.role
-	failure, _ := d.plugins.classify(cause.OfRetriedCrash(evidenceOf(d.view, r, first.pod), first.Retried), true)
+	failure := d.plugins.classify(cause.OfRetriedCrash(evidenceOf(d.view, r, first.pod), first.Retried), first.Retried)
 	// Where a plugin blames the node, the workers should not start there again.
 	if d.Plan.ManagesRestarts && (!d.isRetried(failure) || failure.Cause != api.CauseProcess) {
 		d.orders.Fail, d.orders.Failure = first.pod, first.Retried

@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/trainyard-dev/trainyard/examples/classifier/xid"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -55,6 +56,25 @@ func TestOutcomeAndEventLeadWithTheError(t *testing.T) {
 	const want = "KeyError: 'x'. Rank 5 in pod worker[1] on Node "
 	if message, event := w.status().Message, w.events[len(w.events)-2]; !strings.HasPrefix(message, want) || !strings.HasPrefix(event.Message, want) {
 		t.Errorf("got %q and the event %v", message, event)
+	}
+}
+
+func TestPluginClassifiesByWhatWasPrintedBesideTheTraceback(t *testing.T) {
+	for _, retriedInPod := range []bool{false, true} {
+		w := runningWithAgents(t, "runPolicy: {"+elasticThree+"}")
+		w.chain = chain.InsertAfter("restart", xid.Plugin{})
+		crash := w.crashOf(1, "RuntimeError: CUDA error")
+		crash.LogEnd = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus"
+		if retriedInPod {
+			w.tell(func(a *agent) { a.Retried = crash }, 1)
+		} else {
+			w.end(w.pod("worker", 1), 1, protocol.Ending{Failure: crash, Exited: true})
+		}
+		w.wait(time.Minute)
+		w.expect(api.PhaseRunning, 1)
+		if failure := w.expectBlame(api.CauseNode); failure.Message != crash.Message {
+			t.Errorf("got %+v", failure)
+		}
 	}
 }
 

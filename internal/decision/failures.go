@@ -28,7 +28,7 @@ func findFailures(v *view) []podFailure {
 			if !r.matters(pod) || r.isOldNews(pod) || pod.State == observed.PodGated || r.isOfAnotherJob(pod) {
 				continue
 			}
-			failure, failed := v.plugins.classify(cause.Of(evidenceOf(v, r, pod)))
+			failure, failed := v.plugins.failureOf(evidenceOf(v, r, pod))
 			if failed {
 				failures = append(failures, podFailure{failure, r, pod})
 			}

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/policy"
 	"github.com/trainyard-dev/trainyard/internal/recovery"
@@ -56,15 +59,23 @@ func (p *plugins) terminal(progress lifecycle.Progress) (soonest lifecycle.Verdi
 	return soonest
 }
 
-// classify takes the results of cause.Of. For a process failure it applies the first answer that a Classifier gives.
-func (p *plugins) classify(failure api.Failure, failed bool) (api.Failure, bool) {
+// failureOf is cause.Of, with the plugins' corrections.
+func (p *plugins) failureOf(evidence cause.Evidence) (api.Failure, bool) {
+	failure, failed := cause.Of(evidence)
+	return p.classify(failure, lo.FromPtr(evidence.Pod.Ending).Failure), failed
+}
+
+// classify applies the first answer that a Classifier gives for a process failure. reported is the agent's account of it, or nil.
+func (p *plugins) classify(failure api.Failure, reported *protocol.Failure) api.Failure {
 	for _, plugin := range p.chain {
 		classifier, capable := plugin.(framework.Classifier)
 		if !capable || failure.Cause != api.CauseProcess {
 			continue
 		}
 		var answer lifecycle.Classification
-		p.report(plugin, recovery.Call(func() { answer = classifier.Classify(p.plan, *failure.DeepCopy()) }))
+		shown := *failure.DeepCopy()
+		shown.Message = strings.TrimPrefix(lo.FromPtr(reported).LogEnd+"\n"+shown.Message, "\n")
+		p.report(plugin, recovery.Call(func() { answer = classifier.Classify(p.plan, shown) }))
 		switch {
 		case !slices.Contains([]api.Cause{"", api.CauseProcess, api.CauseNode, api.CauseDisruption}, answer.Cause):
 			p.report(plugin, fmt.Errorf("%q is not a cause", answer.Cause))
@@ -73,10 +84,10 @@ func (p *plugins) classify(failure api.Failure, failed bool) (api.Failure, bool)
 			if !cause.HasDefiniteReason(failure) {
 				failure.Reason = cmp.Or(validReason(answer.Reason), failure.Reason)
 			}
-			return failure, failed
+			return failure
 		}
 	}
-	return failure, failed
+	return failure
 }
 
 func (p *plugins) report(plugin framework.Plugin, err error) {

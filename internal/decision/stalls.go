@@ -21,7 +21,8 @@ const (
 	// defaultStallTimeout only sets the condition.
 	defaultStallTimeout = 10 * time.Minute
 	// stacksTimeout is how long an agent gets to answer with its stacks.
-	stacksTimeout = 10 * time.Second
+	stacksTimeout  = 10 * time.Second
+	maxGroupsShown = 12
 )
 
 // stallWatch is what the agents say of the job's signs of life.
@@ -109,7 +110,11 @@ func watchForStalls(d *draft) {
 	groups := stacks.Groups(processesOf(w.agents))
 	pod, failure := blameStall(w, groups, d.Now)
 	if !wasStalled {
-		message := clip(strings.TrimSpace(failure.Error + "\n\n" + stacks.Format(groups)))
+		// A condition's message may have 32 KiB, and each stack has at most 2.
+		message := strings.TrimSpace(failure.Error + "\n\n" + stacks.Format(groups[:min(len(groups), maxGroupsShown)]))
+		if more := len(groups) - maxGroupsShown; more > 0 {
+			message += fmt.Sprintf("\n\nand %d other stacks, which `trainyard stacks` prints", more)
+		}
 		d.setCondition(api.ConditionStalled, metav1.ConditionTrue, explain.Why{Reason: "NoSignOfLife", Message: message})
 		d.warn(api.ConditionStalled, message)
 	}

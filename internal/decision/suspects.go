@@ -79,7 +79,7 @@ func likeliestCause(v *view, suspect api.Failure, r *role, pods []*observed.Pod)
 		if suspect.Cause != api.CauseProcess {
 			break
 		}
-		failure, failed := v.plugins.classify(cause.Of(evidenceOf(v, r, pod).IgnoringDeletion()))
+		failure, failed := v.plugins.failureOf(evidenceOf(v, r, pod).IgnoringDeletion())
 		// The job has gone on without such a pod, so its failure must not cost a later crash its restart.
 		givenUpEarlier := r.failed.Has(failure.Index) && (failure.Cause == api.CauseDisruption || v.isRetried(suspect))
 		if !failed || givenUpEarlier || r.succeeded.Has(failure.Index) {

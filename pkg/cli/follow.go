@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -57,10 +60,18 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 	}
 
 	var shown api.TrainJobStatus
+	told := job.Status.Failures
 	show := func() {
 		// Every start passes through these two reasons.
 		status := job.Status
 		routine := status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonScheduling
+		for _, failure := range status.Failures {
+			// The outcome names the failure that ends the job.
+			if failure.Action != api.ActionEndJob && !slices.ContainsFunc(told, func(f api.Failure) bool { return reflect.DeepEqual(f, failure) }) {
+				s.note("Failure: %s", cause.Describe(failure))
+			}
+		}
+		told = status.Failures
 		if status.Phase != shown.Phase || status.Reason != shown.Reason && !routine {
 			s.note("%s: %s", status.Phase, status.Message)
 			shown = status

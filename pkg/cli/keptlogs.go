@@ -17,6 +17,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -43,6 +44,8 @@ func (i podIndex) String() string { return explain.Pod(i.role, int32(i.index)) }
 type keptLogs struct {
 	file     *os.File
 	sections map[podIndex]section
+	// created is the job's creation time.
+	created time.Time
 }
 
 // section is a range of bytes in the file.
@@ -64,7 +67,7 @@ func podsHoldWholeHistory(job *api.TrainJob, pods []corev1.Pod) bool {
 
 // fetchKeptLogs returns no logs if the job keeps none, or if its pods have all that was asked for.
 func (p *logPrinter) fetchKeptLogs(ctx context.Context, job *api.TrainJob, pods []corev1.Pod) (*keptLogs, error) {
-	kept := &keptLogs{}
+	kept := &keptLogs{created: job.CreationTimestamp.Time}
 	if p.choice.container != "" || podsHoldWholeHistory(job, pods) {
 		return kept, nil
 	}
@@ -155,7 +158,22 @@ func (k *keptLogs) lines(of podIndex) (lines []string, err error) {
 			lines = append(lines, strings.TrimSuffix(line, "\n"))
 		}
 	}
-	return lines, nil
+	return withoutEarlierJobs(lines, k.created), nil
+}
+
+// withoutEarlierJobs drops the part of a log that a deleted job of the same name wrote.
+func withoutEarlierJobs(lines []string, created time.Time) []string {
+	// The start lines go by the nodes' clocks.
+	const clockSkew = 2 * time.Second
+	first := len(lines)
+	for i, line := range slices.Backward(lines) {
+		if at, found := parseStartLine(line); found && at.Before(created.Add(-clockSkew)) {
+			return lines[first:]
+		} else if found {
+			first = i
+		}
+	}
+	return lines
 }
 
 // printKept prints the kept log of an index. pods are those that have that index now, the older first.
@@ -195,16 +213,13 @@ func mainStartTime(pod *corev1.Pod) time.Time {
 	return lo.FromPtr(state.Terminated).StartedAt.Time
 }
 
-// An agent writes this line to the kept log when it starts, by its node's clock.
-const startPrefix, startSuffix = "--- started at ", " ---"
-
 func parseStartLine(line string) (started time.Time, found bool) {
 	// The output before it may have ended in the middle of a line.
-	i := strings.LastIndex(line, startPrefix)
+	i := strings.LastIndex(line, protocol.StartLinePrefix)
 	if i < 0 {
 		return started, false
 	}
-	started, err := time.Parse(startPrefix+time.RFC3339+startSuffix, line[i:])
+	started, err := time.Parse(protocol.StartLine, line[i:])
 	return started, err == nil
 }
 
@@ -217,7 +232,7 @@ func withOwnLog(kept, own []string, started time.Time) []string {
 	for i, line := range slices.Backward(kept) {
 		if at, found := parseStartLine(line); found && at.Before(started) {
 			// The container's start line has not been written.
-			return slices.Concat(kept, []string{startPrefix + started.UTC().Format(time.RFC3339) + startSuffix}, own)
+			return slices.Concat(kept, []string{started.UTC().Format(protocol.StartLine)}, own)
 		} else if found {
 			first = i + 1
 			break

@@ -3,6 +3,7 @@ package cli
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -68,5 +69,18 @@ func TestTheReaderPodActsAsTheJobsPodsWithoutTheirFSGroup(t *testing.T) {
 	}
 	if user := *w.readerPod(nil).Spec.SecurityContext.RunAsUser; user != imageUser {
 		t.Errorf("with nothing known of the job's pods, it runs as %d", user)
+	}
+}
+
+func TestKeptLogLeavesOutAnEarlierJobOfTheSameName(t *testing.T) {
+	const old, own = "--- started at 2030-01-01T00:00:00Z ---", "--- started at 2030-01-01T00:05:03Z ---"
+	for log, want := range map[string]string{
+		"older|" + old + "|old|" + own + "|new": own + "|new",
+		old + "|old":                            "",
+		"rotated|" + own + "|new":               "rotated|" + own + "|new",
+	} {
+		if got := strings.Join(withoutEarlierJobs(strings.Split(log, "|"), time.Date(2030, 1, 1, 0, 5, 0, 0, time.UTC)), "|"); got != want {
+			t.Errorf("%s: got %s, want %s", log, got, want)
+		}
 	}
 }

@@ -44,6 +44,7 @@ type Terminator interface {
 
 // Classifier is a Plugin that knows more about some failures than Trainyard does. The first in the chain to answer decides.
 type Classifier interface {
-	// Classify is given a process failure before the restart policy is, perhaps many times. Its Message is the end of the log.
+	// Classify is given a process failure before the restart policy is, perhaps many times. Its Message holds
+	// the end of the log, and then the process's traceback if there is one.
 	Classify(p *plan.Plan, failure api.Failure) lifecycle.Classification
 }

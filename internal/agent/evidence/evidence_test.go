@@ -87,13 +87,13 @@ func TestFirstCauseAmongAPodsProcesses(t *testing.T) {
 		torchrun + "raised 20 " + peerLost + "; reaped 20 1; signalling 21 15; reaped 21 -11":                                                 "rank 5, code 139: Segmentation fault (SIGSEGV)",
 		torchrun + "raised 20 " + peerLost + "; reaped 20 1; signalling 21 15; raised 21 OSError; reaped 21 1; raised 10 OSError":             "rank 4, code 1: " + peerLost + " PeerLost",
 		torchrun + "leaving 21 KeyError; raised 20 " + peerLost + "; reaped 20 1; signalling 21 15; reaped 21 -15":                            "rank 5, code 1: KeyError",
-		torchrun + "leaving 21 Retry; joined 21 5; reaped 20 42":                                                                              "rank 4, code 42: last words",
-		torchrun + "python 30 20 4; raised 30 ProbeError; gone 30; reaped 21 3":                                                               "rank 5, code 3: last words",
+		torchrun + "leaving 21 Retry; joined 21 5; reaped 20 42":                                                                              "rank 4, code 42: Last output: last words",
+		torchrun + "python 30 20 4; raised 30 ProbeError; gone 30; reaped 21 3":                                                               "rank 5, code 3: Last output: last words",
 		"python 10 1; raised 10 ValueError: bad flag":                                                                                         "rank -1, code 7: ValueError: bad flag",
 		"python 10 1; python 11 10; raised 11 KeyError; gone 11; raised 10 subprocess.CalledProcessError":                                     "rank -1, code 7: KeyError",
 		"python 10 1; python 11 10; raised 11 ProbeError; gone 11; raised 10 KeyError":                                                        "rank -1, code 7: KeyError",
-		"python 10 1; raised 10 ImportError; gone 10; python 11 1; gone 11":                                                                   "rank -1, code 7: last words",
-		"python 10 1; raised 10 ImportError; gone 10; wait 60":                                                                                "rank -1, code 7: last words",
+		"python 10 1; raised 10 ImportError; gone 10; python 11 1; gone 11":                                                                   "rank -1, code 7: Last output: last words",
+		"python 10 1; raised 10 ImportError; gone 10; wait 60":                                                                                "rank -1, code 7: Last output: last words",
 		"python 10 1; python 11 10; joined 11 3; gone 11; wait 5; raised 11 KeyError":                                                         "rank 3, code 7: KeyError",
 		"python 10 1; worker 20 10; joined 10 0; joined 20 1; raised 10 KeyError; raised 20 " + peerLost + "; reaped 20 1":                    "rank 0, code 7: KeyError",
 	} {
@@ -167,14 +167,14 @@ var outputs = []struct {
 	{"step 5\n", 139, "rank -1, code 139: Segmentation fault (SIGSEGV)"},
 	{"panic: index out of range\n\ngoroutine 1 [running]:\nmain.main()\n", 2, "rank -1, code 2: panic: index out of range"},
 	{traceback + "KeyError: 'x'\nSet HYDRA_FULL_ERROR=1 for more.\n", 1, "rank -1, code 1: KeyError: 'x'"},
-	{traceback + "OSError: retrying\n" + strings.Repeat("step\n", 40) + "giving up\n", 3, "rank -1, code 3: giving up"},
+	{traceback + "OSError: retrying\n" + strings.Repeat("step\n", 40) + "giving up\n", 3, "rank -1, code 3: Last output: giving up"},
 	{"  File \"a.py\", line 1\n    def (\n        ^\nSyntaxError: invalid syntax\n" + fmt.Sprintf(torchrunsOwn, 1), 1, "rank 5, code 1: SyntaxError: invalid syntax"},
 	{withRank(6, traceback+"KeyError: 'x'") + withRank(5, traceback+peerLost) + fmt.Sprintf(torchrunsOwn, 1), 1, "rank 6, code 1: KeyError: 'x'"},
 	{withRank(5, traceback+peerLost) + fmt.Sprintf(torchrunsOwn, 1), 1, "rank 5, code 1: " + peerLost + " PeerLost"},
 	{"step 5\n" + fmt.Sprintf(torchrunsOwn, -9), 1, "rank 5, code 137: Killed (SIGKILL)"},
 	{"[Rank 0] Watchdog caught collective operation timeout\nterminate called\n", 134, "rank -1, code 134: Aborted (SIGABRT) PeerLost"},
-	{"bad mesh\n" + rule + "prterun detected that a process exited:\n   Process name: [prterun-a-1@1,3]\n   Exit code:    9\n" + rule, 9, "rank 3, code 9: bad mesh"},
-	{rule + "There are not enough slots available.\n" + rule, 1, "rank -1, code 1: There are not enough slots available."},
+	{"bad mesh\n" + rule + "prterun detected that a process exited:\n   Process name: [prterun-a-1@1,3]\n   Exit code:    9\n" + rule, 9, "rank 3, code 9: Last output: bad mesh"},
+	{rule + "There are not enough slots available.\n" + rule, 1, "rank -1, code 1: Last output: There are not enough slots available."},
 	{"", 1, "rank -1, code 1:"},
 }
 
@@ -202,4 +202,12 @@ func FuzzEvidencePassesTheControllersCheck(f *testing.F) {
 			t.Errorf("%q is no valid ending", ending)
 		}
 	})
+}
+
+func TestLogEndHasWhatWasPrintedAroundATracebackAndItsLaunchersReport(t *testing.T) {
+	failure := &protocol.Failure{Message: traceback + "RuntimeError: CUDA error"}
+	evidence.AddLogEnd(failure, []byte("loss is NaN\n"+withRank(5, failure.Message)+strings.Repeat(fmt.Sprintf(torchrunsOwn, 1), 5)+"NVRM: Xid 79\n"))
+	if !strings.HasPrefix(failure.LogEnd, "loss is NaN\n") || !strings.HasSuffix(failure.LogEnd, "Xid 79") || strings.Contains(failure.LogEnd, "CUDA") {
+		t.Errorf("got %q", failure.LogEnd)
+	}
 }

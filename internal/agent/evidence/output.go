@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -18,8 +19,8 @@ import (
 // ofOutput explains an exit code by the output that came before it. dump is what faulthandler wrote, if anything.
 func ofOutput(output []byte, code int32, dump string) *protocol.Failure {
 	failure := &protocol.Failure{}
-	lines := strings.Split(strings.TrimSpace(plaintext.Clean(string(output))), "\n")
-	lines, failure.Rank, failure.ExitCode = withoutLauncherReport(lines)
+	lines, rank, workerCode := withoutLauncherReport(linesOf(output))
+	failure.Rank, failure.ExitCode = rank, workerCode
 	code = *cmp.Or(failure.ExitCode, &code)
 	failure.Message = strings.Join(lines, "\n")
 	failure.Error = plaintext.LastLine(failure.Message)
@@ -38,6 +39,8 @@ func ofOutput(output []byte, code int32, dump string) *protocol.Failure {
 		failure.Error, failure.Message, failure.Rank = traceback.Error, traceback.Message, cmp.Or(traceback.Rank, failure.Rank)
 	} else if panicked := panicLine.FindAllString(failure.Message, -1); len(panicked) > 0 {
 		failure.Error = panicked[len(panicked)-1]
+	} else if failure.Error != "" && !errorWords.MatchString(failure.Error) {
+		failure.Error = "Last output: " + failure.Error
 	}
 	if showsLostPeer(failure.Error) {
 		failure.Reason = protocol.ReasonPeerLost
@@ -45,6 +48,26 @@ func ofOutput(output []byte, code int32, dump string) *protocol.Failure {
 	failure.Clean()
 	return failure
 }
+
+func linesOf(output []byte) []string {
+	return strings.Split(strings.TrimSpace(plaintext.Clean(string(output))), "\n")
+}
+
+// AddLogEnd gives a failure the last lines of the output that its message lacks. What explains a crash is often printed just before
+// its traceback, as a NaN loss is, or after it by a wrapper, as a GPU's Xid error is.
+func AddLogEnd(failure *protocol.Failure, output []byte) {
+	known := lo.Keyify(strings.Split(failure.Message, "\n"))
+	lines := lo.Reject(linesOf(output), func(line string, _ int) bool {
+		line = rankPrefix.ReplaceAllString(line, "")
+		// Frames, and the details of torchrun's report, are indented.
+		return lo.HasKey(known, line) || strings.HasPrefix(line, "  ") || launcherLine.MatchString(line) || plaintext.LastLine(line) == ""
+	})
+	failure.LogEnd = strings.Join(lines, "\n")
+	failure.Clean()
+}
+
+// errorWords tells an error from a line that only happened to be the last.
+var errorWords = regexp.MustCompile(`(?i)error|exception|fatal|fail|invalid|denied|cannot|can't|not found|no such|usage`)
 
 // panicLine is the error of Go, Java or C++, which a stack follows.
 var panicLine = regexp.MustCompile(`(?m)^(panic: |fatal error: |Exception in thread |\s+what\(\): ).*`)

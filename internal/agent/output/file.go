@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
@@ -136,13 +137,18 @@ func (f *File) store(text []byte) error {
 // PrintFiles prints those logs of a folder whose names match a pattern. Each line starts with its log's name and a space.
 func PrintFiles(to io.Writer, folder, pattern string) error {
 	files := os.DirFS(folder)
-	names, err := fs.Glob(files, pattern+extension)
-	if err != nil {
+	entries, err := os.ReadDir(folder)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	names := lo.Uniq(lo.FilterMap(entries, func(entry fs.DirEntry, _ int) (string, bool) {
+		name, isLog := strings.CutSuffix(strings.TrimSuffix(entry.Name(), ".1"), extension)
+		matches, _ := filepath.Match(pattern, name)
+		return name, isLog && matches
+	}))
 	buffered := bufio.NewWriter(to)
 	for _, name := range names {
-		if err := printFile(buffered, files, strings.TrimSuffix(name, extension)); err != nil {
+		if err := printFile(buffered, files, name); err != nil {
 			return err
 		}
 	}

@@ -16,16 +16,20 @@ type Ending struct {
 	Output Output `json:"output,omitempty"`
 }
 
-// endingPrefix holds the version.
-const endingPrefix = "trainyard-agent/1 "
+const (
+	// endingPrefix holds the version.
+	endingPrefix  = "trainyard-agent/1 "
+	logEndHeading = "\n--- the log ends ---\n"
+)
 
-// Encode returns a line of JSON, and below it the failure's message. The kubelet cuts the end off a termination
+// Encode returns a line of JSON, and below it the failure's message and the log's end. The kubelet cuts the end off a termination
 // message in a pod with many containers, which then costs only some of that text.
 func (e Ending) Encode() string {
 	message := ""
 	if e.Failure != nil {
 		e.Failure = new(*e.Failure)
-		message, e.Failure.Message = e.Failure.Message, ""
+		message = strings.TrimSuffix(e.Failure.Message+logEndHeading+e.Failure.LogEnd, logEndHeading)
+		e.Failure.Message, e.Failure.LogEnd = "", ""
 	}
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
@@ -44,7 +48,7 @@ func ParseEnding(text string) *Ending {
 		return nil
 	}
 	if ending.Failure != nil {
-		ending.Failure.Message = message
+		ending.Failure.Message, ending.Failure.LogEnd, _ = strings.Cut(message, logEndHeading)
 	}
 	if ending.Failure.Check() != nil || ending.Output.check() != nil {
 		return nil

@@ -19,7 +19,9 @@ const (
 	MaxStackBytes  = 2 << 10
 	// MaxMessageBytes is as much as the kubelet keeps of a failed container's log.
 	MaxMessageBytes = 2 << 10
-	MaxErrorBytes   = 256
+	// With MaxLogEndBytes too, a termination message stays within its 4 KiB.
+	MaxLogEndBytes = 1200
+	MaxErrorBytes  = 256
 	// The limits on metrics are Kubeflow's.
 	MaxMetrics     = 256
 	MaxMetricBytes = 64
@@ -68,6 +70,7 @@ func (f *Failure) Check() error {
 // Clean cuts a failure's text to size, and leaves only plain text.
 func (f *Failure) Clean() {
 	f.Error, f.Message = plaintext.Line(f.Error, MaxErrorBytes), plaintext.Tail(f.Message, MaxMessageBytes)
+	f.LogEnd = plaintext.Tail(f.LogEnd, MaxLogEndBytes)
 }
 
 // Check is Report.Check for progress, which may be nil. Its errors are for the program that has posted it.

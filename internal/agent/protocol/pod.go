@@ -1,5 +1,7 @@
 package protocol
 
+import "time"
+
 // Where the plugin puts the agent in a pod. The controller and the command line find it by these.
 const (
 	// Name is that of the program in Trainyard's image, of the init container that copies it, and of the volume for the copy.
@@ -13,3 +15,9 @@ const (
 	TokenFile     = "token"
 	TokenAudience = "trainyard.dev/agent"
 )
+
+// StartLine is the time layout of the line that an agent writes to its log in the workspace when it starts, in UTC.
+const StartLine = StartLinePrefix + time.RFC3339 + " ---"
+
+// StartLinePrefix finds that line, which may follow an unfinished one.
+const StartLinePrefix = "--- started at "

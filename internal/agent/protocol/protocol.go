@@ -79,6 +79,8 @@ type Failure struct {
 	// Error is one line. Message is the process's traceback, or else the end of its output.
 	Error   string `json:"error,omitempty"`
 	Message string `json:"message,omitempty"`
+	// LogEnd is the end of the container's output, where Message is something else. Plugins classify failures by it.
+	LogEnd string `json:"logEnd,omitempty"`
 }
 
 // Progress is a trainerStatus of Kubeflow's progress protocol, less its time.

@@ -56,9 +56,10 @@ func TestEveryReleasesMessagesAreUnderstoodWhole(t *testing.T) {
 }
 
 func TestEndingSurvivesTheKubeletsCut(t *testing.T) {
-	failure := &protocol.Failure{Time: time.Now(), Error: strings.Repeat(`"`, 1000), Message: strings.Repeat("line\n", 1000)}
+	failure := &protocol.Failure{Time: time.Now(), Error: strings.Repeat(`"`, 1000), Message: strings.Repeat("x", 5000), LogEnd: strings.Repeat("x", 5000)}
+	failure.StartTime, failure.Rank, failure.ExitCode, failure.Reason = failure.Time, new(int32(1<<20)), new(int32(255)), protocol.ReasonPeerLost
 	failure.Clean()
-	text := protocol.Ending{Failure: failure, Exited: true}.Encode()
+	text := protocol.Ending{Failure: failure, Exited: true, ToldToStop: true, Output: protocol.OutputFound}.Encode()
 	// That is the share of one container in twelve.
 	if ending := protocol.ParseEnding(text[:1024]); len(text) > 4096 || ending == nil || ending.Failure.Error != failure.Error {
 		t.Errorf("%d bytes were read as %+v", len(text), ending)

@@ -62,7 +62,7 @@ var _ = Describe("A failed rank", func() {
 
 	It("is named with its own words if it is no Python", long, func() {
 		job := job{trainer: "command: [torchrun, --no-python, sh, -c, 'echo the mesh is torn; exit 9']", runPolicy: noRetries}.submit()
-		job.Await(api.PhaseFailed, blames(0, 0, 9, "the mesh is torn"))
+		job.Await(api.PhaseFailed, blames(0, 0, 9, "Last output: the mesh is torn"))
 	})
 })
 
