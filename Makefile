@@ -135,8 +135,13 @@ e2e-cluster:
 	go test -count=1 -parallel=8 -tags=e2e -run=Real ./test/cluster
 
 .PHONY: bench
-bench: need-go ## Measure the controller's cost beside Kubeflow Trainer's (options: BENCH_FLAGS)
+bench: need-go ## Measure the controller's cost beside Kubeflow Trainer's, and then the agent's (options: BENCH_FLAGS)
 	go run -tags=benchmark ./test/benchmark/scale $(BENCH_FLAGS)
+	go run -tags=benchmark ./test/benchmark/agent $(BENCH_FLAGS)
+
+.PHONY: bench-agent
+bench-agent: need-go ## Measure only the agent's cost (real pods need root; options: BENCH_FLAGS)
+	go run -tags=benchmark ./test/benchmark/agent $(BENCH_FLAGS)
 
 .PHONY: bench-elastic
 bench-elastic: need-go ## Compare elastic jobs with fixed ones, and redraw docs/elastic.svg (options: BENCH_FLAGS)

@@ -73,7 +73,7 @@ func (s *stage) submit(ctx context.Context, r *result, name string) error {
 		size, policy = "", fmt.Sprintf("elastic: {policy: Auto, minNodes: %d, maxNodes: %d}", r.minNodes, r.maxNodes)
 	}
 	return s.create(ctx, &api.TrainJob{}, `{metadata: {name: %s}, spec: {runtimeRef: {name: torch-distributed},
-  trainer: {resourcesPerNode: {requests: {cpu: 1}}, %s}, runPolicy: {%s}}}`, name, size, policy)
+  trainer: {command: [torchrun, train.py], resourcesPerNode: {requests: {cpu: 1}}, %s}, runPolicy: {%s}}}`, name, size, policy)
 }
 
 func (s *stage) remove(ctx context.Context, name string) error {

@@ -42,7 +42,7 @@ var (
 		name: "Trainyard", group: api.GroupVersion.Group, process: "controller",
 		install: func(b *bench) error { return b.Install(b.ctx) },
 		restart: func(b *bench) error {
-			return b.StartController(b.ctx, "--metrics-bind-address="+b.metricsAddress, "--pprof-bind-address="+*pprof)
+			return b.StartController(b.ctx, "--metrics-bind-address="+b.metricsAddress, "--pprof-bind-address="+flags.Pprof)
 		},
 	}
 	peer = subject{
@@ -65,7 +65,8 @@ type bench struct {
 	subject        subject
 	client         client.Client
 	metricsAddress string
-	audit          auditReader
+	audit          benchmark.Audit
+	written        []benchmark.Request
 }
 
 // abort carries an error out of a work.
@@ -96,6 +97,7 @@ func measure(ctx context.Context, w work, s subject) (figures []figure, err erro
 			panic(cause)
 		}
 	}()
+	b.audit.Path = b.AuditLog()
 	b.client, err = client.New(b.Config, client.Options{})
 	b.must(err)
 	b.must(s.install(b))
@@ -130,6 +132,8 @@ func (b *bench) job(fields string) *unstructured.Unstructured {
 	job := &unstructured.Unstructured{}
 	text := "spec: {runtimeRef: {name: torch-distributed}, " + strings.ReplaceAll(fields, "\n\t\t", " ") + "}"
 	b.must(yaml.Unmarshal([]byte(text), &job.Object))
+	// Only a job with a command gets the agent.
+	b.must(unstructured.SetNestedStringSlice(job.Object, []string{"torchrun", "train.py"}, "spec", "trainer", "command"))
 	job.SetGroupVersionKind(b.jobKind())
 	job.SetNamespace(namespace)
 	return job

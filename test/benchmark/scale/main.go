@@ -6,24 +6,15 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"log"
 	"os"
-	"regexp"
 	"text/tabwriter"
 
 	"github.com/trainyard-dev/trainyard/test/benchmark"
 )
 
-var (
-	runs   = flag.Int("runs", 3, "runs of each work, of which the median is printed")
-	only   = flag.String("only", "", "regular expression that chooses the works by title")
-	shrink = flag.Int("shrink", 1, "divide every count by this, to try the benchmark out")
-	noPeer = flag.Bool("no-peer", false, "measure Trainyard alone")
-	pprof  = flag.String("pprof", "0", "address on which Trainyard's controller serves profiles, such as 127.0.0.1:6060")
-)
+var flags = benchmark.NewFlags()
 
 // figure is one thing that a run measured.
 type figure struct {
@@ -34,25 +25,21 @@ type figure struct {
 func main() { benchmark.Main(run) }
 
 func run(ctx context.Context) error {
-	chosen, err := regexp.Compile(*only)
-	if err != nil {
-		return fmt.Errorf("-only: %w", err)
-	}
-	if min(*runs, *shrink) < 1 {
-		return errors.New("-runs and -shrink must be at least 1")
+	if err := flags.Check(); err != nil {
+		return err
 	}
 	fmt.Printf("Medians of %d. Both controllers have their webhooks on, leader election and metrics off, and their released settings otherwise:\n"+
 		"Trainyard 16 workers and no client-side rate limit, %s one worker (its log says so, whatever its configuration\n"+
-		"asks for), 50 requests a second and bursts of 100.\n", *runs, benchmark.Peer)
+		"asks for), 50 requests a second and bursts of 100.\n", flags.Runs, benchmark.Peer)
 	for _, w := range works {
-		if !chosen.MatchString(w.title) {
+		if !flags.Only.MatchString(w.title) {
 			continue
 		}
-		if *noPeer {
+		if flags.NoPeer {
 			w.subjects = alone
 		}
 		results := make([][][]figure, len(w.subjects))
-		for range *runs {
+		for range flags.Runs {
 			for i, s := range w.subjects {
 				figures, err := measure(ctx, w, s)
 				if err != nil {

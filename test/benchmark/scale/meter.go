@@ -3,11 +3,8 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"io"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,6 +12,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"k8s.io/client-go/rest"
+
+	"github.com/trainyard-dev/trainyard/test/benchmark"
 )
 
 // meter measures from when it was started.
@@ -64,37 +63,16 @@ func (b *bench) peakMemory() float64 {
 	return float64(status.VmHWM) / (1 << 20)
 }
 
-// write is a request of the controller that could have changed something.
-type write struct {
-	Verb           string
-	ObjectRef      struct{ Resource, Subresource string }
-	ResponseStatus struct{ Code int }
-	Received       time.Time `json:"requestReceivedTimestamp"`
-	Answered       time.Time `json:"stageTimestamp"`
-}
-
-type auditReader struct {
-	offset int64
-	writes []write
-}
-
-// writes returns all of the controller's writes so far, from the API server's audit log.
-func (b *bench) writes() []write {
-	file, err := os.Open(b.AuditLog())
+// writes returns all of the controller's requests so far that could have changed something.
+func (b *bench) writes() []benchmark.Request {
+	requests, err := b.audit.Next()
 	b.must(err)
-	defer file.Close()
-	text, err := io.ReadAll(io.NewSectionReader(file, b.audit.offset, 1<<40))
-	b.must(err)
-	text = text[:bytes.LastIndexByte(text, '\n')+1]
-	b.audit.offset += int64(len(text))
-	for line := range bytes.Lines(text) {
-		var w write
-		b.must(json.Unmarshal(line, &w))
-		if slices.Contains([]string{"create", "update", "patch", "delete"}, w.Verb) {
-			b.audit.writes = append(b.audit.writes, w)
+	for _, request := range requests {
+		if slices.Contains([]string{"create", "update", "patch", "delete"}, request.Verb) {
+			b.written = append(b.written, request)
 		}
 	}
-	return b.audit.writes
+	return b.written
 }
 
 func (b *bench) statusWrites() (times []time.Time) {

@@ -50,7 +50,7 @@ var jobSetKind = jobset.GroupVersion.WithKind("JobSet")
 func untilJobSets(b *bench) []figure {
 	b.must(b.Kill(b.ctx, "jobset"))
 	b.kubectl("delete", "validatingwebhookconfiguration/jobset", "mutatingwebhookconfiguration/jobset")
-	count := scaled(1000)
+	count := flags.Scaled(1000)
 	done, meter := b.expect(jobSetKind, count, nil), b.startMeter()
 	b.submit("job", count, twoNodes)
 	end := done()
@@ -59,21 +59,21 @@ func untilJobSets(b *bench) []figure {
 }
 
 func suspended(b *bench) []figure {
-	count, meter := scaled(500), b.startMeter()
+	count, meter := flags.Scaled(500), b.startMeter()
 	b.submit("job", count, onHold)
 	figures := meter.read(b.awaitQuiet(), count)
 	return append(figures, figure{"JobSets", float64(b.count(jobSetKind))})
 }
 
 func toCompletion(b *bench) []figure {
-	count := scaled(300)
+	count := flags.Scaled(300)
 	done, meter := b.expect(b.jobKind(), count, hasCondition("Complete")), b.startMeter()
 	b.submit("job", count, finishing)
 	return meter.read(done(), count)
 }
 
 func waiting(b *bench) []figure {
-	few, many := scaled(1000), scaled(10_000)
+	few, many := flags.Scaled(1000), flags.Scaled(10_000)
 	began := time.Now()
 	b.submit("early", few, onHold)
 	first := b.awaitQuiet().Sub(began).Seconds()
@@ -89,7 +89,7 @@ func waiting(b *bench) []figure {
 }
 
 func oneLargeJob(b *bench) []figure {
-	pods := scaled(2000)
+	pods := flags.Scaled(2000)
 	b.serveMetrics()
 	phases := b.phases()
 	running, began := b.expect(b.jobKind(), 1, hasCondition("Running")), time.Now()
@@ -128,7 +128,7 @@ func unrelated(b *bench) []figure {
 		return b.peakMemory()
 	}
 	empty := runOneJob("before", 1)
-	b.inParallel(scaled(5000), func(i int) error {
+	b.inParallel(flags.Scaled(5000), func(i int) error {
 		name := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("unrelated-", i)}
 		// With no scheduler to take them they cost the machine nothing more.
 		pod := &corev1.Pod{ObjectMeta: name, Spec: corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
@@ -154,7 +154,7 @@ func atRest(b *bench) []figure {
 	writesDuring := func(action func()) float64 {
 		before := len(b.writes())
 		action()
-		b.pause(observed / time.Duration(*shrink))
+		b.pause(observed / time.Duration(flags.Shrink))
 		return float64(len(b.writes()) - before)
 	}
 	return []figure{
@@ -162,5 +162,3 @@ func atRest(b *bench) []figure {
 		{"writes in a restart and the next 30 s", writesDuring(func() { b.must(b.subject.restart(b)) })},
 	}
 }
-
-func scaled(count int) int { return max(count / *shrink, 1) }
