@@ -101,6 +101,7 @@ test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook 
 	go test ./internal/agent/protocol $(FUZZ) FuzzEnding
 	go test ./internal/agent/evidence $(FUZZ) FuzzEvidence
 	go test ./internal/agent/progress $(FUZZ) FuzzAccepted
+	go test ./internal/controller/agents $(FUZZ) FuzzToken
 	go test ./internal/convert $(FUZZ) FuzzConvert
 	go test ./pkg/plugins $(FUZZ) FuzzChain
 	$(GINKGO) -v --label-filter=fuzz ./test/integration/accepted

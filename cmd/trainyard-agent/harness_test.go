@@ -41,20 +41,23 @@ func TestMain(m *testing.M) {
 // container is a folder with the agent installed in it, which is also the program's working directory.
 type container struct {
 	*WithT
-	t              *testing.T
-	folder         string
-	flags, env     []string
-	cmd            *exec.Cmd
-	stdout, stderr *gbytes.Buffer
+	t                    *testing.T
+	folder, pythonFolder string
+	flags, env           []string
+	cmd                  *exec.Cmd
+	stdout, stderr       *gbytes.Buffer
 }
 
 func newContainer(t *testing.T) *container {
 	t.Parallel()
-	if _, err := exec.LookPath("python3"); err != nil && os.Getenv("CI") == "" {
+	// A virtual environment has no user site, and the machine's python3 may be in one.
+	python, err := exec.Command("python3", "-c", `import sys; print(sys.base_prefix + "/bin", end="")`).Output()
+	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("needs python3")
 	}
 	// The name of a test's own folder can be too long for a socket.
-	c := &container{WithT: NewWithT(t), t: t, folder: lo.Must(os.MkdirTemp("", "agent")), env: []string{"PATH=" + os.Getenv("PATH")}}
+	c := &container{WithT: NewWithT(t), t: t, folder: lo.Must(os.MkdirTemp("", "agent")), pythonFolder: string(python)}
+	c.env = []string{"PATH=" + c.pythonFolder + ":/usr/bin:/bin"}
 	t.Cleanup(func() { c.Expect(os.RemoveAll(c.folder)).To(Succeed()) })
 	install := &exec.Cmd{Path: lo.Must(os.Executable()), Args: []string{protocol.Name, "install", c.folder}}
 	c.Expect(install.CombinedOutput()).To(BeEmpty())

@@ -70,7 +70,7 @@ func TestProgramsOwnTerminationMessageIsKept(t *testing.T) {
 func TestSaveOutlivesAShellThatDiesOfSIGTERM(t *testing.T) {
 	c := newContainer(t)
 	c.write("train.sh", `trap 'echo saving; until [ -e go ]; do sleep 0.05; done; echo saved; exit' TERM; echo ready; while :; do sleep 0.05; done`)
-	c.start("sh", "-c", "sh -c 'sh train.sh; true'; true")
+	c.start("sh", "-c", "sh -c 'sh train.sh 2>&1 | tee log; true'; true")
 	c.Eventually(c.stdout).Should(gbytes.Say("ready"))
 	c.Expect(c.cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
 	c.Eventually(c.stdout).Should(gbytes.Say("saving"))

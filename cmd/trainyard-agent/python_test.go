@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +17,9 @@ import (
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
+
+// launcherFile is where the hook expects a launcher.
+const launcherFile = "torch/distributed/launcher.py"
 
 // launcher starts ranks 2 and 3 as torchrun would, as often as its first argument says.
 const launcher = `import os, signal, subprocess, sys, time
@@ -41,9 +45,9 @@ while True:
     time.sleep(1)`
 
 func (c *container) launch(starts int, statement string) {
-	c.write("launcher.py", launcher)
+	c.write(launcherFile, launcher)
 	c.write("worker.py", worker)
-	c.start("sh", "-c", `exec python3 launcher.py "$0" python3 worker.py "$1"`, fmt.Sprint(starts), statement)
+	c.start("sh", "-c", `exec env python3 `+launcherFile+` "$0" python3 worker.py "$1"`, fmt.Sprint(starts), statement)
 }
 
 func TestFailedProcessIsNamedWithItsOwnError(t *testing.T) {
@@ -75,8 +79,7 @@ func TestFailedProcessIsNamedWithItsOwnError(t *testing.T) {
 
 func TestHookSurvivesAScriptThatReplacesPythonPathAndHidesNoPackageOfTheUsers(t *testing.T) {
 	c := newContainer(t)
-	// A virtual environment has no user site, and the machine's python3 may be in one.
-	python := string(lo.Must(exec.Command("python3", "-c", `import sys; print(sys.base_prefix + "/bin/python3", end="")`).Output()))
+	python := filepath.Join(c.pythonFolder, "python3")
 	c.env = append(c.env, "HOME="+c.folder)
 	plain := func(script string) string {
 		return string(lo.Must((&exec.Cmd{Path: python, Args: []string{python, "-c", script}, Env: append(c.env, "PYTHONPATH=app"), Dir: c.folder}).Output()))
@@ -87,16 +90,37 @@ func TestHookSurvivesAScriptThatReplacesPythonPathAndHidesNoPackageOfTheUsers(t 
 	c.wait(0)
 	c.Expect(string(c.stdout.Contents())).To(Equal(plain(report)))
 
-	c.write("launcher.py", launcher)
+	c.write(launcherFile, launcher)
 	c.write("worker.py", worker)
-	c.start("sh", "-c", `PYTHONPATH=app "$0" launcher.py 1 python3 worker.py "ctypes.string_at(0)"`, python)
+	c.start("sh", "-c", `PYTHONPATH=app "$0" `+launcherFile+` 1 python3 worker.py "ctypes.string_at(0)"`, python)
 	c.Expect(c.wait(1).Failure).To(And(failure(3, 139, "SIGSEGV"), HaveField("Message", ContainSubstring("worker.py:3"))))
+}
+
+func TestShellScriptFindsPythonPathUnsetIfItWas(t *testing.T) {
+	c := newContainer(t)
+	c.write("main.py", "import os, sys; print(os.getcwd() in sys.path[1:], 'trainyard_agent' in sys.modules)")
+	c.start("sh", "-c", `echo ${PYTHONPATH:-/app}; PYTHONPATH=$PYTHONPATH:/lib python3 main.py`)
+	c.wait(0)
+	c.Expect(string(c.stdout.Contents())).To(Equal("/app\nTrue True\n"))
+}
+
+func TestWhatAScriptStartsIsItsOwnAffair(t *testing.T) {
+	c := newContainer(t)
+	c.start("python3", "-c", `import os, signal, subprocess, sys, time
+env = {**os.environ, "RANK": "0"}
+subprocess.run([sys.executable, "-c", "import missing"], env=env)
+helper = subprocess.Popen(["sleep", "1000"], env=env)
+signal.signal(signal.SIGTERM, lambda *_: (helper.kill(), helper.wait(), sys.exit(3)))
+print("ready", flush=True); time.sleep(1000)`)
+	c.Eventually(c.stdout).Should(gbytes.Say("ready"))
+	c.Expect(c.cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
+	c.Expect(c.wait(3)).To(Equal(protocol.Ending{ToldToStop: true, Exited: true}))
 }
 
 func TestWorkerThatIsNoPythonIsNamedToo(t *testing.T) {
 	c := newContainer(t)
-	c.write("launcher.py", launcher)
-	c.start("python3", "launcher.py", "1", "sh", "-c", `[ $RANK = 3 ] || exec sleep 1000; echo bad mesh; exit 9`)
+	c.write(launcherFile, launcher)
+	c.start("python3", launcherFile, "1", "sh", "-c", `[ $RANK = 3 ] || exec sleep 1000; echo bad mesh; exit 9`)
 	c.Expect(c.wait(1).Failure).To(And(failure(3, 9, "bad mesh"), HaveField("Message", "bad mesh")))
 }
 
@@ -142,7 +166,7 @@ raise ValueError("corrupt shard")`)
 	c.Expect(report.Stacks.Processes).To(And(HaveLen(2), HaveEach(HaveField("Frames", HaveSuffix("worker.py:5 in <module>")))))
 
 	controller.orders <- protocol.Orders{Fail: &protocol.Failure{Time: time.Now(), Reason: protocol.ReasonStalled, Error: "No output"}}
-	c.Expect(c.wait(1).Failure).To(And(HaveField("Reason", protocol.ReasonStalled), HaveField("Error", "No output")))
+	c.Expect(c.wait(137).Failure).To(And(HaveField("Reason", protocol.ReasonStalled), HaveField("Error", "No output")))
 }
 
 func TestStackSignalSparesAPythonThatHasBecomeAnotherProgram(t *testing.T) {

@@ -51,8 +51,6 @@ const (
 	checkInterval = time.Second
 	// deliveryTimeout is how long a crash may wait for the controller to hear of it. That allows for a change of leader.
 	deliveryTimeout = 30 * time.Second
-	// killDelay is the time between SIGTERM and SIGKILL for a program that has failed.
-	killDelay = 2 * time.Second
 	// exitTimeout bounds the wait for the controller and the workspace once the program has ended.
 	exitTimeout = 2 * time.Second
 	// startError is the exit code with which container runtimes report a command that can't be started.
@@ -92,7 +90,7 @@ func Run(config Config, command []string) int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	a.startLog()
-	program, err := startProgram(command, a.startServices(), &a.relay)
+	program, err := startProgram(command, a.startServices(command[0]), &a.relay)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		failure := &protocol.Failure{Time: time.Now(), ExitCode: new(int32(startError)), Error: err.Error(), Message: err.Error()}
@@ -114,13 +112,14 @@ func background(work func()) {
 
 // supervise returns when the program has ended, with the failure for which the agent has ended it, if any.
 func (a *agent) supervise(p *program, signals <-chan os.Signal) (code int, imposed *protocol.Failure) {
-	var kill, undelivered <-chan time.Time
+	var undelivered <-chan time.Time
 	var retried *protocol.Failure
 	var serial int64
 	fail := func(failure *protocol.Failure) {
 		if imposed == nil && !a.toldToStop.Load() {
-			imposed, kill = failure, time.After(killDelay)
-			p.signal(syscall.SIGTERM)
+			// SIGTERM could start a save that a program in this state would never finish.
+			imposed = failure
+			p.killAll()
 		}
 	}
 	check := time.NewTicker(checkInterval)
@@ -140,8 +139,6 @@ func (a *agent) supervise(p *program, signals <-chan os.Signal) (code int, impos
 			p.signal(received.(syscall.Signal))
 		case failure := <-a.failures:
 			fail(failure)
-		case <-kill:
-			p.killAll()
 		case retried = <-a.retries:
 			tail := a.relay.Tail()
 			evidence.AddLogEnd(retried, tail)
@@ -170,7 +167,7 @@ func (a *agent) finish(code int, imposed *protocol.Failure) int {
 	ending := protocol.Ending{ToldToStop: a.toldToStop.Load(), Exited: true}
 	switch {
 	case imposed != nil:
-		// The program may have exited 0 on SIGTERM.
+		// The program may have exited 0 just before it was killed.
 		code, ending.Failure = max(code, 1), imposed
 		if imposed.Reason == protocol.ReasonStalled {
 			imposed.Time = now

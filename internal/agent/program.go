@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -88,7 +89,8 @@ func exitCode(status syscall.WaitStatus) int {
 func (p *program) signal(signal syscall.Signal) { _ = syscall.Kill(p.pid, signal) }
 
 func (p *program) killAll() {
-	for _, pid := range append(descendants(), p.pid) {
+	// Parents come before their children, so none reacts to a child's death.
+	for _, pid := range append([]int{p.pid}, descendants()...) {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 }
@@ -103,8 +105,10 @@ func (p *program) awaitSavers(status syscall.WaitStatus, signalled []int) {
 	// A shell dies of SIGTERM without passing it on. So do the shells below it, whose children then become the agent's.
 	for told := slices.Clone(signalled); ; {
 		for _, pid := range childrenOf(parents(), os.Getpid()) {
-			if !slices.Contains(told, pid) {
-				told = append(told, pid)
+			if slices.Contains(told, pid) {
+				continue
+			}
+			if told = append(told, pid); !readsAnothersOutput(pid) {
 				_ = syscall.Kill(pid, syscall.SIGTERM)
 			}
 		}
@@ -114,6 +118,18 @@ func (p *program) awaitSavers(status syscall.WaitStatus, signalled []int) {
 		case <-time.After(exitPollInterval):
 		}
 	}
+}
+
+// readsAnothersOutput finds a later command of a pipeline, such as tee. Without it, the program's next print would end its save.
+func readsAnothersOutput(pid int) bool {
+	file := func(pid, number int) string {
+		target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", pid, number))
+		return target
+	}
+	input := file(pid, 0)
+	return strings.HasPrefix(input, "pipe:") && slices.ContainsFunc(descendants(), func(other int) bool {
+		return file(other, 1) == input || file(other, 2) == input
+	})
 }
 
 const exitPollInterval = 100 * time.Millisecond

@@ -9,7 +9,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,10 +25,10 @@ import (
 )
 
 // startServices starts what the program's processes talk to, and returns the environment that leads them there.
-func (a *agent) startServices() []string {
+func (a *agent) startServices(command string) []string {
 	env := environment(os.Environ())
 	if hook := filepath.Join(a.Folder, pythonFolder); a.serveSocket() == nil {
-		if !a.KeepPythonPath {
+		if !a.KeepPythonPath && maySetPythonPath(command) {
 			env.set("PYTHONPATH", strings.Join(lo.Compact([]string{hook, os.Getenv("PYTHONPATH")}), ":"))
 		}
 		if _, taken := os.LookupEnv("PYTHONUSERBASE"); !taken && !a.KeepUserBase {
@@ -52,6 +54,21 @@ func (a *agent) startServices() []string {
 		env.set("no_proxy", strings.TrimPrefix(exempt+","+progress.Host, ","))
 	}
 	return env
+}
+
+var shell = regexp.MustCompile(`(^|/)(ba|da|z)?sh$|\.sh$`)
+
+// maySetPythonPath is false for a shell script that would find the variable unset, and may rely on that, as in ${PYTHONPATH:-/app}.
+// PYTHONUSERBASE serves instead, except in a virtual environment.
+func maySetPythonPath(command string) bool {
+	if os.Getenv("PYTHONPATH") != "" || !shell.MatchString(command) {
+		return true
+	}
+	python, err := exec.LookPath("python3")
+	if err == nil {
+		_, err = os.Stat(filepath.Join(python, "..", "..", "pyvenv.cfg"))
+	}
+	return err == nil
 }
 
 type environment []string

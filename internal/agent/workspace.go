@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 
@@ -46,6 +47,9 @@ func (a *agent) lookForOutput(ctx context.Context) protocol.Output {
 	}
 }
 
+// keptLog matches the names of the agents' own logs. A program may use their folder too.
+var keptLog = regexp.MustCompile(`^[a-z0-9-]+-\d+\.log(\.1)?$`)
+
 // errFound ends a walk.
 var errFound = errors.New("found output")
 
@@ -76,10 +80,12 @@ func findOutputBesideDownloads(workspace fs.FS, job string) protocol.Output {
 	}
 	err := fs.WalkDir(workspace, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch folder, file := path.Split(name); {
-		case name == "lost+found" || name == path.Join("logs", job):
+		case name == "lost+found":
 			return fs.SkipDir
 		case err != nil || entry.IsDir():
 			return err
+		case folder == "logs/"+job+"/" && keptLog.MatchString(file):
+			return nil
 		case strings.HasPrefix(folder, ".trainyard-") && strings.Count(folder, "/") == 1 && (file == "record" || file == "lock"):
 			return nil
 		}

@@ -24,7 +24,8 @@ func TestAnyFileThatTrainyardDidNotPutInTheClaimIsOutput(t *testing.T) {
 		t.Errorf("with only downloads, got %q", got)
 	}
 	for name, file := range map[string]*fstest.MapFile{
-		"output/model.pt": {}, "results.csv": {}, "logs/tensorboard/events": {}, "model/adapter.bin": {}, "dataset/unrecorded": {},
+		"output/model.pt": {}, "results.csv": {}, "logs/tensorboard/events": {}, "logs/demo/checkpoints/last.ckpt": {}, "logs/demo/train.log": {},
+		"model/adapter.bin": {}, "dataset/unrecorded": {},
 		"model/own": downloaded, ".trainyard-model/set-aside/record": {}, "model/a/model.bin": {Data: []byte("trained"), ModTime: time.Unix(0, 6)},
 	} {
 		workspace := maps.Clone(untouched)

@@ -75,7 +75,7 @@ func (w *world) obey(orders decision.Orders) {
 		w.version++
 	}
 	if i := slices.IndexFunc(w.runningPods(), func(pod *corev1.Pod) bool { return orders.Fail != nil && pod.UID == orders.Fail.UID }); i >= 0 {
-		w.end(w.runningPods()[i], 143, protocol.Ending{Failure: orders.Failure, Exited: true})
+		w.end(w.runningPods()[i], 137, protocol.Ending{Failure: orders.Failure, Exited: true})
 	}
 }
 

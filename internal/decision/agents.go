@@ -101,12 +101,10 @@ func checkAgents(d *draft) {
 // workers again, so one restart covers every worker that had started by the time of the crash.
 func countRetriedCrashes(d *draft) {
 	crashed := lo.Filter(runningAgents(d.view), func(a agentPod, _ int) bool {
-		if a.Retried == nil || a.Retried.Time.After(d.Now.Add(maxClockSkew)) {
-			return false
-		}
+		// A crash of any other time could be made to start the count against the limit afresh.
+		isRecent := a.Retried != nil && a.Retried.Time.Sub(d.Now).Abs() <= maxCrashAge && !a.Retried.Time.Before(a.pod.Started)
 		// The status has whole seconds.
-		last := a.role.status.Budget.LastFailureTime
-		return last == nil || !a.Retried.StartTime.Before(last.Add(time.Second))
+		return isRecent && !a.Retried.StartTime.Before(lastFailureTime(d.view, a.role).Add(time.Second))
 	})
 	if len(crashed) == 0 {
 		return
@@ -127,8 +125,19 @@ func countRetriedCrashes(d *draft) {
 	d.recordFailure(failure, api.ActionRestartWorkers)
 }
 
-// maxClockSkew is how far ahead of the controller's a node's clock may be.
-const maxClockSkew = time.Hour
+// maxCrashAge allows for a node's clock being off. An agent that can't report a crash at once ends its pod instead.
+const maxCrashAge = 10 * time.Minute
+
+// lastFailureTime is that of the role's latest failure, whatever its cause. The loss of a pod makes the other pods' workers crash too.
+func lastFailureTime(v *view, r *role) time.Time {
+	last := lo.FromPtr(r.status.Budget.LastFailureTime).Time
+	for _, failure := range v.status.Failures {
+		if failure.Role == r.Name {
+			last = lo.Latest(last, failure.Time.Time)
+		}
+	}
+	return last
+}
 
 // recordCutOffSaves reports the first program of an attempt that the kubelet has killed at the end of its grace period. It leaves out
 // the roles that only serve others, which often ignore SIGTERM.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trainyard-dev/trainyard/examples/classifier/xid"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -119,6 +120,53 @@ func TestCrashThatALauncherRetriesCountsOnceARound(t *testing.T) {
 	if got := len(w.status().Failures); got != 3 {
 		t.Errorf("%d failures", got)
 	}
+}
+
+func TestRetriedCrashIsNotCountedAgainNorForAnotherPodsLoss(t *testing.T) {
+	w := runningWithAgents(t, "runPolicy: {"+elasticThree+"}")
+	earlier := w.crashOf(1, "KeyError")
+	earlier.Time = w.now.Add(-20 * time.Second)
+	earlier.StartTime = earlier.Time
+	w.tell(func(a *agent) { a.Retried = w.crashOf(2, "ValueError") }, 2)
+	w.expect(api.PhaseRunning, 1)
+	w.end(w.pod("worker", 1), 1, protocol.Ending{Failure: earlier, Exited: true})
+	w.wait(time.Minute)
+	w.expect(api.PhaseRunning, 2)
+
+	w.preempt(w.pod("worker", 1))
+	w.wait(2 * time.Second)
+	w.tell(func(a *agent) { a.Retried = w.crashOf(0, "an error that nobody knows") }, 0)
+	w.wait(time.Minute)
+	w.expect(api.PhaseRunning, 3)
+}
+
+func TestRetriedCrashOfAnImpossibleTimeIsIgnored(t *testing.T) {
+	w := runningWithAgents(t, "")
+	for _, shift := range []time.Duration{-48 * time.Hour, -2 * time.Minute, time.Hour} {
+		crash := w.crashOf(1, "KeyError")
+		crash.StartTime, crash.Time = w.now.Add(shift), w.now.Add(shift)
+		w.tell(func(a *agent) { a.Retried = crash }, 1)
+		w.expect(api.PhaseRunning, 0)
+	}
+}
+
+func TestPodsFromBeforeTheAgentRunOnAndGetItWithTheirNextAttempt(t *testing.T) {
+	w := newWorld(t, torch, "")
+	w.chain, w.agents = chain.Without("agent"), &agents{since: w.now, byPod: map[types.UID]*agent{}}
+	w.edit("trainer: {command: [torchrun, train.py]}, runPolicy: {stallTimeoutSeconds: 60}")
+	w.wait(time.Minute)
+	w.chain = chain
+	w.edit("")
+	w.wait(time.Hour)
+	w.expect(api.PhaseRunning, 0)
+	w.expectCondition(api.ConditionAgentsConnected, "StartedWithoutAgent")
+
+	w.terminate(w.pod("worker", 1), 1, "Error", torchrunReport(42))
+	w.expect(api.PhaseRunning, 1)
+	if code := *w.expectBlame(api.CauseProcess).ExitCode; code != 42 {
+		t.Errorf("the code is %d", code)
+	}
+	w.expectCondition(api.ConditionAgentsConnected, "Connected")
 }
 
 func TestFatalCodeEndsAJobWhoseLauncherWouldRetry(t *testing.T) {

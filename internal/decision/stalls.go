@@ -3,7 +3,6 @@ package decision
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -21,8 +20,7 @@ const (
 	// defaultStallTimeout only sets the condition.
 	defaultStallTimeout = 10 * time.Minute
 	// stacksTimeout is how long an agent gets to answer with its stacks.
-	stacksTimeout  = 10 * time.Second
-	maxGroupsShown = 12
+	stacksTimeout = 10 * time.Second
 )
 
 // stallWatch is what the agents say of the job's signs of life.
@@ -110,17 +108,26 @@ func watchForStalls(d *draft) {
 	groups := stacks.Groups(processesOf(w.agents))
 	pod, failure := blameStall(w, groups, d.Now)
 	if !wasStalled {
-		// A condition's message may have 32 KiB, and each stack has at most 2.
-		message := strings.TrimSpace(failure.Error + "\n\n" + stacks.Format(groups[:min(len(groups), maxGroupsShown)]))
-		if more := len(groups) - maxGroupsShown; more > 0 {
-			message += fmt.Sprintf("\n\nand %d other stacks, which `trainyard stacks` prints", more)
-		}
+		message := withStacks(failure.Error, groups)
 		d.setCondition(api.ConditionStalled, metav1.ConditionTrue, explain.Why{Reason: "NoSignOfLife", Message: message})
 		d.warn(api.ConditionStalled, message)
 	}
 	if fails {
 		d.orders.Fail, d.orders.Failure = pod, failure
 	}
+}
+
+// withStacks appends as many whole stacks as a condition's message can hold.
+func withStacks(message string, groups []stacks.Group) string {
+	const size = 30 << 10
+	for i := range groups {
+		longer := message + "\n\n" + stacks.Format(groups[i:i+1])
+		if len(longer) > size {
+			return fmt.Sprintf("%s\n\nand %d other stacks, which `trainyard stacks` prints", message, len(groups)-i)
+		}
+		message = longer
+	}
+	return message
 }
 
 // collectStacks asks the agents for their stacks, and reports whether all have answered or had the time to.

@@ -1,6 +1,8 @@
 package decision_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,4 +98,17 @@ func TestPodsThatWaitForAPeerToStartAreNotStalled(t *testing.T) {
 	w.wait(time.Hour)
 	w.expect(api.PhaseRestarting, 1)
 	w.expectCondition(api.ConditionStalled, "")
+}
+
+func TestStacksOfAnySizeFitTheCondition(t *testing.T) {
+	w := runningWithAgents(t, "")
+	w.edit("suspend: true")
+	w.settle()
+	w.edit("suspend: false, trainer: {numNodes: 20}")
+	w.settle()
+	for index := range int32(20) {
+		w.tell(func(a *agent) { a.quietSince, a.frames = w.now, strings.Repeat("a\n", 1000)+fmt.Sprint(index) }, index)
+	}
+	w.wait(10 * time.Minute)
+	w.expectCondition(api.ConditionStalled, "NoSignOfLife", "and 13 other stacks")
 }

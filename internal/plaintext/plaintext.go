@@ -8,13 +8,9 @@ import (
 	"unicode/utf8"
 )
 
-var (
-	// escapeSequence matches colours and cursor movements (CSI), and titles and links (OSC). Any other sequence loses
-	// its escape character, which leaves harmless text.
-	escapeSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)`)
-	// overprinted is an earlier state of a progress bar, with the first character of the next one.
-	overprinted = regexp.MustCompile(`[^\n]*\r([^\r\n])`)
-)
+// escapeSequence matches colours and cursor movements (CSI), and titles and links (OSC). Any other sequence loses
+// its escape character, which leaves harmless text.
+var escapeSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)`)
 
 // WithoutEscapes removes escape sequences and control characters. It keeps tabs, line feeds and carriage returns.
 func WithoutEscapes(text string) string {
@@ -31,7 +27,12 @@ func WithoutEscapes(text string) string {
 
 // Clean returns the text as a terminal would leave it: without escapes, and with only the last state of a progress bar.
 func Clean(text string) string {
-	return strings.ReplaceAll(overprinted.ReplaceAllString(WithoutEscapes(text), "$1"), "\r", "")
+	lines := strings.Split(WithoutEscapes(text), "\n")
+	for i, line := range lines {
+		line = strings.TrimRight(line, "\r")
+		lines[i] = line[strings.LastIndex(line, "\r")+1:]
+	}
+	return strings.Join(lines, "\n")
 }
 
 // Tail returns at most size bytes from the end of the cleaned text. If it has to cut, it starts at a line where it can.

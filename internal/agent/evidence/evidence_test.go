@@ -93,6 +93,7 @@ func TestFirstCauseAmongAPodsProcesses(t *testing.T) {
 		"python 10 1; python 11 10; raised 11 KeyError; gone 11; raised 10 subprocess.CalledProcessError":                                     "rank -1, code 7: KeyError",
 		"python 10 1; python 11 10; raised 11 ProbeError; gone 11; raised 10 KeyError":                                                        "rank -1, code 7: KeyError",
 		"python 10 1; raised 10 ImportError; gone 10; python 11 1; gone 11":                                                                   "rank -1, code 7: Last output: last words",
+		"python 10 1; python 11 10; raised 11 ProbeError; gone 11":                                                                            "rank -1, code 7: Last output: last words",
 		"python 10 1; raised 10 ImportError; gone 10; wait 60":                                                                                "rank -1, code 7: Last output: last words",
 		"python 10 1; python 11 10; joined 11 3; gone 11; wait 5; raised 11 KeyError":                                                         "rank 3, code 7: KeyError",
 		"python 10 1; worker 20 10; joined 10 0; joined 20 1; raised 10 KeyError; raised 20 " + peerLost + "; reaped 20 1":                    "rank 0, code 7: KeyError",
@@ -175,6 +176,8 @@ var outputs = []struct {
 	{"[Rank 0] Watchdog caught collective operation timeout\nterminate called\n", 134, "rank -1, code 134: Aborted (SIGABRT) PeerLost"},
 	{"bad mesh\n" + rule + "prterun detected that a process exited:\n   Process name: [prterun-a-1@1,3]\n   Exit code:    9\n" + rule, 9, "rank 3, code 9: Last output: bad mesh"},
 	{rule + "There are not enough slots available.\n" + rule, 1, "rank -1, code 1: Last output: There are not enough slots available."},
+	{traceback + "torch.distributed.DistBackendError: store->get('0') got error: Connection reset by peer\n", 1,
+		"rank -1, code 1: torch.distributed.DistBackendError: store->get('0') got error: Connection reset by peer PeerLost"},
 	{"", 1, "rank -1, code 1:"},
 }
 

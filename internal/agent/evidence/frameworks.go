@@ -16,6 +16,7 @@ var lostPeer = regexp.MustCompile(strings.Join([]string{
 	`Connection closed by peer`, `(?i:gloo).*(Connection reset by peer|Connection refused|Broken pipe|Read error|Timed out waiting|Socket closed)`,
 	// NCCL.
 	`remote process exit`, `ncclRemoteError`, `NCCL communicator was aborted`, `Watchdog caught collective operation timeout`,
+	`(?s)(DistBackendError|NCCL error).*(?i:connection (reset|refused|abort|closed)|broken pipe|socket\w*(connect|progress|recv|send))`,
 	// PyTorch's store, and torchrun's rendezvous.
 	`DistNetworkError`, `DistStoreError`, `Rendezvous(Connection|Closed|Timeout)Error`,
 	// TensorFlow and JAX.

@@ -50,6 +50,8 @@ type process struct {
 	isPython, isWorker, isLauncher, isMember bool
 	// signalled means that its launcher has stopped it.
 	signalled bool
+	// blamesChild means that its own exception only said that a process which it had started has failed.
+	blamesChild bool
 
 	// failure is nil while nothing is wrong with it. If it is only suspected, the process may yet catch the exception.
 	failure   *protocol.Failure
@@ -164,7 +166,7 @@ func (t *Tracker) recordException(p *process, event Event, now time.Time) {
 	}
 	// An exception that began before the signal may reach the top only after it.
 	interrupted := (p.signalled || !t.stopped.IsZero()) && p.failure == nil
-	if interrupted || isLauncherReport(event.Error) {
+	if p.blamesChild = isLauncherReport(event.Error); interrupted || p.blamesChild {
 		return
 	}
 	failure := &protocol.Failure{StartTime: p.started, Time: now, Rank: p.rank, Error: event.Error, Message: event.Traceback}
@@ -281,10 +283,10 @@ func (t *Tracker) Explain(code int32, now time.Time, output []byte) *protocol.Fa
 func (t *Tracker) firstFailure() *protocol.Failure {
 	var ofTraining, ofLaunchers []*protocol.Failure
 	for _, p := range t.sorted() {
-		// A process may have survived the failure of one that it started, and then have had its own.
-		superseded := !p.isWorker && !p.isMember && p.ancestor != nil && p.ancestor.failure != nil
+		// A program may well go on after the failure of a process that it has started, such as a probe for a package.
+		tolerated := !p.isWorker && !p.isMember && p.ancestor != nil && !p.ancestor.blamesChild
 		switch {
-		case p.failure == nil || superseded:
+		case p.failure == nil || tolerated:
 		case p.isLauncher && !p.isMember:
 			ofLaunchers = append(ofLaunchers, p.failure)
 		default:

@@ -62,6 +62,8 @@ func (f *Failure) Check() error {
 		return errors.New("a failure's rank or exitCode is out of range")
 	case !slices.Contains([]string{"", ReasonPeerLost, ReasonStalled}, f.Reason):
 		return errors.New("a failure's reason has an unknown value")
+	case len(f.Error) > MaxErrorBytes || len(f.Message) > MaxMessageBytes || len(f.LogEnd) > MaxLogEndBytes:
+		return errors.New("a failure's text is too long")
 	}
 	f.Clean()
 	return nil
@@ -100,8 +102,8 @@ func (s *Stacks) check() error {
 		return fmt.Errorf("stacks has more than %d processes", MaxStacks)
 	}
 	for i, stack := range s.Processes {
-		if !within(stack.Rank, maxRank) {
-			return errors.New("a stack's rank is out of range")
+		if !within(stack.Rank, maxRank) || len(stack.Frames) > MaxStackBytes {
+			return errors.New("a stack is too long, or its rank is out of range")
 		}
 		s.Processes[i].Frames = plaintext.Tail(stack.Frames, MaxStackBytes)
 	}

@@ -75,6 +75,8 @@ func TestReportThatNoAgentWouldSendIsRefused(t *testing.T) {
 		`{"progress": {"progressPercentage": 101}}`, `{"progress": {"estimatedRemainingSeconds": -1}}`,
 		`{"progress": {"metrics": [` + strings.Repeat("{},", protocol.MaxMetrics) + `{}]}}`,
 		`{"stacks": {"processes": [` + strings.Repeat("{},", protocol.MaxStacks) + `{}]}}`, `{"stacks": {"processes": [{"rank": -1}]}}`,
+		`{"retried": {` + time + `, "message": "` + strings.Repeat("x", protocol.MaxMessageBytes+1) + `"}}`,
+		`{"stacks": {"processes": [{"frames": "` + strings.Repeat("x", protocol.MaxStackBytes+1) + `"}]}}`,
 		`{"log": {"text": "` + strings.Repeat("AAAA", protocol.MaxLogBytes/3+1) + `"}}`,
 	} {
 		var report protocol.Report

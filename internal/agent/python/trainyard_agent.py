@@ -25,7 +25,9 @@ FOLDER = os.path.dirname(os.path.dirname(__file__))
 STACK_SIGNAL = 57
 # The variables that hold a process's rank: in PyTorch, Open MPI, PMIx, MPICH, PaddlePaddle, JAX and XGBoost.
 RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "JAX_PROCESS_ID", "DMLC_TASK_ID")
-# A child that gets another value for one of these is a worker, and its parent is a launcher.
+# The folders of the launchers of PyTorch, DeepSpeed, PaddlePaddle and Lightning. What a script starts is its own affair.
+LAUNCHERS = ("/torch/distributed/", "/deepspeed/launcher/", "/paddle/distributed/", "/strategies/launchers/")
+# A launcher's child is a worker if it gets another value for one of these.
 WORKER_MARKS = (*RANKS, "LOCAL_RANK", "LOCAL_SIZE", "TORCHELASTIC_RUN_ID")
 
 # The process IDs of this launcher's workers that have not ended.
@@ -130,8 +132,10 @@ def patch_subprocess(module: Any) -> None:
     @functools.wraps(original_init)
     def init(child: Any, *args: Any, **kwargs: Any) -> None:
         original_init(child, *args, **kwargs)
-        env = kwargs.get("env")
-        if isinstance(env, dict) and any(name in env and env[name] != os.getenv(name) for name in WORKER_MARKS):
+        env, caller = kwargs.get("env"), sys._getframe(1).f_code.co_filename
+        if not isinstance(env, dict) or not any(folder in caller for folder in LAUNCHERS):
+            return
+        if any(name in env and env[name] != os.getenv(name) for name in WORKER_MARKS):
             workers.add(child.pid)
             watch_signals("kill")
             watch_signals("killpg")

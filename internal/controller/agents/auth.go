@@ -47,7 +47,8 @@ func (s *Server) authenticate(ctx context.Context) (identity, error) {
 	if s.cluster.Cache.Get(ctx, who.job, job, client.UnsafeDisableDeepCopy) != nil || job.UID != who.jobUID {
 		return identity{}, errUnauthenticated
 	}
-	if !s.mayConnect(who) {
+	// Someone else who names the pod uses up only their own allowance.
+	if !s.connects.of(string(uid) + connectionOf(ctx).host).Allow() {
 		return identity{}, status.Error(codes.ResourceExhausted, "the pod connects too often")
 	}
 	review, err := s.review(ctx, token)

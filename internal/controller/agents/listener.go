@@ -16,22 +16,40 @@ const (
 	// An address may open strangerRate connections a second that never prove their pod, after a burst. That bounds the TLS
 	// handshakes that anyone in the cluster can ask for. Many agents may share an address, so one that is trusted is given back.
 	strangerRate, strangerBurst = 5, 200
-	rememberedAddresses         = 4096
 	// untrustedLifetime is how long a connection gets to prove its pod.
 	untrustedLifetime = 10 * time.Second
 	// A connection is read at most this fast, after a burst of a few of the largest reports.
 	bytesPerSecond, bytesBurst = 256 << 10, 1 << 20
 )
 
+// allowances holds a rate limit for each of the keys that were used last.
+type allowances struct {
+	limiters *lru.Cache
+	rate     rate.Limit
+	burst    int
+}
+
+func newAllowances(perSecond rate.Limit, burst int) allowances {
+	return allowances{lru.New(4096), perSecond, burst}
+}
+
+func (a allowances) of(key string) *rate.Limiter {
+	limiter, known := a.limiters.Get(key)
+	if !known {
+		limiter = rate.NewLimiter(a.rate, a.burst)
+		a.limiters.Add(key, limiter)
+	}
+	return limiter.(*rate.Limiter)
+}
+
 // guardedListener bounds what each peer can cost.
 type guardedListener struct {
 	net.Listener
-	// allowances holds a *rate.Limiter for each address.
-	allowances *lru.Cache
+	strangers allowances
 }
 
 func newGuardedListener(listener net.Listener) net.Listener {
-	return guardedListener{listener, lru.New(rememberedAddresses)}
+	return guardedListener{listener, newAllowances(strangerRate, strangerBurst)}
 }
 
 func (l guardedListener) Accept() (net.Conn, error) {
@@ -41,12 +59,7 @@ func (l guardedListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		host, _, _ := net.SplitHostPort(accepted.RemoteAddr().String())
-		allowance, known := l.allowances.Get(host)
-		if !known {
-			allowance = rate.NewLimiter(strangerRate, strangerBurst)
-			l.allowances.Add(host, allowance)
-		}
-		c := &connection{Conn: accepted, allowance: allowance.(*rate.Limiter), reads: rate.NewLimiter(bytesPerSecond, bytesBurst)}
+		c := &connection{Conn: accepted, host: host, allowance: l.strangers.of(host), reads: rate.NewLimiter(bytesPerSecond, bytesBurst)}
 		if c.allowance.Allow() {
 			c.expiry = time.AfterFunc(untrustedLifetime, func() { _ = accepted.Close() })
 			return c, nil
@@ -58,6 +71,7 @@ func (l guardedListener) Accept() (net.Conn, error) {
 // connection is closed after untrustedLifetime, unless it is trusted by then.
 type connection struct {
 	net.Conn
+	host             string
 	allowance, reads *rate.Limiter
 	expiry           *time.Timer
 	hadStream        atomic.Bool

@@ -58,6 +58,8 @@ type Server struct {
 	options Options
 	cluster *kube.Cluster
 	reviews chan struct{}
+	// connects limits how often a token is reviewed in a pod's name.
+	connects allowances
 
 	// ready is closed when endpoint and since are set.
 	ready    chan struct{}
@@ -70,6 +72,7 @@ func NewServer(cluster *kube.Cluster, options Options, enqueue func(client.Objec
 	return &Server{
 		Store:   Store{enqueue: enqueue, jobs: map[client.ObjectKey]*job{}},
 		options: options, cluster: cluster, reviews: make(chan struct{}, maxReviews), ready: make(chan struct{}),
+		connects: newAllowances(connectRate, connectBurst),
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -55,8 +54,6 @@ type agent struct {
 	observed.Agent
 	// stream is nil while it is not connected.
 	stream *stream
-	// connects limits how often a token is reviewed in the pod's name.
-	connects *rate.Limiter
 }
 
 type podLog struct {
@@ -72,21 +69,7 @@ type identity struct {
 	pod            string
 }
 
-// entry returns a pod's job and agent, and makes them if need be. The caller holds the mutex.
-func (s *Store) entry(who identity) (*job, *agent) {
-	j := s.jobs[who.job]
-	if j == nil || j.uid != who.jobUID {
-		s.drop(who.job)
-		j = &job{uid: who.jobUID, agents: map[types.UID]*agent{}}
-		s.jobs[who.job] = j
-	}
-	if j.agents[who.podUID] == nil {
-		j.agents[who.podUID] = &agent{connects: rate.NewLimiter(connectRate, connectBurst)}
-	}
-	return j, j.agents[who.podUID]
-}
-
-// find is entry for a stream that may have been replaced, or whose pod may be gone. Then it returns nil.
+// find returns a stream's job and agent, or nil if the stream has been replaced or its pod is gone. The caller holds the mutex.
 func (s *Store) find(from *stream) (*job, *agent) {
 	if j := s.jobs[from.job]; j != nil && j.agents[from.podUID] != nil && j.agents[from.podUID].stream == from {
 		return j, j.agents[from.podUID]
@@ -94,20 +77,19 @@ func (s *Store) find(from *stream) (*job, *agent) {
 	return nil, nil
 }
 
-func (s *Store) mayConnect(who identity) bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	_, a := s.entry(who)
-	return a.connects.Allow()
-}
-
 // connect makes a stream its pod's only one. The pod counts as connected from its first report.
 func (s *Store) connect(opened *stream) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	_, a := s.entry(opened.identity)
+	j := s.jobs[opened.job]
+	if j == nil || j.uid != opened.jobUID {
+		s.drop(opened.job)
+		j = &job{uid: opened.jobUID, agents: map[types.UID]*agent{}}
+		s.jobs[opened.job] = j
+	}
+	a := cmp.Or(j.agents[opened.podUID], &agent{})
 	a.stream.close()
-	a.stream = opened
+	j.agents[opened.podUID], a.stream = a, opened
 }
 
 // disconnect takes the reason for which the controller has closed the stream, if it has.

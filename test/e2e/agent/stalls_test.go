@@ -17,7 +17,7 @@ var _ = Describe("One rank of three that skips a collective and sleeps", func() 
 
 	It("gets the blame for a restart, with a timeout", func() {
 		job := job{trainer: "numNodes: 3, " + torchrun, env: fault("sleep", 1), runPolicy: "stallTimeoutSeconds: 30"}.submit()
-		job.Await(api.PhaseSucceeded, scenario.Restarted(1), blames(1, 1, 1, "No output or progress for 30s; "+where, scenario.Because("Stalled")))
+		job.Await(api.PhaseSucceeded, scenario.Restarted(1), blames(1, 1, 137, "No output or progress for 30s; "+where, scenario.Because("Stalled")))
 		Expect(job.Events()).To(ContainElement(And(HavePrefix("Stalled: "), ContainSubstring("ranks 0,2:"))))
 	})
 

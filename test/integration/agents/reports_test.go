@@ -49,7 +49,7 @@ var _ = Describe("An agent", func() {
 	It("has the log of each failure kept for as long as that is in the status", func() {
 		job, pod := start("fit")
 		job.Patch("spec: {runPolicy: {restart: {limit: 10}}}")
-		a, first := connect(pod), time.Now().Add(-time.Minute)
+		a, first := connect(pod), time.Now()
 		for i := range 6 {
 			at := first.Add(time.Duration(i) * 5 * time.Second)
 			a.Send(protocol.Report{Retried: &protocol.Failure{StartTime: at, Time: at, Error: "KeyError"}, Log: &protocol.Log{Time: at, Text: fmt.Append(nil, "log ", i)}})
