@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,8 +37,10 @@ import (
 const reportRate, reportBurst = 10, 50
 
 var (
-	connected = prometheus.NewGauge(prometheus.GaugeOpts{Name: "trainyard_agents_connected", Help: "Agents that have a stream to this replica."})
-	refused   = prometheus.NewCounterVec(prometheus.CounterOpts{
+	streams   atomic.Int64
+	connected = prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "trainyard_agents_connected", Help: "Agents that have a stream to this replica."},
+		func() float64 { return float64(streams.Load()) })
+	refused = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "trainyard_agent_refusals_total", Help: "Streams of agents that were refused or closed, by gRPC's status code.",
 	}, []string{"code"})
 )
@@ -94,19 +97,24 @@ func (s *Server) Start(ctx context.Context) error {
 	s.since = time.Now()
 	close(s.ready)
 
-	server := rpc.NewServer(s.serve,
-		grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true})),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: rpc.PingInterval, Timeout: rpc.PingInterval}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: rpc.PingInterval / 2}),
-		grpc.MaxConcurrentStreams(1), grpc.MaxHeaderListSize(16<<10),
-		// Thousands of connections are nearly idle, so none keeps a buffer of its own.
-		grpc.ReadBufferSize(0), grpc.HeaderTableSize(0), grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(64<<10),
-	)
+	server := rpc.NewServer(s.serve, serverOptions(certificate)...)
 	context.AfterFunc(ctx, server.Stop)
+	go limitHeadroom(ctx, streams.Load)
 	if err := server.Serve(newGuardedListener(listener)); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
+}
+
+func serverOptions(certificate tls.Certificate) []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true})),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: rpc.PingInterval, Timeout: rpc.PingInterval}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: rpc.PingInterval / 2}),
+		grpc.MaxConcurrentStreams(1), grpc.MaxHeaderListSize(16 << 10),
+		// Thousands of connections are nearly idle, so none keeps a buffer of its own.
+		grpc.ReadBufferSize(0), grpc.HeaderTableSize(0), grpc.StaticStreamWindowSize(64 << 10), grpc.StaticConnWindowSize(64 << 10),
+	}
 }
 
 // Endpoint returns what a new attempt's agents need to connect.
@@ -150,8 +158,8 @@ func (s *Server) serve(wire rpc.ServerStream) (err error) {
 	connection.trust()
 	opened := &stream{identity: who, wire: wire, connection: connection}
 	s.connect(opened)
-	connected.Inc()
-	defer connected.Dec()
+	streams.Add(1)
+	defer streams.Add(-1)
 
 	err = s.receive(opened)
 	refusal := ""
