@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/base64"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,8 +19,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"github.com/samber/lo"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -108,24 +105,18 @@ func (c *container) serve() controller {
 	key := lo.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	certificate := lo.Must(cert.NewSelfSignedCACert(cert.Config{CommonName: rpc.ServerName}, key))
 	s := controller{make(chan protocol.Report, 1000), make(chan protocol.Orders, 1000)}
-	server := rpc.NewServer(func(stream rpc.ServerStream) error {
-		go func() {
-			for orders := range s.orders {
-				_ = stream.Send(&orders)
-			}
-		}()
-		for {
-			report, err := stream.Recv()
-			if err != nil {
-				return err
-			}
+	listener := lo.Must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}}}))
+	c.t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		agent, _ := lo.Must2(rpc.Accept(c.t.Context(), lo.Must(listener.Accept()).(*tls.Conn)))
+		agent.Welcome(func(report *protocol.Report) error {
 			s.reports <- *report
-			s.orders <- protocol.Orders{Received: report.Serial}
+			return agent.Send(protocol.Orders{Received: lo.FromPtr(report.Serial)})
+		})
+		for orders := range s.orders {
+			_ = agent.Send(orders)
 		}
-	}, grpc.Creds(credentials.NewServerTLSFromCert(&tls.Certificate{Certificate: [][]byte{certificate.Raw}, PrivateKey: key})))
-	listener := lo.Must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() { _ = server.Serve(listener) }()
-	c.t.Cleanup(server.Stop)
+	}()
 	c.flags = append(c.flags, "--controller="+listener.Addr().String(), "--controller-certificate="+base64.StdEncoding.EncodeToString(certificate.Raw))
 	return s
 }

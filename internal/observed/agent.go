@@ -30,7 +30,7 @@ type Agent struct {
 	// Connected has been as it is since Since.
 	Connected bool
 	Since     time.Time
-	// Refusal is why the controller has closed its stream, if it has.
+	// Refusal is why the controller has closed its connection, if it has.
 	Refusal string
 
 	// Heard is the time of its last report, and LastLife that of the program's last sign of life.

@@ -51,7 +51,7 @@ func TestServerTakesWhatScriptsPostAndExplainsWhatItRefuses(t *testing.T) {
 	}
 }
 
-// The controller would close the stream of an agent that passed on anything else.
+// The controller would hang up on an agent that sent anything else.
 func FuzzAcceptedProgressPassesTheControllersCheck(f *testing.F) {
 	f.Add([]byte(posted))
 	f.Fuzz(func(t *testing.T, body []byte) {

@@ -12,7 +12,8 @@ import (
 // The program in a pod can say whatever its agent can. So the controller refuses what breaks these limits, and cleans
 // all text. The agent keeps to them by the same functions.
 const (
-	// MaxReportBytes bounds an encoded report.
+	// MaxHelloBytes and MaxReportBytes bound an encoded message.
+	MaxHelloBytes  = 16 << 10
 	MaxReportBytes = 384 << 10
 	MaxLogBytes    = 96 << 10
 	MaxStacks      = 32

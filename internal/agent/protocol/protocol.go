@@ -1,4 +1,4 @@
-// Package protocol defines what an agent and the controller tell each other. An agent sends Reports over one stream and
+// Package protocol defines what an agent and the controller tell each other. An agent says Hello, sends Reports and
 // gets Orders back. It also leaves an Ending in its container's termination message, which needs no connection.
 //
 // An agent lives as long as its pod, through any number of upgrades of the controller. So a field may be added, and
@@ -13,12 +13,17 @@ const Version = 1
 // ReportInterval is how often an agent reports when nothing happens.
 const ReportInterval = 2 * time.Second
 
-// Report is one message of an agent. The fields that are pointers are sent when they are new, and again on a new stream.
+// Hello is an agent's first message.
+type Hello struct {
+	Version int `json:"version"`
+	// Token is the pod's projected token.
+	Token string `json:"token"`
+}
+
+// Report is any later one. A failure, progress or a log is sent when it is new, and again on a new connection.
 type Report struct {
-	// Version is in the first report of a stream.
-	Version int `json:"version,omitempty"`
 	// Serial is set if the agent wants to hear that the report has arrived.
-	Serial int64 `json:"serial,omitempty"`
+	Serial *int64 `json:"serial,omitempty"`
 
 	// QuietMillis is the time since the program's last sign of life. As a duration, it is the same on every clock.
 	QuietMillis int64     `json:"quietMillis"`

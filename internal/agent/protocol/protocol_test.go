@@ -24,30 +24,29 @@ func fixtures(t testing.TB, name string) []string {
 	return lo.Map(paths, func(path string, _ int) string { return string(lo.Must(os.ReadFile(path))) })
 }
 
-func expectSameJSON(t *testing.T, text string, message any) {
+// expectUnderstood reads each fixture of a name as a T, and checks that nothing is lost.
+func expectUnderstood[T any](t *testing.T, name string, check func(*T) error) {
 	t.Helper()
-	var want, got any
-	lo.Must0(json.Unmarshal([]byte(text), &want))
-	lo.Must0(json.Unmarshal(lo.Must(json.Marshal(message)), &got))
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-fixture +as understood):\n%s", diff)
+	for _, text := range fixtures(t, name) {
+		var message T
+		var want, got any
+		lo.Must0(json.Unmarshal([]byte(text), &message))
+		if check != nil {
+			lo.Must0(check(&message))
+		}
+		lo.Must0(json.Unmarshal([]byte(text), &want))
+		lo.Must0(json.Unmarshal(lo.Must(json.Marshal(message)), &got))
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s (-fixture +as understood):\n%s", name, diff)
+		}
 	}
 }
 
 func TestEveryReleasesMessagesAreUnderstoodWhole(t *testing.T) {
-	for _, text := range fixtures(t, "report.json") {
-		var report protocol.Report
-		lo.Must0(json.Unmarshal([]byte(text), &report))
-		if err := report.Check(); err != nil {
-			t.Error(err)
-		}
-		expectSameJSON(t, text, report)
-	}
-	for _, text := range fixtures(t, "orders.json") {
-		var orders protocol.Orders
-		lo.Must0(json.Unmarshal([]byte(text), &orders))
-		expectSameJSON(t, text, orders)
-	}
+	expectUnderstood[protocol.Hello](t, "hello.json", nil)
+	expectUnderstood(t, "report.json", (*protocol.Report).Check)
+	expectUnderstood[protocol.Orders](t, "orders.json", nil)
+	expectUnderstood[protocol.Refusal](t, "refusal.json", nil)
 	for _, text := range fixtures(t, "ending.txt") {
 		if ending := protocol.ParseEnding(text); ending == nil || ending.Encode() != text {
 			t.Errorf("%q was read as %+v", text, ending)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -21,7 +20,7 @@ const (
 
 var errNotConnected = errors.New("not connected yet")
 
-// Client keeps a stream to the controller open. Only Run and Flush wait for the network.
+// Client keeps a connection to the controller open. Only Run and Flush wait for the network.
 type Client struct {
 	Endpoint Endpoint
 	// Token returns the pod's current token.
@@ -32,11 +31,11 @@ type Client struct {
 	Obey func(protocol.Orders)
 
 	mutex sync.Mutex
-	// unsent is the news that the stream has not carried. lasting is the news that a new leader has to hear too.
+	// unsent is the news that the connection has not carried. lasting is the news that a new leader has to hear too.
 	unsent, lasting protocol.Report
 	// serial counts the news, and received is the last that the controller has confirmed.
 	serial, received int64
-	// connected is set once the controller has answered on the current stream. problem is why it hasn't.
+	// connected is set once the controller has accepted the token. problem is why the last connection ended.
 	connected bool
 	problem   error
 	// changed is closed and replaced whenever any of these changes.
@@ -128,38 +127,35 @@ func (c *Client) Run(ctx context.Context) {
 	}
 }
 
-// converse lasts as long as one stream, and returns why that ended.
+// converse lasts as long as one connection, and returns why that ended.
 func (c *Client) converse(ctx context.Context) error {
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
 	token, err := c.Token()
 	if err != nil {
 		return err
 	}
-	stream, err := c.Endpoint.Dial(ctx, token)
+	controller, err := c.Endpoint.Dial(ctx, protocol.Hello{Version: protocol.Version, Token: token}, func(orders protocol.Orders) {
+		c.update(func() { c.received = max(c.received, orders.Received) })
+		c.Obey(orders)
+	})
 	if err != nil {
 		return err
 	}
-	go func() { hangUp(c.listen(stream)) }()
-
-	c.update(func() { overlay(&c.unsent, c.lasting) })
-	// The first report always asks for an answer, which shows that the token was accepted.
-	c.Send(protocol.Report{})
-	for version, sent := protocol.Version, int64(0); ctx.Err() == nil; version = 0 {
+	ctx = controller.Context()
+	c.update(func() {
+		c.connected, c.problem = true, nil
+		overlay(&c.unsent, c.lasting)
+	})
+	for sent, asked := int64(0), (time.Time{}); ctx.Err() == nil; c.awaitNextReport(ctx, sent) {
 		report := c.Pulse()
-		report.Version = version
 		c.update(func() {
 			overlay(&report, c.unsent)
 			c.unsent = protocol.Report{}
-			if c.serial > sent {
-				report.Serial, sent = c.serial, c.serial
+			// An answer also shows that the controller is still there.
+			if c.serial > sent || time.Since(asked) >= answerInterval {
+				report.Serial, sent, asked = new(c.serial), c.serial, time.Now()
 			}
 		})
-		// After io.EOF, listen learns the reason.
-		if err := stream.Send(&report); err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		c.awaitNextReport(ctx, sent)
+		controller.Send(report)
 	}
 	return context.Cause(ctx)
 }
@@ -182,21 +178,6 @@ func (c *Client) awaitNextReport(ctx context.Context, sent int64) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func (c *Client) listen(stream ClientStream) error {
-	for {
-		orders, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		c.update(func() {
-			if stream.Context().Err() == nil {
-				c.connected, c.problem, c.received = true, nil, max(c.received, orders.Received)
-			}
-		})
-		c.Obey(*orders)
 	}
 }
 

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,61 +10,78 @@ import (
 	"net"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/metadata"
+	"github.com/sourcegraph/jsonrpc2"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
 
-// PingInterval is how often an agent makes sure that a silent controller is still there. It is the least that gRPC allows.
-const PingInterval = 10 * time.Second
+// dialTimeout is short, because the address of a leader whose node has died stays in DNS, and takes its share of it.
+const dialTimeout = 6 * time.Second
 
 // Endpoint is where agents find the controller.
 type Endpoint struct {
-	// Address is HOST:PORT. The host may stand for several replicas, of which only the leader listens.
+	// Address is HOST:PORT. The host may stand for several replicas, of which only the leader listens. Go's dialer tries each.
 	Address string
 	// Certificate is the controller's own, as DER in base64. No other is trusted.
 	Certificate string
 }
 
-// ClientStream is the agent's end of a stream.
-type ClientStream = grpc.BidiStreamingClient[protocol.Report, protocol.Orders]
+// Controller is an agent's end of a connection.
+type Controller struct{ link link }
 
-// Dial opens a stream, on a connection of its own that lasts until the context ends.
-func (e Endpoint) Dial(ctx context.Context, token string) (ClientStream, error) {
-	der, err := base64.StdEncoding.DecodeString(e.Certificate)
+// Dial connects and says hello. The connection lasts until the context ends, and obey is called for each of the controller's orders.
+func (e Endpoint) Dial(ctx context.Context, hello protocol.Hello, obey func(protocol.Orders)) (*Controller, error) {
+	connection, err := e.dialTLS(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("the controller's certificate: %w", err)
+		return nil, err
 	}
-	certificate, err := x509.ParseCertificate(der)
-	if err != nil {
+	c := &Controller{}
+	c.link.start(ctx, connection, protocol.MaxReportBytes, func(request *jsonrpc2.Request) error {
+		switch request.Method {
+		case methodOrders:
+			var orders protocol.Orders
+			if err := decodeParams(request, &orders); err != nil {
+				return err
+			}
+			obey(orders)
+		case methodRefusal:
+			refusal := &protocol.Refusal{}
+			return cmp.Or(decodeParams(request, refusal), error(refusal))
+		}
+		// A later controller may have more to say.
+		return nil
+	})
+	if err := c.link.rpc.Call(c.link.ctx, methodHello, hello, nil); err != nil {
+		c.link.end(err)
+		return nil, context.Cause(c.link.ctx)
+	}
+	return c, nil
+}
+
+func (e Endpoint) dialTLS(ctx context.Context) (*tls.Conn, error) {
+	der, badText := base64.StdEncoding.DecodeString(e.Certificate)
+	certificate, badCertificate := x509.ParseCertificate(der)
+	if err := cmp.Or(badText, badCertificate); err != nil {
 		return nil, fmt.Errorf("the controller's certificate: %w", err)
 	}
 	trusted := x509.NewCertPool()
 	trusted.AddCert(certificate)
-	// With "passthrough", Go's dialer looks the name up afresh and tries each of its addresses.
-	connection, err := grpc.NewClient("passthrough:///"+e.Address,
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: trusted, ServerName: ServerName, MinVersion: tls.VersionTLS13})),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingInterval / 2}),
-		// The container's proxy settings are for its program.
-		grpc.WithNoProxy(),
-		grpc.WithContextDialer(dial),
-		grpc.WithReadBufferSize(0), grpc.WithStaticStreamWindowSize(64<<10), grpc.WithStaticConnWindowSize(64<<10),
-	)
+	plain, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", e.Address)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = connection.Close() })
-	stream, err := connection.NewStream(metadata.AppendToOutgoingContext(ctx, TokenKey, token), &streamDescription, "/"+service+"/"+method, grpc.ForceCodec(codec{}))
-	if err != nil {
+	connection := tls.Client(plain, &tls.Config{RootCAs: trusted, ServerName: ServerName, MinVersion: tls.VersionTLS13})
+	ctx, cancel := context.WithTimeout(ctx, maxSilence)
+	defer cancel()
+	if err := connection.HandshakeContext(ctx); err != nil {
+		_ = plain.Close()
 		return nil, err
 	}
-	return &grpc.GenericClientStream[protocol.Report, protocol.Orders]{ClientStream: stream}, nil
+	return connection, nil
 }
 
-// dial gives up soon. The address of a leader whose node has died stays in DNS, and takes its share of this time.
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: 6 * time.Second}).DialContext(ctx, "tcp", address)
-}
+// Send takes a protocol.Report. If the connection has broken, its context tells.
+func (c *Controller) Send(report any) { _ = c.link.rpc.Notify(c.link.ctx, methodReport, report) }
+
+// Context ends with the connection. Its cause says why, and is a *protocol.Refusal if the controller has refused the agent.
+func (c *Controller) Context() context.Context { return c.link.ctx }

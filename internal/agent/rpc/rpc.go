@@ -1,42 +1,117 @@
-// Package rpc carries the agent's protocol over one gRPC stream. The messages are JSON, like the termination message
-// and the progress that programs post, so there is no generated code.
+// Package rpc carries the agent's protocol as JSON-RPC 2.0 over one TLS connection, with a line for each message. The agent
+// calls "hello". From then on it notifies the controller of each "report", and the controller notifies it of "orders", or of a "refusal"
+// before it hangs up.
+//
+// A leader holds thousands of idle connections. gRPC would keep four goroutines for each, and much more heap.
 package rpc
 
 import (
+	"bufio"
+	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"sync/atomic"
+	"time"
 
-	"google.golang.org/grpc"
+	"github.com/sourcegraph/jsonrpc2"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
 
-const (
-	// ServerName is in the controller's certificate, whatever address the agents dial.
-	ServerName = "trainyard-agents"
-	// TokenKey is the metadata in which an agent sends its token.
-	TokenKey = "authorization"
+// ServerName is in the controller's certificate, whatever address the agents dial.
+const ServerName = "trainyard-agents"
 
-	service, method = "trainyard.agent.v1.Controller", "Connect"
+const (
+	methodHello, methodReport   = "hello", "report"
+	methodOrders, methodRefusal = "orders", "refusal"
+
+	// maxSilence is how long either side waits to hear from the other. An agent asks for an answer every answerInterval.
+	maxSilence, answerInterval = 15 * time.Second, 8 * time.Second
 )
 
-// ServerStream is the controller's end of a stream.
-type ServerStream = grpc.BidiStreamingServer[protocol.Report, protocol.Orders]
+// link is one end of a connection.
+type link struct {
+	// ctx ends with the connection, and its cause says why.
+	ctx    context.Context
+	hangUp context.CancelCauseFunc
+	rpc    *jsonrpc2.Conn
 
-// NewServer returns a server that calls handle for each stream.
-func NewServer(handle func(ServerStream) error, options ...grpc.ServerOption) *grpc.Server {
-	server := grpc.NewServer(append(options, grpc.ForceServerCodec(codec{}), grpc.MaxRecvMsgSize(protocol.MaxReportBytes))...)
-	description := streamDescription
-	description.Handler = func(_ any, stream grpc.ServerStream) error {
-		return handle(&grpc.GenericServerStream[protocol.Report, protocol.Orders]{ServerStream: stream})
-	}
-	server.RegisterService(&grpc.ServiceDesc{ServiceName: service, Streams: []grpc.StreamDesc{description}}, nil)
-	return server
+	connection *tls.Conn
+	lines      *bufio.Reader
+	maxBytes   atomic.Int64
+	// ready is closed when rpc is set, which may be after its first read.
+	ready chan struct{}
+	// refuses means that the other side is told why a message of its can't be read.
+	refuses bool
 }
 
-var streamDescription = grpc.StreamDesc{StreamName: method, ClientStreams: true, ServerStreams: true}
+// start has handle called for each message, one at a time. An error from it ends the connection.
+func (l *link) start(ctx context.Context, connection *tls.Conn, maxBytes int64, handle func(*jsonrpc2.Request) error) {
+	l.ctx, l.hangUp = context.WithCancelCause(ctx)
+	l.connection, l.lines, l.ready = connection, bufio.NewReaderSize(connection, 256), make(chan struct{})
+	l.maxBytes.Store(maxBytes)
+	l.rpc = jsonrpc2.NewConn(l.ctx, l, handler(func(request *jsonrpc2.Request) {
+		if err := handle(request); err != nil {
+			l.end(err)
+		}
+	}), jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
+	close(l.ready)
+}
 
-type codec struct{}
+type handler func(*jsonrpc2.Request)
 
-func (codec) Marshal(message any) ([]byte, error)      { return json.Marshal(message) }
-func (codec) Unmarshal(data []byte, message any) error { return json.Unmarshal(data, message) }
-func (codec) Name() string                             { return "json" }
+func (h handler) Handle(_ context.Context, _ *jsonrpc2.Conn, request *jsonrpc2.Request) { h(request) }
+
+func (l *link) end(why error) {
+	if refusal, isRefusal := errors.AsType[*protocol.Refusal](why); isRefusal && l.refuses && l.ctx.Err() == nil {
+		// The connection ends either way.
+		_ = l.rpc.Notify(l.ctx, methodRefusal, refusal)
+	}
+	l.hangUp(why)
+}
+
+// ReadObject implements jsonrpc2.ObjectStream. Unlike the library's own, it bounds a message and keeps no large buffer.
+func (l *link) ReadObject(object any) error {
+	<-l.ready
+	err := errors.Join(l.ctx.Err(), l.connection.SetReadDeadline(time.Now().Add(maxSilence)))
+	var line []byte
+	for more := err == nil; more; {
+		var part []byte
+		part, err = l.lines.ReadSlice('\n')
+		if line, more = append(line, part...), errors.Is(err, bufio.ErrBufferFull); int64(len(line)) > l.maxBytes.Load() {
+			err, more = protocol.Refuse(protocol.TooLarge, "a message has more than %d bytes", l.maxBytes.Load()), false
+		}
+	}
+	if err == nil {
+		err = decode(line, object)
+	}
+	if err != nil {
+		l.end(err)
+	}
+	return err
+}
+
+func decode(text []byte, object any) error {
+	if err := json.Unmarshal(text, object); err != nil {
+		return protocol.Refuse(protocol.Invalid, "a message can't be read: %v", err)
+	}
+	return nil
+}
+
+func decodeParams(request *jsonrpc2.Request, params any) error {
+	if request.Params == nil {
+		return protocol.Refuse(protocol.Invalid, "a message has no params")
+	}
+	return decode(*request.Params, params)
+}
+
+// WriteObject implements jsonrpc2.ObjectStream. The next read finds out that the connection has broken, and may still get a refusal.
+func (l *link) WriteObject(object any) error {
+	return errors.Join(l.connection.SetWriteDeadline(time.Now().Add(maxSilence)), json.NewEncoder(l.connection).Encode(object))
+}
+
+// Close implements jsonrpc2.ObjectStream. It skips TLS's farewell, which would wait for a peer that doesn't read.
+func (l *link) Close() error { return l.connection.NetConn().Close() }

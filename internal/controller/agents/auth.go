@@ -8,10 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/samber/lo"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
-	"github.com/trainyard-dev/trainyard/internal/agent/rpc"
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -32,12 +27,11 @@ const (
 )
 
 // One answer for every bad token, so that a stranger learns nothing of which pods exist.
-var errUnauthenticated = status.Error(codes.Unauthenticated, "the token is not that of a TrainJob's pod")
+var errUnauthenticated = protocol.Refuse(protocol.Unauthenticated, "the token is not that of a TrainJob's pod")
 
-// authenticate returns the pod that a stream's token is bound to. It asks the API server only about a token that names a
+// authenticate returns the pod that a token is bound to. It asks the API server only about a token that names a
 // job's pod by its UID, so a stranger's tokens cost no requests.
-func (s *Server) authenticate(ctx context.Context) (identity, error) {
-	token := lo.FirstOrEmpty(metadata.ValueFromIncomingContext(ctx, rpc.TokenKey))
+func (s *Server) authenticate(ctx context.Context, token, host string) (identity, error) {
 	name, uid := claimedPod(token)
 	pod, job := &corev1.Pod{}, &api.TrainJob{}
 	if s.cluster.Children.Get(ctx, name, pod, client.UnsafeDisableDeepCopy) != nil || pod.UID != uid || !kube.MadeForJob(pod, "Job") {
@@ -48,12 +42,12 @@ func (s *Server) authenticate(ctx context.Context) (identity, error) {
 		return identity{}, errUnauthenticated
 	}
 	// Someone else who names the pod uses up only their own allowance.
-	if !s.connects.of(string(uid) + connectionOf(ctx).host).Allow() {
-		return identity{}, status.Error(codes.ResourceExhausted, "the pod connects too often")
+	if !s.connects.of(string(uid) + host).Allow() {
+		return identity{}, protocol.Refuse(protocol.TooFrequent, "the pod connects too often")
 	}
 	review, err := s.review(ctx, token)
 	if err != nil {
-		return identity{}, status.Error(codes.Unavailable, "the controller can't review the token: "+err.Error())
+		return identity{}, protocol.Refuse(protocol.Unavailable, "the controller can't review the token: %v", err)
 	}
 	boundToPod := slices.Equal(review.User.Extra[serviceaccount.PodUIDKey], []string{string(uid)})
 	if !review.Authenticated || !slices.Contains(review.Audiences, protocol.TokenAudience) || !boundToPod {

@@ -1,14 +1,10 @@
 package agents
 
 import (
-	"context"
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc/peer"
 	"k8s.io/utils/lru"
 )
 
@@ -48,13 +44,13 @@ type guardedListener struct {
 	strangers allowances
 }
 
-func newGuardedListener(listener net.Listener) net.Listener {
+func newGuardedListener(listener net.Listener) guardedListener {
 	return guardedListener{listener, newAllowances(strangerRate, strangerBurst)}
 }
 
-func (l guardedListener) Accept() (net.Conn, error) {
+func (l guardedListener) accept() (*connection, error) {
 	for {
-		accepted, err := l.Listener.Accept()
+		accepted, err := l.Accept()
 		if err != nil {
 			return nil, err
 		}
@@ -74,8 +70,6 @@ type connection struct {
 	host             string
 	allowance, reads *rate.Limiter
 	expiry           *time.Timer
-	hadStream        atomic.Bool
-	closing          sync.Once
 }
 
 func (c *connection) Read(buffer []byte) (int, error) {
@@ -87,20 +81,4 @@ func (c *connection) Read(buffer []byte) (int, error) {
 func (c *connection) trust() {
 	c.expiry.Stop()
 	c.allowance.AllowN(time.Now(), -1)
-}
-
-// closeSoon leaves gRPC the time to tell the agent why its stream has ended.
-func (c *connection) closeSoon() { c.closing.Do(func() { c.expiry.Reset(time.Second) }) }
-
-// RemoteAddr is all that gRPC passes from a connection to its streams, so it carries the connection.
-func (c *connection) RemoteAddr() net.Addr { return remoteAddr{c.Conn.RemoteAddr(), c} }
-
-type remoteAddr struct {
-	net.Addr
-	connection *connection
-}
-
-func connectionOf(ctx context.Context) *connection {
-	from, _ := peer.FromContext(ctx)
-	return from.Addr.(remoteAddr).connection
 }

@@ -25,9 +25,9 @@ func TestAddressRunsOutOfConnectionsUnlessTheyProveTheirPods(t *testing.T) {
 	const offered = 5000
 	for _, trusted := range []bool{false, true} {
 		listener, accepted := newGuardedListener(&queue{left: offered}), 0
-		for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
+		for c, err := listener.accept(); err == nil; c, err = listener.accept() {
 			if accepted++; trusted {
-				c.(*connection).trust()
+				c.trust()
 			}
 		}
 		if lo.Ternary(trusted, accepted != offered, accepted < strangerBurst || accepted > offered/2) {

@@ -1,25 +1,16 @@
 package agents
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -37,12 +28,10 @@ import (
 const reportRate, reportBurst = 10, 50
 
 var (
-	streams   atomic.Int64
-	connected = prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "trainyard_agents_connected", Help: "Agents that have a stream to this replica."},
-		func() float64 { return float64(streams.Load()) })
-	refused = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "trainyard_agent_refusals_total", Help: "Streams of agents that were refused or closed, by gRPC's status code.",
-	}, []string{"code"})
+	connected = prometheus.NewGauge(prometheus.GaugeOpts{Name: "trainyard_agents_connected", Help: "Agents that are connected to this replica."})
+	refused   = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "trainyard_agent_refusals_total", Help: "Connections of agents that the controller has refused or closed.",
+	}, []string{"reason"})
 )
 
 func init() { metrics.Registry.MustRegister(connected, refused) }
@@ -97,23 +86,20 @@ func (s *Server) Start(ctx context.Context) error {
 	s.since = time.Now()
 	close(s.ready)
 
-	server := rpc.NewServer(s.serve, serverOptions(certificate)...)
-	context.AfterFunc(ctx, server.Stop)
-	go limitHeadroom(ctx, streams.Load)
-	if err := server.Serve(newGuardedListener(listener)); !errors.Is(err, grpc.ErrServerStopped) {
-		return err
-	}
-	return nil
-}
-
-func serverOptions(certificate tls.Certificate) []grpc.ServerOption {
-	return []grpc.ServerOption{
-		grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true})),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: rpc.PingInterval, Timeout: rpc.PingInterval}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: rpc.PingInterval / 2}),
-		grpc.MaxConcurrentStreams(1), grpc.MaxHeaderListSize(16 << 10),
-		// Thousands of connections are nearly idle, so none keeps a buffer of its own.
-		grpc.ReadBufferSize(0), grpc.HeaderTableSize(0), grpc.StaticStreamWindowSize(64 << 10), grpc.StaticConnWindowSize(64 << 10),
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
+	for guarded := newGuardedListener(listener); ; {
+		accepted, err := guarded.accept()
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
+			// The process may be out of file descriptors for the moment.
+			log.FromContext(ctx).Error(err, "Can't accept an agent's connection")
+			time.Sleep(time.Second)
+		default:
+			go s.serve(ctx, accepted, config)
+		}
 	}
 }
 
@@ -138,105 +124,55 @@ func (s *Server) Observe(ctx context.Context, key client.ObjectKey, uid types.UI
 	return seen, nil
 }
 
-// serve lasts as long as one stream. The agent hears the error.
-func (s *Server) serve(wire rpc.ServerStream) (err error) {
-	connection := connectionOf(wire.Context())
-	defer func() {
-		connection.closeSoon()
-		if err != nil {
-			refused.WithLabelValues(status.Code(err).String()).Inc()
-			log.Log.V(1).Info("Refused an agent", "from", connection.RemoteAddr().String(), "why", err.Error())
-		}
-	}()
-	if connection.hadStream.Swap(true) {
-		return status.Error(codes.ResourceExhausted, "a connection carries only one stream")
-	}
-	who, err := s.authenticate(wire.Context())
+// serve returns once an agent has been welcomed or refused.
+func (s *Server) serve(ctx context.Context, accepted *connection, config *tls.Config) {
+	peer, hello, err := rpc.Accept(ctx, tls.Server(accepted, config))
 	if err != nil {
-		return err
-	}
-	connection.trust()
-	opened := &stream{identity: who, wire: wire, connection: connection}
-	s.connect(opened)
-	streams.Add(1)
-	defer streams.Add(-1)
-
-	err = s.receive(opened)
-	refusal := ""
-	if err != nil {
-		refusal = plaintext.Line(status.Convert(err).Message(), protocol.MaxErrorBytes)
-	}
-	s.disconnect(opened, refusal)
-	return err
-}
-
-// receive returns nil if it was the agent, or the network, that ended the stream.
-func (s *Server) receive(from *stream) error {
-	limit := rate.NewLimiter(reportRate, reportBurst)
-	for {
-		report, err := from.wire.Recv()
-		switch code := status.Code(err); {
-		case errors.Is(err, io.EOF) || code == codes.Canceled || code == codes.Unavailable:
-			return nil
-		case err != nil:
-			return err
-		case report.Version > protocol.Version:
-			return status.Errorf(codes.FailedPrecondition, "it speaks version %d, and this controller only %d; restart the job", report.Version, protocol.Version)
-		case !limit.Allow():
-			return status.Errorf(codes.ResourceExhausted, "it sent more than %d reports a second", reportRate)
-		}
-		if err := report.Check(); err != nil {
-			return status.Errorf(codes.InvalidArgument, "its report is invalid: %v", err)
-		}
-		s.record(from, report, time.Now())
-		if report.Serial != 0 {
-			from.send(protocol.Orders{Received: report.Serial})
-		}
-	}
-}
-
-// stream is one agent's connection. Its methods do nothing on a nil stream.
-type stream struct {
-	identity
-	wire       rpc.ServerStream
-	connection *connection
-
-	mutex sync.Mutex
-	// unsent gathers orders while earlier ones are being sent, so an agent that doesn't read holds up nothing.
-	unsent  protocol.Orders
-	sending bool
-}
-
-func (s *stream) send(orders protocol.Orders) {
-	if s == nil {
+		noteRefusal(accepted, err)
 		return
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.unsent = protocol.Orders{
-		Received: cmp.Or(orders.Received, s.unsent.Received), TakeStacks: orders.TakeStacks || s.unsent.TakeStacks, Fail: cmp.Or(orders.Fail, s.unsent.Fail),
+	who, err := s.authenticate(ctx, hello.Token, accepted.host)
+	if err != nil {
+		peer.Close(err)
+		noteRefusal(accepted, err)
+		return
 	}
-	if !s.sending {
-		s.sending = true
-		go s.sendUnsent()
+	accepted.trust()
+	opened := &stream{identity: who, peer: peer}
+	s.connect(opened)
+	connected.Inc()
+	peer.AfterClose(func(why error) {
+		connected.Dec()
+		s.disconnect(opened, noteRefusal(accepted, why))
+	})
+	if version := hello.Version; version < 1 || version > protocol.Version {
+		peer.Close(protocol.Refuse(protocol.UnknownVersion, "it speaks version %d, and this controller %d; restart the job", version, protocol.Version))
+		return
 	}
-}
-
-func (s *stream) sendUnsent() {
-	for {
-		s.mutex.Lock()
-		orders := s.unsent
-		s.unsent, s.sending = protocol.Orders{}, orders != protocol.Orders{}
-		s.mutex.Unlock()
-		// After an error the stream is over, and sending stays set.
-		if orders == (protocol.Orders{}) || s.wire.Send(&orders) != nil {
-			return
+	limit := rate.NewLimiter(reportRate, reportBurst)
+	peer.Welcome(func(report *protocol.Report) error {
+		if !limit.Allow() {
+			return protocol.Refuse(protocol.TooFrequent, "it sent more than %d reports a second", reportRate)
 		}
-	}
+		if err := report.Check(); err != nil {
+			return protocol.Refuse(protocol.Invalid, "its report is invalid: %v", err)
+		}
+		s.record(opened, report, time.Now())
+		if report.Serial != nil {
+			opened.send(protocol.Orders{Received: *report.Serial})
+		}
+		return nil
+	})
 }
 
-func (s *stream) close() {
-	if s != nil {
-		_ = s.connection.Close()
+// noteRefusal counts and logs the end of a connection if that was a refusal, and then returns its message.
+func noteRefusal(from *connection, why error) string {
+	refusal, isRefusal := errors.AsType[*protocol.Refusal](why)
+	if !isRefusal {
+		return ""
 	}
+	message := plaintext.Line(refusal.Message, protocol.MaxErrorBytes)
+	refused.WithLabelValues(string(refusal.Reason)).Inc()
+	log.Log.V(1).Info("Refused an agent", "from", from.host, "why", message)
+	return message
 }

@@ -1,4 +1,4 @@
-// Package agents is the controller's end of the agents' streams. It keeps what each agent has reported (store.go), and serves
+// Package agents is the controller's end of the agents' connections. It keeps what each agent has reported (store.go), and serves
 // only those that prove which pod they are in (server.go, auth.go), at a bounded cost (listener.go).
 //
 // Only the leader listens, because reports live in its memory. A new leader hears them again when the agents reconnect.

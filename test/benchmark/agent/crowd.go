@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/status"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +27,7 @@ type crowd []*simulatedAgent
 // simulatedAgent is the agent's own client, for a program that has no news.
 type simulatedAgent struct {
 	rpc.Client
-	// answered is when a controller last did, which it does once on each new stream.
+	// answered is when a controller last did, which it does once on each new connection.
 	answered atomic.Pointer[time.Time]
 }
 
@@ -81,7 +81,7 @@ func (c crowd) run(ctx context.Context) {
 	}
 }
 
-// awaitConnected waits until every agent has a stream that began after a moment, and returns when the last got its own.
+// awaitConnected waits until every agent has a connection that began after a moment, and returns when the last got its own.
 func (c crowd) awaitConnected(ctx context.Context, moment time.Time) (last time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
@@ -90,13 +90,13 @@ func (c crowd) awaitConnected(ctx context.Context, moment time.Time) (last time.
 		missing := map[string]int{}
 		for _, a := range c {
 			if problem, answered := a.Problem(), a.answered.Load(); problem != nil || answered == nil || answered.Before(moment) {
-				missing[status.Code(problem).String()]++
+				missing[lo.LastOrEmpty(strings.Split(fmt.Sprint(problem), ": "))]++
 			} else if answered.After(last) {
 				last = *answered
 			}
 		}
 		if time.Since(logged) > 5*time.Second {
-			log.Printf("Not connected yet, by the code of their last error: %v", missing)
+			log.Printf("Not connected yet, by their last error: %v", missing)
 			logged = time.Now()
 		}
 		return len(missing) == 0, nil

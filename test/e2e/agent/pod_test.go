@@ -51,7 +51,7 @@ var _ = Describe("A job", func() {
 
 		It("still fails in a crash loop that its launcher hides", long, func() {
 			policy := noRetries + ", elastic: {policy: Manual, maxNodes: 2}"
-			job := job{trainer: "command: [torchrun, --no-python, python, -c, import flash_attention]", runPolicy: policy}.submit()
+			job := job{trainer: "numNodes: 1, command: [torchrun, --no-python, python, -c, import flash_attention]", runPolicy: policy}.submit()
 			job.Await(api.PhaseFailed, blames(0, 0, 1, "ModuleNotFoundError"))
 		})
 	})

@@ -3,16 +3,14 @@ package agents_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
@@ -23,21 +21,25 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-// refusalOf sends messages on a stream of their own, and returns the code with which the controller ends it.
-func refusalOf(pod *corev1.Pod, token string, messages ...any) codes.Code {
+// refusalOf sends reports on a connection of their own, and returns the reason for which the controller ends it.
+func refusalOf(pod *corev1.Pod, token string, reports ...any) protocol.RefusalReason {
 	GinkgoHelper()
-	ctx, hangUp := context.WithTimeout(scenario.Ctx, time.Minute)
-	defer hangUp()
-	stream, err := endpointOf(pod).Dial(ctx, token)
-	Expect(err).NotTo(HaveOccurred())
-	for _, message := range messages {
-		// Recv tells why a send has failed.
-		_ = stream.SendMsg(message)
+	return refusalAfter(pod, protocol.Hello{Version: protocol.Version, Token: token}, reports...)
+}
+
+func refusalAfter(pod *corev1.Pod, hello protocol.Hello, reports ...any) protocol.RefusalReason {
+	GinkgoHelper()
+	controller, err := endpointOf(pod).Dial(scenario.Ctx, hello, func(protocol.Orders) {})
+	if err == nil {
+		for _, report := range reports {
+			controller.Send(report)
+		}
+		Eventually(controller.Context().Done()).Should(BeClosed())
+		err = context.Cause(controller.Context())
 	}
-	for err == nil {
-		_, err = stream.Recv()
-	}
-	return status.Code(err)
+	refusal, isRefusal := errors.AsType[*protocol.Refusal](err)
+	Expect(isRefusal).To(BeTrue(), "the connection ended with: %v", err)
+	return refusal.Reason
 }
 
 func reviews() int {
@@ -64,7 +66,7 @@ var _ = Describe("The agents' endpoint", func() {
 			"one for the API server":    tokenOf(victimPod),
 			"one with another's claims": own[0] + "." + victims[1] + "." + own[2],
 		} {
-			Expect(refusalOf(victimPod, token, percent(99))).To(Equal(codes.Unauthenticated), what)
+			Expect(refusalOf(victimPod, token, percent(99))).To(Equal(protocol.Unauthenticated), what)
 		}
 		connect(tenantPod).Send(percent(10))
 		tenant.Await(api.PhaseRunning, done("10%"))
@@ -79,7 +81,7 @@ var _ = Describe("The agents' endpoint", func() {
 		Expect(err).To(MatchError(apierrors.IsUnauthorized, "IsUnauthorized"))
 	})
 
-	DescribeTable("closes the stream of a bad report, and leaves the status alone", func(want codes.Code, messages ...any) {
+	DescribeTable("hangs up after a bad report, and leaves the status alone", func(want protocol.RefusalReason, messages ...any) {
 		job, pod := start("fit")
 		Expect(refusalOf(pod, tokenOf(pod, protocol.TokenAudience), append(messages, percent(99))...)).To(Equal(want))
 		Expect(job.Status()).To(And(HaveField("TrainerStatus", BeNil()), scenario.Restarted(0)))
@@ -88,21 +90,26 @@ var _ = Describe("The agents' endpoint", func() {
 		connect(pod).Send(percent(10))
 		job.Await(api.PhaseRunning, done("10%"))
 	},
-		Entry("too large", codes.ResourceExhausted, protocol.Report{Log: &protocol.Log{Text: make([]byte, protocol.MaxReportBytes)}}),
-		Entry("malformed", codes.Internal, json.RawMessage(`{"retried": [1]}`)),
-		Entry("out of range", codes.InvalidArgument, percent(101)),
-		Entry("of a later version", codes.FailedPrecondition, protocol.Report{Version: protocol.Version + 1}),
-		Entry("in a flood", slices.Insert(slices.Repeat([]any{protocol.Report{}}, 5000), 0, any(codes.ResourceExhausted))...),
+		Entry("too large", protocol.TooLarge, protocol.Report{Log: &protocol.Log{Text: make([]byte, protocol.MaxReportBytes)}}),
+		Entry("malformed", protocol.Invalid, json.RawMessage(`{"retried": [1]}`)),
+		Entry("out of range", protocol.Invalid, percent(101)),
+		Entry("in a flood", slices.Insert(slices.Repeat([]any{protocol.Report{}}, 5000), 0, any(protocol.TooFrequent))...),
 	)
+
+	It("refuses an agent of a later release, and a hello that is too large", func() {
+		_, pod := start("fit")
+		Expect(refusalAfter(pod, protocol.Hello{Version: protocol.Version + 1, Token: tokenOf(pod, protocol.TokenAudience)})).To(Equal(protocol.UnknownVersion))
+		Expect(refusalOf(pod, strings.Repeat("x", protocol.MaxHelloBytes))).To(Equal(protocol.TooLarge))
+	})
 
 	It("spends few reviews on a pod that keeps connecting, and none on a stranger", Serial, func() {
 		_, pod := start("fit")
 		before, token := reviews(), tokenOf(pod, protocol.TokenAudience)
 		for range 20 {
-			Expect(refusalOf(pod, "a.b.c")).To(Equal(codes.Unauthenticated))
+			Expect(refusalOf(pod, "a.b.c")).To(Equal(protocol.Unauthenticated))
 		}
 		Expect(reviews()).To(Equal(before))
-		Eventually(refusalOf).WithArguments(pod, token, percent(101)).Should(Equal(codes.ResourceExhausted))
+		Eventually(refusalOf).WithArguments(pod, token, percent(101)).Should(Equal(protocol.TooFrequent))
 		Expect(reviews()).To(BeNumerically(">", before))
 	})
 
