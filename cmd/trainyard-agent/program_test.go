@@ -40,7 +40,7 @@ func TestOutputPassesThroughUnchangedAndAtOnce(t *testing.T) {
 	c.Expect(c.cmd.Process.Signal(syscall.SIGUSR1)).To(Succeed())
 	c.Expect(c.wait(0)).To(Equal(protocol.Ending{Exited: true}))
 	numbers := strings.Join(lo.Times(100000, func(i int) string { return fmt.Sprintln(i + 1) }), "")
-	c.Expect(string(c.stdout.Contents()) == "10%\r\x1b[1m\xff"+numbers).To(BeTrue())
+	c.Expect(string(c.stdout.Contents())).To(Equal("10%\r\x1b[1m\xff" + numbers))
 	c.Expect(c.stderr.Contents()).To(BeEquivalentTo("oops\n"))
 	c.Expect(strings.HasSuffix(string(lo.Must(os.ReadFile(c.path("logs/node-0.log")))), numbers)).To(BeTrue())
 }

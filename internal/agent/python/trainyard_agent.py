@@ -25,7 +25,7 @@ FOLDER = os.path.dirname(os.path.dirname(__file__))
 STACK_SIGNAL = 57
 # The variables that hold a process's rank: in PyTorch, Open MPI, PMIx, MPICH, PaddlePaddle, JAX and XGBoost.
 RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "JAX_PROCESS_ID", "DMLC_TASK_ID")
-# The folders of the launchers of PyTorch, DeepSpeed, PaddlePaddle and Lightning. What a script starts is its own affair.
+# The launchers of PyTorch, DeepSpeed, PaddlePaddle and Lightning. What a script starts is its own affair.
 LAUNCHERS = ("/torch/distributed/", "/deepspeed/launcher/", "/paddle/distributed/", "/strategies/launchers/")
 # A launcher's child is a worker if it gets another value for one of these.
 WORKER_MARKS = (*RANKS, "LOCAL_RANK", "LOCAL_SIZE", "TORCHELASTIC_RUN_ID")

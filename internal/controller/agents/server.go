@@ -91,7 +91,7 @@ func (s *Server) Start(ctx context.Context) error {
 	for guarded := newGuardedListener(listener); ; {
 		accepted, err := guarded.accept()
 		switch {
-		case ctx.Err() != nil:
+		case errors.Is(err, net.ErrClosed):
 			return nil
 		case err != nil:
 			// The process may be out of file descriptors for the moment.
