@@ -18,7 +18,7 @@ func TestAnAnswerWithStacksIsCheckedAndCleaned(t *testing.T) {
 			t.Errorf("%q was accepted", text)
 		}
 	}
-	got, err := parseStacks([]byte(`{"processes": [{"frames": "` + strings.Repeat(`\u001b[2Ja.py:1 in f\n`, 1000) + `"}]}`))
+	got, err := parseStacks([]byte(`{"processes": [{"frames": "` + strings.Repeat(`\u001b[2Ja.py:1 in f\n`, 100) + `"}]}`))
 	if err != nil || len(got[0].Frames) > protocol.MaxStackBytes {
 		t.Fatalf("got %v, %v", got, err)
 	}

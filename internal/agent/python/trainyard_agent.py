@@ -9,7 +9,7 @@ that are built in, since any other could hide a module of the program's that has
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
+import _signal
 import atexit
 import faulthandler
 import os

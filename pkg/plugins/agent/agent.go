@@ -11,6 +11,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -26,7 +27,10 @@ type Plugin struct {
 	Image string
 }
 
-const tokenVolume = protocol.Name + "-token"
+const (
+	tokenVolume                = protocol.Name + "-token"
+	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
+)
 
 const gains = "the real error and rank of a failure, progress, stall detection and logs that outlast the pods"
 
@@ -96,6 +100,10 @@ func (a Plugin) Build(b *framework.Builder) {
 		if pod.HostNetwork && pod.DNSPolicy == "" {
 			// Otherwise the pod gets its node's DNS, which doesn't know the controller's Service.
 			pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
+		}
+		// kubectl would otherwise remark on the init container at each `logs` and `exec`.
+		if template := b.Pod(role); template.Annotations[defaultContainerAnnotation] == "" {
+			metav1.SetMetaDataAnnotation(&template.ObjectMeta, defaultContainerAnnotation, pod.Containers[0].Name)
 		}
 		if role.MayStall {
 			framework.SetEnv(main, framework.Env(plan.HeartbeatEnv, protocol.Folder+"/heartbeat"))

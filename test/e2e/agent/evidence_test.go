@@ -55,6 +55,15 @@ var _ = Describe("A failed rank", func() {
 		job.Await(api.PhaseFailed, blames(nodes-1, 1, 1, keyError))
 	}, Entry("in one pod", 1, 2), Entry("in two", 2, 1))
 
+	DescribeTable("is named under another launcher", long, func(trainer string, index, code int, errorLine string) {
+		job := job{trainer: "image: example.com/launchers:1, " + trainer, env: fault("kill", 1), runPolicy: noRetries}.submit()
+		job.Await(api.PhaseFailed, blames(index, 1, code, errorLine))
+	},
+		Entry("deepspeed", "numNodes: 2, command: [deepspeed, /app/train.py]", 1, 137, "Killed"),
+		Entry("accelerate", "command: [accelerate, launch, --multi_gpu, --num_processes=2, /app/train.py]", 0, 137, "Killed"),
+		Entry("Lightning", "command: [python, /app/with_lightning.py]", 0, 1, keyError),
+	)
+
 	It("is named with a SyntaxError in the script itself", long, func() {
 		job := job{trainer: "command: [sh, -c, 'echo \"def (\" >/tmp/train.py; torchrun /tmp/train.py']", runPolicy: noRetries}.submit()
 		job.Await(api.PhaseFailed, blames(0, 0, 1, "SyntaxError: invalid syntax", scenario.Saying("/tmp/train.py")))
