@@ -42,12 +42,16 @@ func runningAgents(v *view) (agents []agentPod) {
 	}
 	for _, r := range v.roles {
 		for _, pod := range r.pods {
-			if pod.HasAgent && pod.State == observed.PodRunning && pod.MayRun && pod.Stop == nil && pod.Ending == nil && r.matters(pod) {
+			if pod.HasAgent && runsItsContainers(pod) && pod.MayRun && pod.Stop == nil && pod.Ending == nil && r.matters(pod) {
 				agents = append(agents, agentPod{v.Observed.Agents.ByPod[pod.UID], pod, r})
 			}
 		}
 	}
 	return agents
+}
+
+func runsItsContainers(pod *observed.Pod) bool {
+	return pod.State == observed.PodRunning && !pod.AwaitsKubeletRestart
 }
 
 // connectTimeout is how long an agent gets to find the controller, or a new leader.

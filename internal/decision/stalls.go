@@ -70,8 +70,7 @@ func watchOf(v *view) (w stallWatch) {
 // awaitsPods reports whether the pods that run may be waiting for others to start or to stop.
 func awaitsPods(v *view) bool {
 	return v.anyRole(func(r *role) bool {
-		running := r.countPods(func(pod *observed.Pod) bool { return pod.State == observed.PodRunning })
-		return r.Training() && !runsAfterTraining(v, r) && running+r.countEnded() < v.minPods(r)
+		return r.Training() && !runsAfterTraining(v, r) && r.countPods(runsItsContainers)+r.countEnded() < v.minPods(r)
 	})
 }
 
@@ -88,6 +87,9 @@ func watchForStalls(d *draft) {
 	w, fails := watchOf(d.view), d.Plan.RunPolicy.StallTimeoutSeconds != nil
 	wasStalled := d.condition(api.ConditionStalled).Status == metav1.ConditionTrue
 	switch {
+	case wasStalled && awaitsPods(d.view):
+		d.setCondition(api.ConditionStalled, metav1.ConditionFalse, explain.Because("Restarting", "A program is being started again"))
+		return
 	case !w.canTell || d.orders.Fail != nil:
 		return
 	case !d.hasPassed(w.deadline()):

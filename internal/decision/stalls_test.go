@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -111,4 +113,17 @@ func TestStacksOfAnySizeFitTheCondition(t *testing.T) {
 	}
 	w.wait(10 * time.Minute)
 	w.expectCondition(api.ConditionStalled, "NoSignOfLife", "and 13 other stacks")
+}
+
+func TestContainerInTheKubeletsBackOffIsNeitherCutOffNorAStall(t *testing.T) {
+	w := runningWithAgents(t, "")
+	w.deadlock()
+	w.wait(10 * time.Minute)
+	pod := w.pod("worker", 1)
+	w.tell(func(a *agent) { a.cutOffSince = w.now }, 1)
+	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+	w.changed(pod)
+	w.wait(time.Hour)
+	w.expectCondition(api.ConditionStalled, "Restarting")
+	w.expectCondition(api.ConditionAgentsConnected, "Connected")
 }

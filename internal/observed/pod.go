@@ -74,6 +74,8 @@ type Pod struct {
 	SandboxIsUp bool
 	// Waiting is why it has not started.
 	Waiting explain.Why
+	// AwaitsKubeletRestart means that it counts as running, while the kubelet has yet to start one of its containers again.
+	AwaitsKubeletRestart bool
 	// ExitedContainers have exited 0 while the RunningContainers go on. Both are names, separated by commas.
 	ExitedContainers, RunningContainers string
 
@@ -221,6 +223,7 @@ func (p *Pod) readState(pod *corev1.Pod) {
 	case pod.Status.Phase == corev1.PodRunning:
 		p.State = PodRunning
 		p.readExitedContainers(pod)
+		p.AwaitsKubeletRestart = p.ExitCode != nil || slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting != nil })
 	case p.Node != "":
 		p.State, p.Waiting = PodStarting, whyNotStarted(pod)
 	case slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate}):

@@ -40,16 +40,16 @@ var _ = Describe("A container", func() {
 		Expect(logs(job)).To(And(ContainSubstring("env-node-0-0.env:1234 0 of 2"), ContainSubstring("env-node-0-0.env:1234 1 of 2")))
 	})
 
-	It("that the kubelet restarts after a stall begins with no heartbeat", func() {
+	DescribeTable("that the kubelet restarts after a stall begins with no heartbeat", func(agent string) {
 		ns := scenario.NewNamespace()
-		ns.Apply(fmt.Sprintf(ownRuntime, "runPolicy: {stallTimeoutSeconds: 2}", "failurePolicy: {maxRestarts: 0}",
+		ns.Apply(fmt.Sprintf(ownRuntime, "runPolicy: {stallTimeoutSeconds: 3, agent: "+agent+"}", "failurePolicy: {maxRestarts: 0}",
 			"restartPolicy: OnFailure, terminationGracePeriodSeconds: 1,", ""))
 		// The first start stalls. The second takes longer than the timeout to begin, and fails if it then finds a heartbeat.
 		job := ns.Submit("stall", onOwnRuntime+`trainer: {command: [sh, -c, 'cd "${TRAININGJOB_HEARTBEAT%/*}"; `+
-			`if mkdir started; then touch heartbeat; sleep 1000; fi; sleep 6; test ! -e heartbeat']}`)
+			`if mkdir started; then touch heartbeat; sleep 1000; fi; for _ in $(seq 30); do echo loading; sleep 0.2; done; test ! -e heartbeat']}`)
 		job.Await(api.PhaseSucceeded)
 		Expect(job.Pods()).To(ConsistOf(HaveField("Status.ContainerStatuses", ConsistOf(HaveField("RestartCount", BeEquivalentTo(1))))))
-	})
+	}, Entry("with the agent", "Enabled"), Entry("with the probe", "Disabled"))
 
 	It("whose GPUs CUDA can't use fails, and starts no worker", Label("launchers"), Serial, func() {
 		ns := scenario.NewNamespace()
