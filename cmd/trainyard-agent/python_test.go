@@ -189,3 +189,10 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)
 open("heartbeat", "w").close(); time.sleep(1000)`)
 	c.Expect(c.wait(137).Failure).To(And(HaveField("Error", "No heartbeat for 1s"), HaveField("Message", "<string>:4 in <module>")))
 }
+
+func TestProcessThatHangsAfterItsExceptionIsReportedWithThat(t *testing.T) {
+	c := newContainer(t)
+	c.flags = []string{"--stall-timeout=1s"}
+	c.start("python3", "-c", `import atexit, time; atexit.register(lambda: (open("heartbeat", "w").close(), time.sleep(1000))); {}["input_idz"]`)
+	c.Expect(c.wait(137).Failure).To(failure(-1, 1, "KeyError: 'input_idz'"))
+}

@@ -117,6 +117,10 @@ func (a *agent) supervise(p *program, signals <-chan os.Signal) (code int, impos
 	var serial int64
 	fail := func(failure *protocol.Failure) {
 		if imposed == nil && !a.toldToStop.Load() {
+			// A process may hang in its exit hooks after an exception, as JAX's do. The exception then says more than the stall.
+			if own := a.tracker.Stop(time.Now()); own != nil && own.Reason == "" && failure.Reason == protocol.ReasonStalled {
+				failure = own
+			}
 			// SIGTERM could start a save that a program in this state would never finish.
 			imposed = failure
 			p.killAll()

@@ -33,6 +33,10 @@ var _ = DescribeTable("An exception in the middle of training is the job's error
 	object := example(ns, folder)
 	plantBug(ns, line)
 	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
+	if folder == "jax" {
+		// A JAX process that has raised waits five minutes for its peers before it exits.
+		object.Spec.RunPolicy.StallTimeoutSeconds = new(int64(30))
+	}
 	if len(command) > 0 {
 		object.Spec.Trainer.Command = command
 	}
