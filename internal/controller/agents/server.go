@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,8 +29,10 @@ import (
 const reportRate, reportBurst = 10, 50
 
 var (
-	connected = prometheus.NewGauge(prometheus.GaugeOpts{Name: "trainyard_agents_connected", Help: "Agents that are connected to this replica."})
-	refused   = prometheus.NewCounterVec(prometheus.CounterOpts{
+	streams   atomic.Int64
+	connected = prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "trainyard_agents_connected", Help: "Agents that are connected to this replica."},
+		func() float64 { return float64(streams.Load()) })
+	refused = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "trainyard_agent_refusals_total", Help: "Connections of agents that the controller has refused or closed.",
 	}, []string{"reason"})
 )
@@ -87,6 +90,7 @@ func (s *Server) Start(ctx context.Context) error {
 	close(s.ready)
 
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	go limitHeadroom(ctx, streams.Load)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
 	for guarded := newGuardedListener(listener); ; {
 		accepted, err := guarded.accept()
@@ -140,9 +144,9 @@ func (s *Server) serve(ctx context.Context, accepted *connection, config *tls.Co
 	accepted.trust()
 	opened := &stream{identity: who, peer: peer}
 	s.connect(opened)
-	connected.Inc()
+	streams.Add(1)
 	peer.AfterClose(func(why error) {
-		connected.Dec()
+		streams.Add(-1)
 		s.disconnect(opened, noteRefusal(accepted, why))
 	})
 	if version := hello.Version; version < 1 || version > protocol.Version {
