@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -219,7 +220,7 @@ func (a *agent) writeEnding(ending protocol.Ending) {
 	case ending.Failure == nil && !ending.ToldToStop:
 		// A pipeline may read a result from the message of a program that has succeeded.
 		return
-	case ending.Failure != nil && ending.Failure.Reason == "":
+	case ending.Failure != nil && ending.Failure.Reason == "" && !strings.Contains(ending.Failure.Message, strings.TrimSpace(a.programMessage)):
 		failure := *ending.Failure
 		failure.Message += "\n" + a.programMessage
 		failure.Clean()

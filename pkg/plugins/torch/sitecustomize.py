@@ -40,11 +40,15 @@ NODES = int(START_ENV.get("PET_NNODES", "1").split(":")[0])
 POD_INDEX = int(START_ENV.get("TRAININGJOB_REPLICA_INDEX", "0"))
 
 
-def fail(problem: str, remedy: str = USE_TORCHRUN) -> NoReturn:
-    message = f"Trainyard: {problem}. {remedy}. If it is meant to run on its own, set {OPT_OUT}=false."
-    # The job's status shows this file. A launcher's own report would push the message out of the log's end.
+def leave_for_status(message: str) -> None:
+    """The job's status shows this file. A launcher's own report would push the message out of the log's end."""
     if os.access("/dev/termination-log", os.W_OK):
         Path("/dev/termination-log").write_text(message)
+
+
+def fail(problem: str, remedy: str = USE_TORCHRUN) -> NoReturn:
+    message = f"Trainyard: {problem}. {remedy}. If it is meant to run on its own, set {OPT_OUT}=false."
+    leave_for_status(message)
     raise RuntimeError(message)
 
 
@@ -244,7 +248,9 @@ def patch_excepthook() -> None:
         original(kind, error, traceback)
         # A script that starts its own workers may want these too, and must not run under torchrun.
         if kind is KeyError and error.args in (("RANK",), ("WORLD_SIZE",)):
-            print(f"Trainyard: {USE_TORCHRUN}; or, if it starts its own workers, read NODE_RANK.", file=sys.stderr)
+            advice = f"Trainyard: {error} is not set. {USE_TORCHRUN}; or, if it starts its own workers, read NODE_RANK."
+            print(advice, file=sys.stderr)
+            leave_for_status(advice)
 
     sys.excepthook = excepthook
 

@@ -89,6 +89,10 @@ def import_hidden_sitecustomize() -> None:
     later = [entry for entry in sys.path[sys.path.index(FOLDER) :] if entry != FOLDER]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:
+        # torch.compile finds a function's variables by its module's name, which the other file is about to take.
+        own = sys.modules[spec.name]
+        own.__name__ = "trainyard_sitecustomize"
+        sys.modules[own.__name__] = own
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
 
