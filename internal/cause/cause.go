@@ -74,7 +74,7 @@ func Of(e Evidence) (api.Failure, bool) {
 	failure.Role, failure.Index, failure.Pod, failure.Node = e.Role.Name, e.Index, pod.Name, pod.Node
 	failure.Time = metav1.NewTime(when).Rfc3339Copy()
 	if !pod.Started.IsZero() {
-		failure.StartTime = new(metav1.NewTime(pod.Started).Rfc3339Copy())
+		failure.StartTime = new(metav1.NewTime(startTime(e)).Rfc3339Copy())
 	}
 	return failure, true
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/observed"
@@ -36,15 +35,6 @@ func ofProcess(e Evidence) api.Failure {
 // reasonError is the kubelet's, for any exit code but 0.
 const reasonError = "Error"
 
-// OfRetriedCrash returns the failure of a worker that its launcher has started again, in a pod that goes on running.
-func OfRetriedCrash(e Evidence, crash *protocol.Failure) api.Failure {
-	return api.Failure{
-		Time: metav1.NewTime(crash.Time).Rfc3339Copy(), StartTime: new(metav1.NewTime(lo.Latest(crash.StartTime, e.Pod.Started)).Rfc3339Copy()),
-		Cause: api.CauseProcess, Role: e.Role.Name, Index: e.Index, Pod: e.Pod.Name, Node: e.Pod.Node,
-		Rank: crash.Rank, ExitCode: crash.ExitCode, Reason: reasonError, Error: crash.Error, Message: crash.Message,
-	}
-}
-
 func reportedFailure(pod *observed.Pod) *protocol.Failure {
 	if pod.Ending == nil {
 		return nil
@@ -66,13 +56,17 @@ func failedBeforeDeletion(pod *observed.Pod) bool {
 	return ownFailure(pod) != nil && pod.Ending.ToldToStop && (pod.Stop == nil || pod.Stop.Reason == observed.ReasonDeleted) && pod.Deleting
 }
 
-// failureTime is when a program failed for a reason of its own, which may be long before its container ended. The agent's word
-// counts only within the container's life.
+// failureTime is when a program failed for a reason of its own, which may be long before its container ended.
 func failureTime(pod *observed.Pod) time.Time {
 	if failure := ownFailure(pod); failure != nil {
-		return lo.Latest(lo.Earliest(failure.Time, pod.Finished), pod.Started)
+		return withinContainerLife(pod, failure.Time)
 	}
 	return pod.Finished
+}
+
+// withinContainerLife bounds a time that an agent has reported.
+func withinContainerLife(pod *observed.Pod, reported time.Time) time.Time {
+	return lo.Latest(lo.Earliest(reported, pod.Finished), pod.Started)
 }
 
 // workerExitCode returns the exit code of the failed worker process, if the launcher's log reports one. It is all that is known of

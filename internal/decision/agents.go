@@ -3,7 +3,6 @@ package decision
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
-	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -99,48 +97,6 @@ func checkAgents(d *draft) {
 	case len(agents) > 0 && lo.EveryBy(agents, func(a agentPod) bool { return a.Connected }):
 		d.setCondition(kind, metav1.ConditionTrue, explain.Because("Connected", "The agent of every running pod is connected"))
 	}
-}
-
-// countRetriedCrashes answers the crashes that launchers have retried inside their pods. A launcher starts all of the role's
-// workers again, so one restart covers every worker that had started by the time of the crash.
-func countRetriedCrashes(d *draft) {
-	crashed := lo.Filter(runningAgents(d.view), func(a agentPod, _ int) bool {
-		// A crash of any other time could be made to start the count against the limit afresh.
-		isRecent := a.Retried != nil && a.Retried.Time.Sub(d.Now).Abs() <= maxCrashAge && !a.Retried.Time.Before(a.pod.Started)
-		// The status has whole seconds.
-		return isRecent && !a.Retried.StartTime.Before(lastFailureTime(d.view, a.role).Add(time.Second))
-	})
-	if len(crashed) == 0 {
-		return
-	}
-	first := slices.MinFunc(crashed, func(a, b agentPod) int { return a.Retried.Time.Compare(b.Retried.Time) })
-	r := first.role
-	failure := d.plugins.classify(cause.OfRetriedCrash(evidenceOf(d.view, r, first.pod), first.Retried), first.Retried)
-	// Where a plugin blames the node, the workers should not start there again.
-	if d.Plan.ManagesRestarts && (!d.isRetried(failure) || failure.Cause != api.CauseProcess) {
-		d.orders.Fail, d.orders.Failure = first.pod, first.Retried
-		return
-	}
-	// No pod starts, so there is no back-off to charge and no node to avoid.
-	budget := &r.status.Budget
-	budget.Used, budget.LastFailureTime = d.plugins.Charge(r.forPolicy(), failure, d.status, d.Now).Budget.Used, &failure.Time
-	d.status.Restarts++
-	r.status.Restarts++
-	d.recordFailure(failure, api.ActionRestartWorkers)
-}
-
-// maxCrashAge allows for a node's clock being off. An agent that can't report a crash at once ends its pod instead.
-const maxCrashAge = 10 * time.Minute
-
-// lastFailureTime is that of the role's latest failure, whatever its cause. The loss of a pod makes the other pods' workers crash too.
-func lastFailureTime(v *view, r *role) time.Time {
-	last := lo.FromPtr(r.status.Budget.LastFailureTime).Time
-	for _, failure := range v.status.Failures {
-		if failure.Role == r.Name {
-			last = lo.Latest(last, failure.Time.Time)
-		}
-	}
-	return last
 }
 
 // recordCutOffSaves reports the first program of an attempt that the kubelet has killed at the end of its grace period. It leaves out

@@ -94,62 +94,6 @@ func TestTerminationMessageIsNotTrusted(t *testing.T) {
 	}
 }
 
-func TestCrashThatALauncherRetriesCountsOnceARound(t *testing.T) {
-	w := runningWithAgents(t, "runPolicy: {restart: {limit: 2}, "+elasticThree+"}")
-	crashAll := func() {
-		w.wait(10 * time.Second)
-		w.tell(func(a *agent) { a.Retried = w.crashOf(1, "ImportError") }, 1)
-		w.settle()
-		w.now = w.now.Add(2 * time.Second)
-		if w.status().Outcome == nil {
-			w.tell(func(a *agent) { a.Retried = w.crashOf(0, "ImportError") }, 0, 2)
-		}
-	}
-	for round := range int32(2) {
-		crashAll()
-		w.crash()
-		w.expect(api.PhaseRunning, round+1)
-		if failure := w.expectBlame(api.CauseProcess); failure.Action != api.ActionRestartWorkers || failure.Error != "ImportError" {
-			t.Errorf("got %+v", failure)
-		}
-	}
-	w.expectStarts("worker", 3)
-	crashAll()
-	w.expect(api.PhaseFailed, 2)
-	w.expectMessage("the restart limit of 2 is used up")
-	if got := len(w.status().Failures); got != 3 {
-		t.Errorf("%d failures", got)
-	}
-}
-
-func TestRetriedCrashIsNotCountedAgainNorForAnotherPodsLoss(t *testing.T) {
-	w := runningWithAgents(t, "runPolicy: {"+elasticThree+"}")
-	earlier := w.crashOf(1, "KeyError")
-	earlier.Time = w.now.Add(-20 * time.Second)
-	earlier.StartTime = earlier.Time
-	w.tell(func(a *agent) { a.Retried = w.crashOf(2, "ValueError") }, 2)
-	w.expect(api.PhaseRunning, 1)
-	w.end(w.pod("worker", 1), 1, protocol.Ending{Failure: earlier, Exited: true})
-	w.wait(time.Minute)
-	w.expect(api.PhaseRunning, 2)
-
-	w.preempt(w.pod("worker", 1))
-	w.wait(2 * time.Second)
-	w.tell(func(a *agent) { a.Retried = w.crashOf(0, "an error that nobody knows") }, 0)
-	w.wait(time.Minute)
-	w.expect(api.PhaseRunning, 3)
-}
-
-func TestRetriedCrashOfAnImpossibleTimeIsIgnored(t *testing.T) {
-	w := runningWithAgents(t, "")
-	for _, shift := range []time.Duration{-48 * time.Hour, -2 * time.Minute, time.Hour} {
-		crash := w.crashOf(1, "KeyError")
-		crash.StartTime, crash.Time = w.now.Add(shift), w.now.Add(shift)
-		w.tell(func(a *agent) { a.Retried = crash }, 1)
-		w.expect(api.PhaseRunning, 0)
-	}
-}
-
 func TestPodsFromBeforeTheAgentRunOnAndGetItWithTheirNextAttempt(t *testing.T) {
 	w := newWorld(t, torch, "")
 	w.chain, w.agents = chain.Without("agent"), &agents{since: w.now, byPod: map[types.UID]*agent{}}
@@ -167,13 +111,6 @@ func TestPodsFromBeforeTheAgentRunOnAndGetItWithTheirNextAttempt(t *testing.T) {
 		t.Errorf("the code is %d", code)
 	}
 	w.expectCondition(api.ConditionAgentsConnected, "Connected")
-}
-
-func TestFatalCodeEndsAJobWhoseLauncherWouldRetry(t *testing.T) {
-	w := runningWithAgents(t, "runPolicy: {restart: {fatalExitCodes: [1]}, "+elasticThree+"}")
-	w.tell(func(a *agent) { a.Retried = w.crashOf(1, "ImportError") }, 1)
-	w.expect(api.PhaseFailed, 0)
-	w.expectBlame(api.CauseProcess)
 }
 
 func TestAgentsThatStayAwayAreReportedOnceAndHoldNothingUp(t *testing.T) {

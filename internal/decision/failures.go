@@ -109,7 +109,7 @@ func jobSetFailure(v *view) (api.Failure, bool) {
 // retry is the restart policy's answer to a failure. The failure of a role that the plan lacks is retried.
 func (v *view) retry(failure api.Failure) policy.Retry {
 	if r := v.role(failure.Role); r != nil {
-		return v.plugins.Retry(r.forPolicy(), failure)
+		return v.plugins.Retry(v.roleForPolicy(r, failure), failure)
 	}
 	return policy.Retry{Scope: api.ScopeAll}
 }
