@@ -99,6 +99,7 @@ test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook 
 	go test ./internal/plaintext $(FUZZ) FuzzNoControl
 	go test ./internal/agent/protocol $(FUZZ) FuzzReport
 	go test ./internal/agent/protocol $(FUZZ) FuzzEnding
+	go test ./internal/agent/rpc $(FUZZ) FuzzLines
 	go test ./internal/agent/evidence $(FUZZ) FuzzEvidence
 	go test ./internal/agent/progress $(FUZZ) FuzzAccepted
 	go test ./internal/controller/agents $(FUZZ) FuzzToken

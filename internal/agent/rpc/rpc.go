@@ -53,11 +53,17 @@ func (l *link) start(ctx context.Context, connection *tls.Conn, maxBytes int64, 
 	l.ctx, l.hangUp = context.WithCancelCause(ctx)
 	l.connection, l.lines, l.ready = connection, bufio.NewReaderSize(connection, 256), make(chan struct{})
 	l.maxBytes.Store(maxBytes)
+	// The library would drop such a message, where no limit sees it.
+	refuseStrayResponse := jsonrpc2.OnRecv(func(request *jsonrpc2.Request, _ *jsonrpc2.Response) {
+		if request == nil {
+			l.end(protocol.Refuse(protocol.Invalid, "a message answers no call"))
+		}
+	})
 	l.rpc = jsonrpc2.NewConn(l.ctx, l, handler(func(request *jsonrpc2.Request) {
 		if err := handle(request); err != nil {
 			l.end(err)
 		}
-	}), jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
+	}), refuseStrayResponse, jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
 	close(l.ready)
 }
 
