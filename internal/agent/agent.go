@@ -82,7 +82,7 @@ func Run(config Config, command []string) int {
 	a := &agent{Config: config, started: time.Now(), failures: make(chan *protocol.Failure, 1), retries: make(chan *protocol.Failure, 1)}
 	a.dumps = &dumps{folder: filepath.Join(a.Folder, stacksFolder)}
 	a.tracker = evidence.NewTracker(a.dumps)
-	a.life = newLife(filepath.Join(a.Folder, heartbeatFile), &a.relay)
+	a.life = newLife(filepath.Join(a.Folder, protocol.HeartbeatFile), &a.relay)
 	a.client = &rpc.Client{Endpoint: a.Endpoint, Token: a.readToken, Pulse: a.pulse, Obey: a.obey}
 
 	signals := make(chan os.Signal, 64)

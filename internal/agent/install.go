@@ -21,7 +21,6 @@ const (
 	// stacksFolder has a file for each Python process, which faulthandler writes to.
 	stacksFolder      = "stacks"
 	socketFile        = "agent.sock"
-	heartbeatFile     = "heartbeat"
 	progressTokenFile = "progress-token"
 )
 

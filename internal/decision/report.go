@@ -45,9 +45,7 @@ func report(d *draft) {
 			status.NodesSummary = fmt.Sprint(status.DesiredNodes)
 		}
 	}
-	for _, condition := range conditionsOf(d.view) {
-		d.setCondition(condition.Type, condition.Status, explain.Why{Reason: condition.Reason, Message: condition.Message})
-	}
+	setPhaseConditions(d)
 	d.events = append(d.events, phaseEvents(&d.Plan.Job.Status, status)...)
 }
 
@@ -111,11 +109,11 @@ func podsReady(v *view) bool {
 	})
 }
 
-// conditionsOf returns the conditions to set, given the new phase. Others stay as they are.
-func conditionsOf(v *view) (conditions []metav1.Condition) {
-	status := v.status
+// setPhaseConditions sets the conditions that go with the new phase. Others stay as they are.
+func setPhaseConditions(d *draft) {
+	v, status := d.view, d.status
 	set := func(kind string, value metav1.ConditionStatus, why explain.Why) {
-		conditions = append(conditions, metav1.Condition{Type: kind, Status: value, Reason: cmp.Or(why.Reason, "Unknown"), Message: clip(why.Message)})
+		d.setCondition(kind, value, explain.Why{Reason: cmp.Or(why.Reason, "Unknown"), Message: clip(why.Message)})
 	}
 	exists := func(kind string) bool { return meta.FindStatusCondition(status.Conditions, kind) != nil }
 	whyPhase := explain.Why{Reason: status.Reason, Message: status.Message}
@@ -146,7 +144,6 @@ func conditionsOf(v *view) (conditions []metav1.Condition) {
 	} else if status.Phase.Final() {
 		set(api.ConditionFailed, metav1.ConditionTrue, whyPhase)
 	}
-	return conditions
 }
 
 var resumed = explain.Because("Resumed", "The job is no longer suspended")

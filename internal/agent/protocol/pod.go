@@ -9,6 +9,8 @@ const (
 	// Folder is where that volume is mounted, and Program is the copy.
 	Folder  = "/run/trainyard"
 	Program = Folder + "/" + Name
+	// HeartbeatFile is the file in that folder that $TRAININGJOB_HEARTBEAT names.
+	HeartbeatFile = "heartbeat"
 
 	// TokenFolder holds TokenFile: a token that is bound to the pod, and that only the audience TokenAudience accepts.
 	TokenFolder   = "/run/trainyard-token"

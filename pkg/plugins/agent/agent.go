@@ -106,7 +106,7 @@ func (a Plugin) Build(b *framework.Builder) {
 			metav1.SetMetaDataAnnotation(&template.ObjectMeta, defaultContainerAnnotation, pod.Containers[0].Name)
 		}
 		if role.MayStall {
-			framework.SetEnv(main, framework.Env(plan.HeartbeatEnv, protocol.Folder+"/heartbeat"))
+			framework.SetEnv(main, framework.Env(plan.HeartbeatEnv, protocol.Folder+"/"+protocol.HeartbeatFile))
 		}
 		main.Command = slices.Concat([]string{protocol.Program, "run"}, flags(b, role), []string{"--"}, main.Command)
 	}
