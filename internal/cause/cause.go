@@ -38,7 +38,9 @@ type Evidence struct {
 	LostNode *observed.DownNode
 	// Earlier are the job's recorded failures, oldest first.
 	Earlier []api.Failure
-	Now     time.Time
+	// RetriedCrash is the time of the role's latest crash that a launcher has retried, or zero.
+	RetriedCrash time.Time
+	Now          time.Time
 }
 
 // Of returns a pod's failure. It reports false for a pod with which nothing is wrong.
@@ -74,7 +76,7 @@ func Of(e Evidence) (api.Failure, bool) {
 	failure.Role, failure.Index, failure.Pod, failure.Node = e.Role.Name, e.Index, pod.Name, pod.Node
 	failure.Time = metav1.NewTime(when).Rfc3339Copy()
 	if !pod.Started.IsZero() {
-		failure.StartTime = new(metav1.NewTime(startTime(e)).Rfc3339Copy())
+		failure.StartTime = new(metav1.NewTime(pod.Started).Rfc3339Copy())
 	}
 	return failure, true
 }

@@ -29,6 +29,7 @@ func ofProcess(e Evidence) api.Failure {
 	if failure.Reason == observed.ReasonOOM && pod.HasAgent {
 		failure.Error = "Out of memory"
 	}
+	failure.AlreadyCounted = failedWithRetriedCrash(e)
 	return failure
 }
 
@@ -56,17 +57,13 @@ func failedBeforeDeletion(pod *observed.Pod) bool {
 	return ownFailure(pod) != nil && pod.Ending.ToldToStop && (pod.Stop == nil || pod.Stop.Reason == observed.ReasonDeleted) && pod.Deleting
 }
 
-// failureTime is when a program failed for a reason of its own, which may be long before its container ended.
+// failureTime is when a program failed for a reason of its own, which may be long before its container ended. The agent's word
+// counts only within the container's life.
 func failureTime(pod *observed.Pod) time.Time {
 	if failure := ownFailure(pod); failure != nil {
-		return withinContainerLife(pod, failure.Time)
+		return lo.Latest(lo.Earliest(failure.Time, pod.Finished), pod.Started)
 	}
 	return pod.Finished
-}
-
-// withinContainerLife bounds a time that an agent has reported.
-func withinContainerLife(pod *observed.Pod, reported time.Time) time.Time {
-	return lo.Latest(lo.Earliest(reported, pod.Finished), pod.Started)
 }
 
 // workerExitCode returns the exit code of the failed worker process, if the launcher's log reports one. It is all that is known of

@@ -1,7 +1,6 @@
 package cause
 
 import (
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -20,31 +19,15 @@ func OfRetriedCrash(e Evidence, crash *protocol.Failure) api.Failure {
 	}
 }
 
-// startTime is when a failed program had started: with its pod, or when its launcher last started the workers again.
-func startTime(e Evidence) time.Time {
-	isRetry := func(f api.Failure) bool { return f.Role == e.Role.Name && f.Action == api.ActionRestartWorkers }
-	if reported := reportedFailure(e.Pod); reported != nil && slices.ContainsFunc(e.Earlier, isRetry) {
-		return withinContainerLife(e.Pod, reported.StartTime)
+// longestPeerTimeout is how long a worker may wait for a crashed peer before it fails too. Gloo's default is 30 minutes, and NCCL's 10.
+const longestPeerTimeout = 35 * time.Minute
+
+// failedWithRetriedCrash reports whether a pod's failed process ran beside the worker whose crash a launcher has retried.
+func failedWithRetriedCrash(e Evidence) bool {
+	// Where only the pod's start is known, a later failure may be that of the workers that were started again.
+	started, lag := e.Pod.Started, peerLag
+	if reported := reportedFailure(e.Pod); reported != nil && !reported.StartTime.IsZero() {
+		started, lag = lo.Latest(started, reported.StartTime), longestPeerTimeout
 	}
-	return e.Pod.Started
-}
-
-// HadStartedBy reports whether a failed program had started by the time of another failure. The status has whole seconds, and a
-// launcher may start its workers again in less. So one that started in that very second had, only if it failed at once too.
-func HadStartedBy(failure api.Failure, other time.Time) bool {
-	start := failure.StartTime
-	return start != nil && (start.Time.Before(other) || start.Time.Equal(other) && failure.Time.Sub(other) <= peerLag)
-}
-
-// longestRoundEnd is how long a worker may outlive a crashed peer. It is NCCL's default timeout in PyTorch.
-const longestRoundEnd = 10 * time.Minute
-
-// IsInRoundOf reports whether a process failed among the same workers as a crash that a launcher has retried.
-func IsInRoundOf(failure, retried api.Failure) bool {
-	lag := longestRoundEnd
-	if failure.Rank == nil || HasDefiniteReason(failure) {
-		// Its start is not a worker's, and so says nothing of the round.
-		lag = peerLag
-	}
-	return failure.Cause == api.CauseProcess && HadStartedBy(failure, retried.Time.Time) && failure.Time.Sub(retried.Time.Time) <= lag
+	return !e.RetriedCrash.IsZero() && !started.After(e.RetriedCrash) && failureTime(e.Pod).Sub(e.RetriedCrash) <= lag
 }

@@ -100,7 +100,7 @@ func (d *draft) countRestart(failure api.Failure, action api.Action) {
 		r.status.Restarts++
 	}
 	if r != nil {
-		charge := d.plugins.Charge(d.roleForPolicy(r, failure), failure, d.status, d.Now)
+		charge := d.plugins.Charge(r.forPolicy(), failure, d.status, d.Now)
 		r.status.Budget, d.status.BlamedNodes = charge.Budget, charge.BlamedNodes
 	}
 	d.recordFailure(failure, action)

@@ -45,7 +45,7 @@ func findFailures(v *view) []podFailure {
 }
 
 func evidenceOf(v *view, r *role, pod *observed.Pod) cause.Evidence {
-	evidence := cause.Evidence{Pod: pod, Role: r.Role, Index: r.index(pod), Earlier: v.status.Failures, Now: v.Now}
+	evidence := cause.Evidence{Pod: pod, Role: r.Role, Index: r.index(pod), Earlier: v.status.Failures, RetriedCrash: r.lastRetriedCrash(), Now: v.Now}
 	if v.nodeIsLost(pod) {
 		evidence.LostNode = new(v.Observed.DownNodes[pod.Node])
 	}
@@ -109,7 +109,7 @@ func jobSetFailure(v *view) (api.Failure, bool) {
 // retry is the restart policy's answer to a failure. The failure of a role that the plan lacks is retried.
 func (v *view) retry(failure api.Failure) policy.Retry {
 	if r := v.role(failure.Role); r != nil {
-		return v.plugins.Retry(v.roleForPolicy(r, failure), failure)
+		return v.plugins.Retry(r.forPolicy(), failure)
 	}
 	return policy.Retry{Scope: api.ScopeAll}
 }

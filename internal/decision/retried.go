@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/internal/cause"
-	"github.com/trainyard-dev/trainyard/internal/policy"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -16,20 +16,17 @@ import (
 
 // countRetriedCrashes counts a restart for the first crash of a round, or has an agent end its pod if that crash gets none.
 func countRetriedCrashes(d *draft) {
-	failureOf := func(a agentPod) api.Failure {
-		return cause.OfRetriedCrash(evidenceOf(d.view, a.role, a.pod), a.Retried)
-	}
 	crashed := lo.Filter(runningAgents(d.view), func(a agentPod, _ int) bool {
 		// A crash of any other time could be made to start the count against the limit afresh.
 		isRecent := a.Retried != nil && a.Retried.Time.Sub(d.Now).Abs() <= maxCrashAge && !a.Retried.Time.Before(a.pod.Started)
-		return isRecent && !cause.HadStartedBy(failureOf(a), lastFailureTime(d.view, a.role))
+		return isRecent && a.Retried.StartTime.Truncate(time.Microsecond).After(lastFailureTime(d.view, a.role))
 	})
 	if len(crashed) == 0 {
 		return
 	}
 	first := slices.MinFunc(crashed, func(a, b agentPod) int { return a.Retried.Time.Compare(b.Retried.Time) })
 	r := first.role
-	failure := d.plugins.classify(failureOf(first), first.Retried)
+	failure := d.plugins.classify(cause.OfRetriedCrash(evidenceOf(d.view, r, first.pod), first.Retried), first.Retried)
 	// Where a plugin blames the node, the workers should not start there again.
 	if d.Plan.ManagesRestarts && (!d.isRetried(failure) || failure.Cause != api.CauseProcess) {
 		d.orders.Fail, d.orders.Failure = first.pod, first.Retried
@@ -37,7 +34,8 @@ func countRetriedCrashes(d *draft) {
 	}
 	// No pod starts, so there is no back-off to charge and no node to avoid.
 	budget := &r.status.Budget
-	budget.Used, budget.LastFailureTime = d.plugins.Charge(d.roleForPolicy(r, failure), failure, d.status, d.Now).Budget.Used, &failure.Time
+	budget.Used, budget.LastFailureTime = d.plugins.Charge(r.forPolicy(), failure, d.status, d.Now).Budget.Used, &failure.Time
+	budget.LastRetriedCrashTime = new(metav1.NewMicroTime(first.Retried.Time.Truncate(time.Microsecond)))
 	d.status.Restarts++
 	r.status.Restarts++
 	d.recordFailure(failure, api.ActionRestartWorkers)
@@ -45,6 +43,11 @@ func countRetriedCrashes(d *draft) {
 
 // maxCrashAge allows for a node's clock being off. An agent that can't report a crash at once ends its pod instead.
 const maxCrashAge = 10 * time.Minute
+
+// lastRetriedCrash has microseconds, because a launcher may start its workers again within the second. It is zero if there was none.
+func (r *role) lastRetriedCrash() time.Time {
+	return lo.FromPtr(r.status.Budget.LastRetriedCrashTime).Time
+}
 
 // lastFailureTime is that of the role's latest failure, whatever its cause. The loss of a pod makes the other pods' workers crash too.
 func lastFailureTime(v *view, r *role) time.Time {
@@ -54,16 +57,9 @@ func lastFailureTime(v *view, r *role) time.Time {
 			last = lo.Latest(last, failure.Time.Time)
 		}
 	}
-	return last
-}
-
-// roleForPolicy is the role as the restart plugin sees it with a failure. If a pod has ended in a round that has been
-// charged already, its failure takes that charge over.
-func (v *view) roleForPolicy(r *role, failure api.Failure) policy.Role {
-	budget := r.status.Budget
-	last, _, _ := lo.FindLastIndexOf(v.status.Failures, func(f api.Failure) bool { return f.Role == r.Name })
-	if last.Action == api.ActionRestartWorkers && cause.IsInRoundOf(failure, last) {
-		budget.Used = max(budget.Used-1, 0)
+	if last.After(r.lastRetriedCrash()) {
+		// Only its second is known, so take the end of that.
+		return last.Add(time.Second - time.Microsecond)
 	}
-	return policy.Role{Role: r.Role, Budget: budget, StartedElastic: r.startedElastic}
+	return r.lastRetriedCrash()
 }

@@ -87,19 +87,25 @@ func TestWorkerThatWasStartedAgainWithinTheSecondHasItsNextCrashCounted(t *testi
 	}
 }
 
-func TestRoundThatBeginsAndEndsAroundAWholeSecondCountsOnce(t *testing.T) {
+func TestRoundsOfLessThanASecondEachCountOnce(t *testing.T) {
 	w := runningWithAgents(t, "runPolicy: {"+elasticThree+"}")
-	start := w.now
-	for index, after := range []time.Duration{900 * time.Millisecond, 1100 * time.Millisecond} {
-		crash := w.crashOf(int32(index), "SyntaxError")
-		crash.StartTime, crash.Time = start.Add(800*time.Millisecond), start.Add(after)
-		w.tell(func(a *agent) { a.Retried = crash }, int32(index))
-		w.wait(time.Minute)
-		w.expect(api.PhaseRunning, 1)
+	// Each pod's worker fails a little later than the one before, and the next round starts after the last.
+	for round := range int32(5) {
+		start := w.now.Add(100*time.Millisecond + time.Nanosecond)
+		for index := range int32(3) {
+			w.now = w.now.Add(200 * time.Millisecond)
+			crash := w.crashOf(index, "SyntaxError")
+			crash.StartTime = start
+			w.tell(func(a *agent) { a.Retried = crash }, index)
+			w.reconcile(func() bool { return true })
+			if got := w.status().Restarts; got != round+1 {
+				w.fatalf("%d restarts after pod %d's crash in round %d", got, index, round+1)
+			}
+		}
 	}
 }
 
-// A launcher has retried the last crash that the limit allows, when another pod ends.
+// A launcher has retried the last crash that the limit allows, when other pods end.
 func TestPodThatEndsInACountedRoundCostsNoSecondRestart(t *testing.T) {
 	for _, test := range []struct {
 		name, reason string
@@ -108,14 +114,14 @@ func TestPodThatEndsInACountedRoundCostsNoSecondRestart(t *testing.T) {
 		want            api.Phase
 	}{
 		{"the same error", "", -5 * time.Second, 4 * time.Second, api.PhaseRunning},
-		{"the lost peer", protocol.ReasonPeerLost, -5 * time.Second, 20 * time.Second, api.PhaseRunning},
+		{"the lost peer", protocol.ReasonPeerLost, -5 * time.Second, 11 * time.Minute, api.PhaseRunning},
 		{"want of memory, which caused the crash", observed.ReasonOOM, 0, 0, api.PhaseRunning},
-		{"the next round's error", "", time.Second, 2 * time.Second, api.PhaseFailed},
+		{"the next round's error", "", 300 * time.Millisecond, 2 * time.Second, api.PhaseFailed},
 		{"want of memory in the next round", observed.ReasonOOM, 0, 10 * time.Second, api.PhaseFailed},
-		{"the launcher's own error, much later", "", -5 * time.Second, 30 * time.Minute, api.PhaseFailed},
+		{"the launcher's own error, much later", "", -5 * time.Second, 50 * time.Minute, api.PhaseFailed},
 	} {
 		// Pod 0 hosts the rendezvous, so all pods restart with it.
-		for _, index := range []int32{0, 2} {
+		for _, indexes := range [][]int32{{0}, {2}, {1, 2}} {
 			t.Run(test.name, func(t *testing.T) {
 				w := runningWithAgents(t, "runPolicy: {restart: {limit: 1}, "+elasticThree+"}")
 				retried := w.crashOf(1, "ImportError")
@@ -123,16 +129,18 @@ func TestPodThatEndsInACountedRoundCostsNoSecondRestart(t *testing.T) {
 				w.expect(api.PhaseRunning, 1)
 
 				w.now = retried.Time.Add(test.failed)
-				if test.reason == observed.ReasonOOM {
-					w.terminate(w.pod("worker", index), 137, test.reason, "")
-				} else {
-					crash := w.crashOf(index, "ImportError")
-					crash.StartTime, crash.Reason = retried.Time.Add(test.started), test.reason
-					w.end(w.pod("worker", index), 1, protocol.Ending{Failure: crash, Exited: true})
+				for _, index := range indexes {
+					if test.reason == observed.ReasonOOM {
+						w.terminate(w.pod("worker", index), 137, test.reason, "")
+					} else {
+						crash := w.crashOf(index, "ImportError")
+						crash.StartTime, crash.Reason = retried.Time.Add(test.started), test.reason
+						w.end(w.pod("worker", index), 1, protocol.Ending{Failure: crash, Exited: true})
+					}
 				}
 				w.wait(time.Minute)
 				if phase, used := w.status().Phase, w.status().Roles[0].Budget.Used; phase != test.want || used != 1 {
-					w.fatalf("after pod %d has ended, the job is %s and has used %d restarts", index, phase, used)
+					w.fatalf("after the pods %v have ended, the job is %s and has used %d restarts", indexes, phase, used)
 				}
 			})
 		}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/internal/policy"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -204,4 +205,8 @@ func (r *role) countStartedBy(moment time.Time) int32 {
 		}
 	}
 	return started.Len() + r.countEnded()
+}
+
+func (r *role) forPolicy() policy.Role {
+	return policy.Role{Role: r.Role, Budget: r.status.Budget, StartedElastic: r.startedElastic}
 }

@@ -53,7 +53,7 @@ func (l *link) start(ctx context.Context, connection *tls.Conn, maxBytes int64, 
 	l.ctx, l.hangUp = context.WithCancelCause(ctx)
 	l.connection, l.lines, l.ready = connection, bufio.NewReaderSize(connection, 256), make(chan struct{})
 	l.maxBytes.Store(maxBytes)
-	// The library would drop such a message, where no limit sees it.
+	// The library drops a response that answers no call, so a flood of those would meet no limit.
 	refuseStrayResponse := jsonrpc2.OnRecv(func(request *jsonrpc2.Request, _ *jsonrpc2.Response) {
 		if request == nil {
 			l.end(protocol.Refuse(protocol.Invalid, "a message answers no call"))

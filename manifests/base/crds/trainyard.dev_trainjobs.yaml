@@ -3887,6 +3887,11 @@ spec:
                         - Continue
                         - EndJob
                         type: string
+                      alreadyCounted:
+                        description: |-
+                          alreadyCounted means that it came together with a crash that a launcher has retried, and so doesn't count
+                          against the restart limit again.
+                        type: boolean
                       cause:
                         description: |-
                           cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
@@ -4092,6 +4097,11 @@ spec:
                       - Continue
                       - EndJob
                       type: string
+                    alreadyCounted:
+                      description: |-
+                        alreadyCounted means that it came together with a crash that a launcher has retried, and so doesn't count
+                        against the restart limit again.
+                      type: boolean
                     cause:
                       description: |-
                         cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption
@@ -4314,6 +4324,12 @@ spec:
                             was.
                           format: date-time
                           type: string
+                        lastRetriedCrashTime:
+                          description: |-
+                            lastRetriedCrashTime is when the latest one was that a launcher retried inside its pod. The workers that had
+                            started by then count as one failure.
+                          format: date-time
+                          type: string
                         notBefore:
                           description: notBefore is when a role in a crash loop may
                             start again.
@@ -4393,6 +4409,11 @@ spec:
                               - Continue
                               - EndJob
                               type: string
+                            alreadyCounted:
+                              description: |-
+                                alreadyCounted means that it came together with a crash that a launcher has retried, and so doesn't count
+                                against the restart limit again.
+                              type: boolean
                             cause:
                               description: |-
                                 cause is Process (a non-zero exit, out of memory or disk, a stall), Node (its node was lost) or Disruption

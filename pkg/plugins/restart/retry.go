@@ -31,7 +31,7 @@ func (Plugin) Retry(role policy.Role, failure api.Failure) policy.Retry {
 		retry.Fatal, retry.WhyNot = true, "that code is never retried"
 	case !retried[failure.Cause]:
 		retry.WhyNot = "the restart policy doesn't retry that"
-	case process && budgetUsed(role, failure) >= restart.Limit:
+	case process && !failure.AlreadyCounted && budgetUsed(role, failure) >= restart.Limit:
 		retry.WhyNot = fmt.Sprintf("the restart limit of %d is used up", restart.Limit)
 	}
 	return retry
@@ -67,7 +67,7 @@ const (
 // Charge implements policy.Restarter.
 func (Plugin) Charge(role policy.Role, failure api.Failure, status *api.TrainJobStatus, now time.Time) policy.Charge {
 	budget, blamed := role.Budget, status.BlamedNodes
-	if failure.Cause == api.CauseProcess {
+	if failure.Cause == api.CauseProcess && !failure.AlreadyCounted {
 		budget.Used, budget.LastFailureTime = budgetUsed(role, failure)+1, &failure.Time
 	}
 	if cause.BlamesNode(failure) {

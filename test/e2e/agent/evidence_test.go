@@ -94,7 +94,7 @@ var _ = Describe("A crash that an elastic launcher retries", func() {
 	})
 
 	It("is counted each time, though the workers start again within the second", long, func() {
-		trainer := "command: [torchrun, --max-restarts=100, --no-python, sh, -c, 'sleep 4; echo round $TORCHELASTIC_RESTART_COUNT; exit 9']"
+		trainer := "command: [torchrun, --max-restarts=100, --no-python, sh, -c, 'sleep 1; echo round $TORCHELASTIC_RESTART_COUNT; exit 9']"
 		status := job{trainer: trainer, runPolicy: "restart: {limit: 2}"}.submit().Await(api.PhaseFailed, scenario.Restarted(2))
 		inRound := func(number string) OmegaMatcher { return HaveField("Error", HaveSuffix("round "+number)) }
 		Expect(status.Failures).To(HaveExactElements(inRound("0"), inRound("1"), inRound("2")))

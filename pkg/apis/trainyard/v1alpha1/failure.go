@@ -80,6 +80,11 @@ type Failure struct {
 	// +optional
 	Fatal bool `json:"fatal,omitempty"`
 
+	// alreadyCounted means that it came together with a crash that a launcher has retried, and so doesn't count
+	// against the restart limit again.
+	// +optional
+	AlreadyCounted bool `json:"alreadyCounted,omitempty"`
+
 	// action is what was done: RestartAll, RestartReplica, RestartPod, RestartWorkers (by the launcher, inside
 	// the pod), Continue (without the pod) or EndJob.
 	// +optional

@@ -308,6 +308,11 @@ type RestartBudget struct {
 	// +optional
 	LastFailureTime *metav1.Time `json:"lastFailureTime,omitempty"`
 
+	// lastRetriedCrashTime is when the latest one was that a launcher retried inside its pod. The workers that had
+	// started by then count as one failure.
+	// +optional
+	LastRetriedCrashTime *metav1.MicroTime `json:"lastRetriedCrashTime,omitempty"`
+
 	// quickFailures counts the starts in a row that failed within 10 seconds.
 	// +optional
 	QuickFailures int32 `json:"quickFailures,omitempty"`

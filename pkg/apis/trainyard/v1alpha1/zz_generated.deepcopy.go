@@ -1035,6 +1035,10 @@ func (in *RestartBudget) DeepCopyInto(out *RestartBudget) {
 		in, out := &in.LastFailureTime, &out.LastFailureTime
 		*out = (*in).DeepCopy()
 	}
+	if in.LastRetriedCrashTime != nil {
+		in, out := &in.LastRetriedCrashTime, &out.LastRetriedCrashTime
+		*out = (*in).DeepCopy()
+	}
 	if in.NotBefore != nil {
 		in, out := &in.NotBefore, &out.NotBefore
 		*out = (*in).DeepCopy()
