@@ -124,6 +124,29 @@ func TestWorkerThatIsNoPythonIsNamedToo(t *testing.T) {
 	c.Expect(c.wait(1).Failure).To(And(failure(3, 9, "bad mesh"), HaveField("Message", "bad mesh")))
 }
 
+// lateCopier keeps its worker's output in a file, as PaddlePaddle's launcher does, and copies that only once the worker has ended.
+const lateCopier = `import os, subprocess, sys
+for statement in sys.argv[1:]:
+    with open("workerlog", "a") as log:
+        subprocess.Popen([sys.executable, "-uc", "import os;" + statement], env={**os.environ, "RANK": "3"}, stdout=log, stderr=log).wait()
+    print(open("workerlog").read(), flush=True)
+sys.exit(1)`
+
+func TestWorkerWhoseOutputGoesToAFileIsExplainedByWhatItWroteThere(t *testing.T) {
+	c := newContainer(t)
+	controller := c.serve()
+	c.write(launcherFile, lateCopier)
+	c.start("python3", launcherFile,
+		"print('what(): Connection closed by peer'); os.abort()",
+		"print('what(): bad index'); os.abort()",
+		"os.system('until [ -e go ]; do sleep 0.05; done'); print('x' * 20000); print('bad mesh'); os._exit(4)")
+	var report protocol.Report
+	c.Eventually(controller.reports).Should(Receive(&report, HaveField("Retried", Not(BeNil()))))
+	c.Expect(report.Retried).To(And(failure(3, 134, "SIGABRT"), HaveField("Message", "what(): bad index")))
+	c.write("go", "")
+	c.Expect(c.wait(1).Failure).To(failure(3, 4, "bad mesh"))
+}
+
 func TestLauncherCannotKillAWorkerThatSavesOnSIGTERM(t *testing.T) {
 	c := newContainer(t)
 	c.launch(1, `

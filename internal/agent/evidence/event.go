@@ -32,8 +32,10 @@ type Event struct {
 	Kind Kind
 	PID  int
 	// Number is nil if the event has none, or if a variable that should hold a rank holds something else.
-	Number           *int
-	Error, Traceback string
+	Number *int
+	Error  string
+	// Text is an exception's traceback. For Reaped, it is the end of the worker's output, if the launcher has sent that to a file.
+	Text string
 }
 
 // ParseEvent reads an event's five fields, which NUL characters separate.
@@ -46,7 +48,7 @@ func ParseEvent(text string) (Event, error) {
 	if err != nil || pid <= 0 {
 		return Event{}, errors.New("an event's second field is a process ID")
 	}
-	event := Event{Kind: Kind(fields[0]), PID: int(pid), Error: fields[3], Traceback: fields[4]}
+	event := Event{Kind: Kind(fields[0]), PID: int(pid), Error: fields[3], Text: fields[4]}
 	if number, err := strconv.Atoi(fields[2]); err == nil {
 		event.Number = &number
 	}

@@ -62,7 +62,7 @@ func play(script string) *container {
 }
 
 func (c *container) tell(kind, pid, number, exception string) {
-	event := lo.Must(evidence.ParseEvent(strings.Join([]string{kind, pid, number, exception, "Traceback"}, "\x00")))
+	event := lo.Must(evidence.ParseEvent(strings.Join([]string{kind, pid, number, exception, lo.Ternary(exception == "", "", "Traceback")}, "\x00")))
 	if retried := c.Record(event, c.now, func() []byte { return []byte("last words\n") }); retried != nil {
 		c.retried = append(c.retried, summary(retried))
 	}
@@ -174,6 +174,7 @@ var outputs = []struct {
 	{withRank(5, traceback+peerLost) + fmt.Sprintf(torchrunsOwn, 1), 1, "rank 5, code 1: " + peerLost + " PeerLost"},
 	{"step 5\n" + fmt.Sprintf(torchrunsOwn, -9), 1, "rank 5, code 137: Killed (SIGKILL)"},
 	{"[Rank 0] Watchdog caught collective operation timeout\nterminate called\n", 134, "rank -1, code 134: Aborted (SIGABRT) PeerLost"},
+	{"  what():  [/gloo/transport/tcp/pair.cc:584] TIMEOUT self_rank = 0\n\nC++ Traceback\n", 134, "rank -1, code 134: Aborted (SIGABRT) PeerLost"},
 	{"bad mesh\n" + rule + "prterun detected that a process exited:\n   Process name: [prterun-a-1@1,3]\n   Exit code:    9\n" + rule, 9, "rank 3, code 9: Last output: bad mesh"},
 	{rule + "There are not enough slots available.\n" + rule, 1, "rank -1, code 1: Last output: There are not enough slots available."},
 	{traceback + "torch.distributed.DistBackendError: store->get('0') got error: Connection reset by peer\n", 1,
@@ -186,6 +187,25 @@ func TestProgramWithNoHookIsExplainedByItsOwnOutput(t *testing.T) {
 		failure := play("wait 0").Explain(test.code, time.Now(), []byte(test.text))
 		if got := summary(failure); got != test.want || strings.Contains(failure.Message, "To enable traceback") || strings.Contains(failure.Message, "prterun") {
 			t.Errorf("%s:\n got %s\nwant %s\nwith the message %s", test.text, got, test.want, failure.Message)
+		}
+	}
+}
+
+func TestErrorsOfALostPeerAreToldFromOthersOfTheSameLibraries(t *testing.T) {
+	const pair = "/paddle/third_party/gloo/gloo/transport/tcp/pair.cc:584] "
+	for exception, want := range map[string]string{
+		"RuntimeError: [" + pair + "TIMEOUT self_rank = 1 pair_rank = 0 peer_str = [10.0.0.1]:15267":            protocol.ReasonPeerLost,
+		"RuntimeError: [" + pair + "Read error [10.0.0.1]:40330: Connection reset by peer":                      protocol.ReasonPeerLost,
+		"ValueError: (InvalidArgument) TCP send error. Details: Broken pipe.":                                   protocol.ReasonPeerLost,
+		"ValueError: (InvalidArgument) TCP receive error. Details: Operation not supported.":                    protocol.ReasonPeerLost,
+		"ValueError: (InvalidArgument) TCP connection reset by peer. Details: Operation not supported.":         protocol.ReasonPeerLost,
+		"XlaRuntimeError: INTERNAL: Gloo context initialization failed: DEADLINE_EXCEEDED: GetKeyValue() timed": protocol.ReasonPeerLost,
+		"RuntimeError: [enforce fail at " + pair + "op.preamble.length <= op.nbytes. 8 vs 4":                    "",
+		"ValueError: (InvalidArgument) Broadcast dimension mismatch.":                                           "",
+	} {
+		c := play(torchrun + "raised 21 " + exception + "; reaped 21 1")
+		if got := c.Explain(1, c.now, nil).Reason; got != want {
+			t.Errorf("%s: got the reason %q, want %q", exception, got, want)
 		}
 	}
 }

@@ -9,11 +9,15 @@ import (
 
 // This file holds the words of frameworks and launchers.
 
-// lostPeer matches the errors with which a process answers the death of another. A wrong match only puts a failure
-// behind the others, and so does little harm.
+// lostPeer matches the errors with which a process answers the death of another. A wrong match only puts a failure behind the others,
+// or leaves it to its launcher's limit. A missing one can blame the wrong rank, or count a resize as a crash.
 var lostPeer = regexp.MustCompile(strings.Join([]string{
 	// Gloo, which PyTorch, PaddlePaddle and JAX use on CPUs.
 	`Connection closed by peer`, `(?i:gloo).*(Connection reset by peer|Connection refused|Broken pipe|Read error|Timed out waiting|Socket closed)`,
+	// Each has its own words for it, but every error of Gloo's connections starts with its place in brackets. A failed check has more in them.
+	`\[\S*gloo/transport/\w+/(pair|buffer|unbound_buffer)\.cc:\d+\]`, `(?i:gloo).*DEADLINE_EXCEEDED`,
+	// PaddlePaddle's store.
+	`TCP (send error|receive error|connection reset by peer)\. Details`,
 	// NCCL.
 	`remote process exit`, `ncclRemoteError`, `NCCL communicator was aborted`, `Watchdog caught collective operation timeout`,
 	`(?s)(DistBackendError|NCCL error).*(?i:connection (reset|refused|abort|closed)|broken pipe|socket\w*(connect|progress|recv|send))`,

@@ -83,6 +83,10 @@ func (t *Tracker) Record(event Event, now time.Time, output func() []byte) (retr
 	case event.Kind == Signalling:
 		p.signalled = true
 	case event.Kind == Reaped && event.Number != nil:
+		if event.Text != "" {
+			// The launcher may copy it to the container's output only later, or never.
+			output = func() []byte { return []byte(event.Text) }
+		}
 		t.recordExit(p, *event.Number, now, output)
 	}
 	return nil
@@ -169,7 +173,7 @@ func (t *Tracker) recordException(p *process, event Event, now time.Time) {
 	if p.blamesChild = isLauncherReport(event.Error); interrupted || p.blamesChild {
 		return
 	}
-	failure := &protocol.Failure{StartTime: p.started, Time: now, Rank: p.rank, Error: event.Error, Message: event.Traceback}
+	failure := &protocol.Failure{StartTime: p.started, Time: now, Rank: p.rank, Error: event.Error, Message: event.Text}
 	if showsLostPeer(event.Error) {
 		failure.Reason = protocol.ReasonPeerLost
 	}
@@ -272,7 +276,7 @@ func (t *Tracker) Explain(code int32, now time.Time, output []byte) *protocol.Fa
 		failure.Time = now
 	} else if failure.Error == aborted {
 		// Only the output shows why a library has aborted.
-		failure.Reason = ofOutput(output, code, "").Reason
+		failure.Reason = cmp.Or(failure.Reason, ofOutput(output, code, "").Reason)
 	}
 	failure.ExitCode = cmp.Or(failure.ExitCode, &code)
 	failure.Clean()

@@ -5,7 +5,7 @@ that are built in, since any other could hide a module of the program's that has
 """
 
 # What is patched here belongs to packages whose types are unknown. contextlib and pathlib are not built in.
-# ruff: noqa: ANN401, SIM105, PTH118, PTH120
+# ruff: noqa: ANN401, SIM105, PTH113, PTH116, PTH118, PTH120, PTH123
 
 from __future__ import annotations
 
@@ -29,13 +29,15 @@ RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PADDLE_TRAINE
 LAUNCHERS = ("/torch/distributed/", "/deepspeed/launcher/", "/paddle/distributed/", "/strategies/launchers/")
 # A launcher's child is a worker if it gets another value for one of these.
 WORKER_MARKS = (*RANKS, "LOCAL_RANK", "LOCAL_SIZE", "TORCHELASTIC_RUN_ID")
+# How much of a traceback, or of a worker's output, the agent gets.
+TEXT_LIMIT = 8000
 
-# The process IDs of this launcher's workers that have not ended.
-workers: set[int] = set()
+# The process IDs of this launcher's running workers, each with its output files and their sizes at its start.
+workers: dict[int, dict[str, int]] = {}
 reported: list[BaseException] = []
 
 
-def tell(event: str, pid: int, number: object = "", error: str = "", traceback: str = "") -> bytes:
+def tell(event: str, pid: int, number: object = "", error: str = "", text: str = "") -> bytes:
     """Waits for the agent's answer, so that the agent has this event before any output that follows it."""
     try:
         import _socket
@@ -44,7 +46,7 @@ def tell(event: str, pid: int, number: object = "", error: str = "", traceback: 
         try:
             connection.settimeout(2)
             connection.connect(os.path.join(FOLDER, "agent.sock"))
-            fields = (event, str(pid), str(number), error[:2000], traceback[-8000:])
+            fields = (event, str(pid), str(number), error[:2000], text[-TEXT_LIMIT:])
             connection.sendall("\0".join(field.replace("\0", "") for field in fields).encode(errors="replace"))
             connection.shutdown(_socket.SHUT_WR)
             return connection.recv(16)
@@ -122,6 +124,33 @@ def watch_signals(name: str) -> None:
         setattr(os, name, send)
 
 
+def starts_worker(caller: str, env: Mapping[str, str]) -> bool:
+    is_launcher = any(folder in caller for folder in LAUNCHERS)
+    return is_launcher and any(name in env and env[name] != os.getenv(name) for name in WORKER_MARKS)
+
+
+def sizes_of(stderr: Any, stdout: Any) -> dict[str, int]:
+    """PaddlePaddle's launcher sends a worker's output to a file, and so does torchrun with --tee or --redirects."""
+    # A library says why it aborts on standard error, so a file for standard output alone is of no use.
+    names = (getattr(stream, "name", None) for stream in (stderr, stdout) if stderr)
+    try:
+        return {name: os.stat(name).st_size for name in names if isinstance(name, str) and os.path.isfile(name)}
+    except OSError:
+        return {}
+
+
+def last_output(sizes: dict[str, int]) -> str:
+    """Returns the end of what was added to the file that was written last."""
+    try:
+        name = max(sizes, key=lambda name: os.stat(name).st_mtime_ns)
+        with open(name, "rb") as file:
+            file.seek(max(sizes[name], os.stat(name).st_size - TEXT_LIMIT))
+            return file.read(TEXT_LIMIT).decode(errors="replace")
+    except Exception:
+        # There is no such file, or the interpreter is shutting down.
+        return ""
+
+
 def patch_subprocess(module: Any) -> None:
     """Only a worker's parent learns its exit code, and launchers exit 1 whatever that was."""
     import functools
@@ -131,22 +160,22 @@ def patch_subprocess(module: Any) -> None:
 
     @functools.wraps(original_init)
     def init(child: Any, *args: Any, **kwargs: Any) -> None:
-        original_init(child, *args, **kwargs)
         env, caller = kwargs.get("env"), sys._getframe(1).f_code.co_filename
-        if not isinstance(env, dict) or not any(folder in caller for folder in LAUNCHERS):
+        if not isinstance(env, dict) or not starts_worker(caller, env):
+            original_init(child, *args, **kwargs)
             return
-        if any(name in env and env[name] != os.getenv(name) for name in WORKER_MARKS):
-            workers.add(child.pid)
-            watch_signals("kill")
-            watch_signals("killpg")
-            tell("launched", child.pid, rank_in(env))
+        sizes = sizes_of(kwargs.get("stderr"), kwargs.get("stdout"))
+        original_init(child, *args, **kwargs)
+        workers[child.pid] = sizes
+        watch_signals("kill")
+        watch_signals("killpg")
+        tell("launched", child.pid, rank_in(env))
 
     # The defaults keep it working while the interpreter shuts down.
-    def handle_exitstatus(child: Any, *args: Any, _workers: set[int] = workers, **kwargs: Any) -> None:
+    def handle_exitstatus(child: Any, *args: Any, _workers: dict[int, Any] = workers, **kwargs: Any) -> None:
         original_handle(child, *args, **kwargs)
         if child.pid in _workers:
-            _workers.discard(child.pid)
-            tell("reaped", child.pid, child.returncode)
+            tell("reaped", child.pid, child.returncode, text=last_output(_workers.pop(child.pid, {})))
 
     popen.__init__, popen._handle_exitstatus = init, handle_exitstatus
 

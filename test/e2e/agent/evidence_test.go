@@ -69,6 +69,11 @@ var _ = Describe("A failed rank", func() {
 		job.Await(api.PhaseFailed, blames(0, 0, 1, "SyntaxError: invalid syntax", scenario.Saying("/tmp/train.py")))
 	})
 
+	DescribeTable("is named with the last words that torchrun has sent to a file", long, func(script string) {
+		job := job{trainer: "command: [torchrun, --redirects=3, --no-python, sh, -c, '" + script + "; exit 9']", runPolicy: noRetries}.submit()
+		job.Await(api.PhaseFailed, blames(0, 0, 9, "no such shard"))
+	}, Entry("from standard output", "echo no such shard"), Entry("from standard error", "echo loading; echo no such shard >&2"))
+
 	It("is named with its own words if it is no Python", long, func() {
 		job := job{trainer: "command: [torchrun, --no-python, sh, -c, 'echo the mesh is torn; exit 9']", runPolicy: noRetries}.submit()
 		job.Await(api.PhaseFailed, blames(0, 0, 9, "Last output: the mesh is torn"))

@@ -13,12 +13,12 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-// plantBug has the second pod raise an exception ahead of the line of the example's script that starts with these words.
-func plantBug(ns scenario.Namespace, line string) {
+// plantBug has the second pod run a statement ahead of the line of the example's script that starts with these words.
+func plantBug(ns scenario.Namespace, line, statement string) {
 	GinkgoHelper()
 	var all corev1.ConfigMapList
 	Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
-	const bug = `if __import__("os").environ["TRAININGJOB_REPLICA_INDEX"] == "1": {}["input_idz"]`
+	bug := `if __import__("os").environ["TRAININGJOB_REPLICA_INDEX"] == "1": ` + statement
 	for _, scripts := range all.Items {
 		if script, found := scripts.Data["train.py"]; found {
 			scripts.Data["train.py"] = regexp.MustCompile(`(?m)^( +)`+regexp.QuoteMeta(line)).ReplaceAllString(script, "${1}"+bug+"\n$0")
@@ -31,7 +31,7 @@ func plantBug(ns scenario.Namespace, line string) {
 var _ = DescribeTable("An exception in the middle of training is the job's error", func(folder, line string, rank OmegaMatcher, command ...string) {
 	ns := scenario.NewNamespace()
 	object := example(ns, folder)
-	plantBug(ns, line)
+	plantBug(ns, line, `{}["input_idz"]`)
 	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
 	if folder == "jax" {
 		// A JAX process that has raised waits five minutes for its peers before it exits.
@@ -50,3 +50,29 @@ var _ = DescribeTable("An exception in the middle of training is the job's error
 	// Without -m mpi4py, a rank that has raised waits for the others for ever.
 	Entry("Open MPI", Label("mpi"), "mpi", "world.Allreduce", HaveValue(BeEquivalentTo(1)), "mpirun", "python3", "-m", "mpi4py", "/scripts/train.py"),
 )
+
+// endOf runs an example with a bug and no restarts, and returns its failures.
+func endOf(folder, line, statement string) []api.Failure {
+	GinkgoHelper()
+	ns := scenario.NewNamespace()
+	object := example(ns, folder)
+	plantBug(ns, line, statement)
+	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
+	return submit(object).Await(api.PhaseFailed).Failures
+}
+
+// The peer exits 0, so that no failure of its own can hide how the other's is read.
+var _ = DescribeTable("A process that has only lost its peer is known for that", func(folder, line string) {
+	Expect(endOf(folder, line, `__import__("os")._exit(0)`)).To(HaveExactElements(And(HaveField("Index", BeZero()), scenario.Because("PeerLost"))))
+},
+	Entry("TensorFlow", Label("tensorflow", "long"), "tensorflow/mirrored", `print(f"step=`),
+	Entry("PaddlePaddle, which aborts in a backward pass", Label("paddle", "long"), "paddle/collective", `print(f"step=`),
+	Entry("PaddlePaddle, which raises elsewhere", Label("paddle", "long"), "paddle/collective", "done = restore"),
+	Entry("JAX", Label("jax"), "jax", `print(f"step=`),
+	Entry("XGBoost", Label("xgboost"), "xgboost", "model = xgboost.train"),
+)
+
+var _ = It("A PaddlePaddle worker's last words are its error, though its launcher copies them late", Label("paddle"), func() {
+	Expect(endOf("paddle/collective", `print(f"step=`, `print("no such shard", flush=True); __import__("os")._exit(3)`)).To(HaveExactElements(
+		And(HaveField("Rank", HaveValue(BeEquivalentTo(1))), HaveField("Error", "no such shard"))))
+})
