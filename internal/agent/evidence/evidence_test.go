@@ -201,11 +201,24 @@ func TestErrorsOfALostPeerAreToldFromOthersOfTheSameLibraries(t *testing.T) {
 		"ValueError: (InvalidArgument) TCP connection reset by peer. Details: Operation not supported.":         protocol.ReasonPeerLost,
 		"XlaRuntimeError: INTERNAL: Gloo context initialization failed: DEADLINE_EXCEEDED: GetKeyValue() timed": protocol.ReasonPeerLost,
 		"RuntimeError: [enforce fail at " + pair + "op.preamble.length <= op.nbytes. 8 vs 4":                    "",
+		"ValueError: (InvalidArgument) Network fit-0:6070 cannot be connected.":                                 protocol.ReasonPeerLost,
+		"RuntimeError: [" + pair + "bind: Address already in use":                                               "",
 		"ValueError: (InvalidArgument) Broadcast dimension mismatch.":                                           "",
 	} {
 		c := play(torchrun + "raised 21 " + exception + "; reaped 21 1")
 		if got := c.Explain(1, c.now, nil).Reason; got != want {
 			t.Errorf("%s: got the reason %q, want %q", exception, got, want)
+		}
+	}
+}
+
+func TestAbortIsJudgedByTheWorkersOwnOutputWhereThereIsSuch(t *testing.T) {
+	const ownFault = "what(): bad index"
+	for _, test := range []struct{ own, shared, want string }{{ownFault, peerLost, ""}, {peerLost, ownFault, protocol.ReasonPeerLost}} {
+		c := play(torchrun + "gone 21")
+		c.Record(evidence.Event{Kind: evidence.Reaped, PID: 21, Number: new(-6), Text: test.own}, c.now, func() []byte { return []byte(test.shared) })
+		if got := c.Explain(134, c.now, []byte(test.shared)); got.Reason != test.want || got.Message != test.own {
+			t.Errorf("%+v: got %+v", test, got)
 		}
 	}
 }

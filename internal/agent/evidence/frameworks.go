@@ -14,10 +14,9 @@ import (
 var lostPeer = regexp.MustCompile(strings.Join([]string{
 	// Gloo, which PyTorch, PaddlePaddle and JAX use on CPUs.
 	`Connection closed by peer`, `(?i:gloo).*(Connection reset by peer|Connection refused|Broken pipe|Read error|Timed out waiting|Socket closed)`,
-	// Each has its own words for it, but every error of Gloo's connections starts with its place in brackets. A failed check has more in them.
-	`\[\S*gloo/transport/\w+/(pair|buffer|unbound_buffer)\.cc:\d+\]`, `(?i:gloo).*DEADLINE_EXCEEDED`,
+	`(?i:gloo).*(TIMEOUT self_rank|DEADLINE_EXCEEDED|No route to host)`,
 	// PaddlePaddle's store.
-	`TCP (send error|receive error|connection reset by peer)\. Details`,
+	`TCP (send error|receive error|connection reset by peer)\. Details`, `Network \S+ cannot be connected`,
 	// NCCL.
 	`remote process exit`, `ncclRemoteError`, `NCCL communicator was aborted`, `Watchdog caught collective operation timeout`,
 	`(?s)(DistBackendError|NCCL error).*(?i:connection (reset|refused|abort|closed)|broken pipe|socket\w*(connect|progress|recv|send))`,

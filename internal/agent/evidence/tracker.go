@@ -270,13 +270,16 @@ func (t *Tracker) Explain(code int32, now time.Time, output []byte) *protocol.Fa
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	t.sweep(now)
+	for _, p := range t.processes {
+		// Only the output shows why a library has aborted. A worker's was read when it was reaped.
+		if !p.isWorker && p.failure != nil && p.failure.Error == aborted {
+			p.failure.Reason = ofOutput(output, code, "").Reason
+		}
+	}
 	failure := t.firstFailure()
 	if failure == nil {
 		failure = ofOutput(output, code, "")
 		failure.Time = now
-	} else if failure.Error == aborted {
-		// Only the output shows why a library has aborted.
-		failure.Reason = cmp.Or(failure.Reason, ofOutput(output, code, "").Reason)
 	}
 	failure.ExitCode = cmp.Or(failure.ExitCode, &code)
 	failure.Clean()

@@ -129,10 +129,10 @@ def starts_worker(caller: str, env: Mapping[str, str]) -> bool:
     return is_launcher and any(name in env and env[name] != os.getenv(name) for name in WORKER_MARKS)
 
 
-def sizes_of(stderr: Any, stdout: Any) -> dict[str, int]:
+def sizes_of(stdout: Any, stderr: Any) -> dict[str, int]:
     """PaddlePaddle's launcher sends a worker's output to a file, and so does torchrun with --tee or --redirects."""
     # A library says why it aborts on standard error, so a file for standard output alone is of no use.
-    names = (getattr(stream, "name", None) for stream in (stderr, stdout) if stderr)
+    names = (getattr(stream, "name", None) for stream in (stdout, stderr) if stderr)
     try:
         return {name: os.stat(name).st_size for name in names if isinstance(name, str) and os.path.isfile(name)}
     except OSError:
@@ -140,15 +140,18 @@ def sizes_of(stderr: Any, stdout: Any) -> dict[str, int]:
 
 
 def last_output(sizes: dict[str, int]) -> str:
-    """Returns the end of what was added to the file that was written last."""
+    """Returns the end of what was added to each file, with the file that was written last at the end."""
+    ends = []
     try:
-        name = max(sizes, key=lambda name: os.stat(name).st_mtime_ns)
-        with open(name, "rb") as file:
-            file.seek(max(sizes[name], os.stat(name).st_size - TEXT_LIMIT))
-            return file.read(TEXT_LIMIT).decode(errors="replace")
+        for name in sorted(sizes, key=lambda name: os.stat(name).st_mtime_ns):
+            limit = TEXT_LIMIT // len(sizes) - 1
+            with open(name, "rb") as file:
+                file.seek(max(sizes[name], os.stat(name).st_size - limit))
+                ends.append(file.read(limit).decode(errors="replace").rstrip())
     except Exception:
-        # There is no such file, or the interpreter is shutting down.
-        return ""
+        # The file is gone, or the interpreter is shutting down.
+        pass
+    return "\n".join(filter(None, ends))
 
 
 def patch_subprocess(module: Any) -> None:
@@ -164,7 +167,7 @@ def patch_subprocess(module: Any) -> None:
         if not isinstance(env, dict) or not starts_worker(caller, env):
             original_init(child, *args, **kwargs)
             return
-        sizes = sizes_of(kwargs.get("stderr"), kwargs.get("stdout"))
+        sizes = sizes_of(kwargs.get("stdout"), kwargs.get("stderr"))
         original_init(child, *args, **kwargs)
         workers[child.pid] = sizes
         watch_signals("kill")

@@ -69,10 +69,14 @@ var _ = Describe("A failed rank", func() {
 		job.Await(api.PhaseFailed, blames(0, 0, 1, "SyntaxError: invalid syntax", scenario.Saying("/tmp/train.py")))
 	})
 
-	DescribeTable("is named with the last words that torchrun has sent to a file", long, func(script string) {
-		job := job{trainer: "command: [torchrun, --redirects=3, --no-python, sh, -c, '" + script + "; exit 9']", runPolicy: noRetries}.submit()
-		job.Await(api.PhaseFailed, blames(0, 0, 9, "no such shard"))
-	}, Entry("from standard output", "echo no such shard"), Entry("from standard error", "echo loading; echo no such shard >&2"))
+	DescribeTable("is named with the last words that torchrun has sent to a file", long, func(script string, code int, errorLine string, also OmegaMatcher) {
+		job := job{trainer: "command: [torchrun, --redirects=3, --no-python, sh, -c, '" + script + "']", runPolicy: noRetries}.submit()
+		job.Await(api.PhaseFailed, blames(0, 0, code, errorLine, also))
+	},
+		Entry("from standard output", "echo no such shard; exit 9", 9, "no such shard", scenario.Because("Error")),
+		Entry("from standard error", "echo loading; echo no such shard >&2; exit 9", 9, "no such shard", scenario.Saying("loading")),
+		Entry("from both", "echo Connection closed by peer >&2; echo step 5; kill -ABRT 0", 134, "Aborted", scenario.Because("PeerLost")),
+	)
 
 	It("is named with its own words if it is no Python", long, func() {
 		job := job{trainer: "command: [torchrun, --no-python, sh, -c, 'echo the mesh is torn; exit 9']", runPolicy: noRetries}.submit()
