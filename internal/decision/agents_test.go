@@ -50,6 +50,36 @@ func TestProcessThatLostAPeerIsNotBlamedWhicheverExitedFirst(t *testing.T) {
 	}
 }
 
+func TestRanksOwnPodIsBlamedAndNotTheLauncherThatRepeatsItsError(t *testing.T) {
+	const mpi = `{mlPolicy: {numNodes: 2, mpi: {}}, roles: [{name: node, completePolicy: None}], template: {spec: {replicatedJobs: [
+    {name: node, template: {spec: {template: {spec: {containers: [{name: node, image: train, command: [sshd]}]}}}}},
+    {name: launcher, template: {metadata: {labels: {trainyard.dev/trainjob-ancestor-step: trainer}},
+      spec: {template: {spec: {containers: [{name: node, image: train, command: [mpirun]}]}}}}}]}}}`
+	for _, test := range []struct {
+		// ahead is how much later than mpirun's exit the rank's exception is by its own node's clock.
+		ahead             time.Duration
+		rank              int32
+		errorLine, blamed string
+	}{
+		{-time.Second, 1, "KeyError", "node"}, {0, 1, "KeyError", "node"}, {3 * time.Second, 1, "KeyError", "node"},
+		{3 * time.Second, 0, "KeyError", "launcher"}, {3 * time.Second, 1, "OSError", "launcher"},
+	} {
+		w := running(t, mpi, "runPolicy: {restart: {limit: 0}}")
+		culprit, repeated, own := w.pod("node", 1), w.crashOf(1, "KeyError"), w.crashOf(test.rank, test.errorLine)
+		own.Time = own.Time.Add(test.ahead)
+		w.end(w.pod("launcher", 0), 1, protocol.Ending{Failure: repeated, Exited: true})
+		w.watchPods()
+		w.reconcile(func() bool { return true })
+		w.deletePod(culprit, 30)
+		w.now = w.now.Add(5 * time.Second)
+		w.end(culprit, 0, protocol.Ending{Failure: own, ToldToStop: true, Exited: true})
+		w.expect(api.PhaseFailed, 0)
+		if failures := w.status().Failures; len(failures) != 1 || failures[0].Role != test.blamed {
+			t.Errorf("%+v: got %+v", test, failures)
+		}
+	}
+}
+
 func TestOutcomeAndEventLeadWithTheError(t *testing.T) {
 	w := runningWithAgents(t, "runPolicy: {restart: {limit: 0}}")
 	w.end(w.pod("worker", 1), 1, protocol.Ending{Failure: w.crashOf(5, "KeyError: 'x'"), Exited: true})

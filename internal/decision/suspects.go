@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/observed"
@@ -87,9 +88,18 @@ func likeliestCause(v *view, suspect api.Failure, r *role, pods []*observed.Pod)
 		}
 		// The loss of a pod that the job could do without explains no other role's crash.
 		needed := r.Name == suspect.Role || v.Plan.Decisive(r.Role) || failure.Cause != api.CauseProcess && v.retriesCause(r, failure.Cause)
-		if needed && cause.Explains(failure, suspect) {
+		explains := repeats(v, suspect, failure) || cause.Explains(failure, suspect) && !repeats(v, failure, suspect)
+		if needed && explains {
 			suspect = failure
 		}
 	}
 	return suspect
+}
+
+// repeats reports whether a failure is only the account that a launcher in a pod of its own, such as mpirun, gives of a rank's failure.
+// Their times can't tell: those are whole seconds, by the clocks of two nodes.
+func repeats(v *view, account, original api.Failure) bool {
+	launcher, ranks := v.Plan.Trainer, v.Plan.Sized
+	return launcher != ranks && account.Role == launcher.Name && original.Role == ranks.Name &&
+		account.Rank != nil && ptr.Equal(account.Rank, original.Rank) && account.Error == original.Error
 }
