@@ -13,8 +13,9 @@ import (
 // or leaves it to its launcher's limit. A missing one can blame the wrong rank, or count a resize as a crash.
 var lostPeer = regexp.MustCompile(strings.Join([]string{
 	// Gloo, which PyTorch, PaddlePaddle and JAX use on CPUs.
-	`Connection closed by peer`, `(?i:gloo).*(Connection reset by peer|Connection refused|Broken pipe|Read error|Timed out waiting|Socket closed)`,
-	`(?i:gloo).*(TIMEOUT self_rank|DEADLINE_EXCEEDED|No route to host)`,
+	`Connection closed by peer`,
+	`(?i:gloo).*(Connection reset by peer|Connection refused|No route to host|Broken pipe|Read error|Socket closed|` +
+		`Timed out waiting|TIMEOUT self_rank|DEADLINE_EXCEEDED)`,
 	// PaddlePaddle's store.
 	`TCP (send error|receive error|connection reset by peer)\. Details`, `Network \S+ cannot be connected`,
 	// NCCL.

@@ -13,9 +13,12 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-// plantBug has the second pod run a statement ahead of the line of the example's script that starts with these words.
-func plantBug(ns scenario.Namespace, line, statement string) {
+// withBug returns an example's job with no restarts. Its second pod runs a statement ahead of the script's line that starts with these words.
+func withBug(folder, line, statement string) *api.TrainJob {
 	GinkgoHelper()
+	ns := scenario.NewNamespace()
+	object := example(ns, folder)
+	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
 	var all corev1.ConfigMapList
 	Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
 	bug := `if __import__("os").environ["TRAININGJOB_REPLICA_INDEX"] == "1": ` + statement
@@ -26,13 +29,11 @@ func plantBug(ns scenario.Namespace, line, statement string) {
 			Expect(scenario.Client.Update(scenario.Ctx, &scripts)).To(Succeed())
 		}
 	}
+	return object
 }
 
 var _ = DescribeTable("An exception in the middle of training is the job's error", func(folder, line string, rank OmegaMatcher, command ...string) {
-	ns := scenario.NewNamespace()
-	object := example(ns, folder)
-	plantBug(ns, line, `{}["input_idz"]`)
-	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
+	object := withBug(folder, line, `{}["input_idz"]`)
 	if folder == "jax" {
 		// A JAX process that has raised waits five minutes for its peers before it exits.
 		object.Spec.RunPolicy.StallTimeoutSeconds = new(int64(30))
@@ -51,19 +52,10 @@ var _ = DescribeTable("An exception in the middle of training is the job's error
 	Entry("Open MPI", Label("mpi"), "mpi", "world.Allreduce", HaveValue(BeEquivalentTo(1)), "mpirun", "python3", "-m", "mpi4py", "/scripts/train.py"),
 )
 
-// endOf runs an example with a bug and no restarts, and returns its failures.
-func endOf(folder, line, statement string) []api.Failure {
-	GinkgoHelper()
-	ns := scenario.NewNamespace()
-	object := example(ns, folder)
-	plantBug(ns, line, statement)
-	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
-	return submit(object).Await(api.PhaseFailed).Failures
-}
-
 // The peer exits 0, so that no failure of its own can hide how the other's is read.
 var _ = DescribeTable("A process that has only lost its peer is known for that", func(folder, line string) {
-	Expect(endOf(folder, line, `__import__("os")._exit(0)`)).To(HaveExactElements(And(HaveField("Index", BeZero()), scenario.Because("PeerLost"))))
+	job := submit(withBug(folder, line, `__import__("os")._exit(0)`))
+	Expect(job.Await(api.PhaseFailed).Failures).To(HaveExactElements(And(HaveField("Index", BeZero()), scenario.Because("PeerLost"))))
 },
 	Entry("TensorFlow", Label("tensorflow", "long"), "tensorflow/mirrored", `print(f"step=`),
 	Entry("PaddlePaddle, which aborts in a backward pass", Label("paddle", "long"), "paddle/collective", `print(f"step=`),
@@ -73,6 +65,7 @@ var _ = DescribeTable("A process that has only lost its peer is known for that",
 )
 
 var _ = It("A PaddlePaddle worker's last words are its error, though its launcher copies them late", Label("paddle"), func() {
-	Expect(endOf("paddle/collective", `print(f"step=`, `print("no such shard", flush=True); __import__("os")._exit(3)`)).To(HaveExactElements(
+	job := submit(withBug("paddle/collective", `print(f"step=`, `print("no such shard", flush=True); __import__("os")._exit(3)`))
+	Expect(job.Await(api.PhaseFailed).Failures).To(HaveExactElements(
 		And(HaveField("Rank", HaveValue(BeEquivalentTo(1))), HaveField("Error", "no such shard"))))
 })
