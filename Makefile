@@ -82,6 +82,8 @@ no-suite:
 suite-%:
 	$(GINKGO) --procs=$(PROCS) ./test/integration/$*
 
+suite-chaos: GINKGO += --label-filter='!long'
+
 suite-cluster:
 	go test -count=1 -parallel=8 ./test/cluster
 

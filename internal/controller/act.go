@@ -42,6 +42,7 @@ func (r *run) act(ctx context.Context) error {
 		executor.DeleteStuckJobs(ctx, decided.Actions, func(job *observed.Job) (bool, error) {
 			return guards.ConfirmStuck(ctx, r.cluster, r.diagnoser, r.Key.Namespace, job.UID)
 		}),
+		r.remindJobController(ctx),
 	}
 	switch {
 	case decided.CreateJobSet:
@@ -56,6 +57,12 @@ func (r *run) act(ctx context.Context) error {
 
 func (r *run) executor() actions.Executor {
 	return actions.Executor{Writer: r.cluster.Writer, Pods: r.cluster.Children, Recorder: r.cluster.Recorder, Job: r.Job, JobSet: r.JobSet}
+}
+
+func (r *run) remindJobController(ctx context.Context) error {
+	wait, err := r.executor().Remind(ctx, r.decided.UnsettledJobs, &r.memory.reminders, r.Now)
+	r.requeue(wait)
+	return err
 }
 
 func (r *run) creator() attempt.Creator {

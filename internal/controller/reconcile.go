@@ -128,6 +128,7 @@ type memory struct {
 	penalty          queue.RefusalPenalty
 	storageEvictions pods.Evictions
 	expectations     actions.Expectations
+	reminders        actions.Reminders
 	claims           claims.Memory
 	companions       attempt.Memory
 	diagnosis        diagnosis.Memory

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
@@ -95,29 +94,6 @@ func lastAttemptIsGone(v *view) bool {
 	return v.Observed.JobSet == nil && !v.Observed.DeletedJobMayRun && !v.anyPodMayRun() && safeToReuseJobNames(v.Observed.Pods)
 }
 
-// jobControllerBurst is how many finalizers the Job controller can remove at once, at its default rate limit.
-const jobControllerBurst = 30
-
-// safeToReuseJobNames reports whether the Job controller has seen the deletion of the earlier attempts' Jobs, which it
-// shows by removing its finalizer from their pods. It keys its expectations by a Job's name. If it met the new Job first,
-// it could wait for hours for pods that it had created for the old one. A large job waits only for the first burst.
-func safeToReuseJobNames(pods []*observed.Pod) bool {
-	// The job may have changed size since, so the pods' own indexes tell how many there were at least.
-	jobsOfRole, podsPerJob := map[string]int64{}, map[string]int64{}
-	var withFinalizer, total int64
-	for _, pod := range pods {
-		if pod.HasJobFinalizer && !pod.Gone {
-			withFinalizer++
-			jobsOfRole[pod.Role] = max(jobsOfRole[pod.Role], int64(pod.JobIndex)+1)
-			podsPerJob[pod.Role] = max(podsPerJob[pod.Role], int64(pod.PodIndex)+1)
-		}
-	}
-	for role, jobs := range jobsOfRole {
-		total += jobs * podsPerJob[role]
-	}
-	return withFinalizer == 0 || total-withFinalizer >= jobControllerBurst
-}
-
 // addForRole adds the actions on the Jobs and the gated pods of a role of the live attempt.
 func (a *Actions) addForRole(v *view, r *role) {
 	for _, job := range r.jobs {
@@ -131,17 +107,4 @@ func (a *Actions) addForRole(v *view, r *role) {
 		a.ResizeJobSet = true
 	}
 	a.RemoveSchedulingGates = append(a.RemoveSchedulingGates, podsToStart(v, r)...)
-}
-
-// stuckAfter leaves the controller time to find out that a Job's pods are being refused.
-const stuckAfter = 15 * time.Second
-
-// isStuck reports whether the Job controller creates no pods for a Job, and gives no reason. Then it still expects
-// the pods of an earlier Job of that name, and drops that expectation only when it finds the name free.
-func isStuck(v *view, r *role, job *observed.Job) bool {
-	if job.NoPodsSince.IsZero() || !v.hasPassed(job.NoPodsSince.Add(stuckAfter)) {
-		return false
-	}
-	hasReason := r.status.Desired == 0 || v.Observed.StartProblem.Reason == explain.ReasonPodsRefused || v.supervisor.mayBeBackingOff(r, job)
-	return !hasReason && !slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool { return pod.JobUID == job.UID })
 }

@@ -126,6 +126,10 @@ func (s *apiServer) Patch(_ context.Context, object client.Object, patch client.
 				stored.Spec = patched.Spec
 				w.version++
 			}
+		case *batchJob:
+			stored.stuck = stored.stuck && w.now.Before(stored.expectationExpires)
+			w.reminded++
+			w.version++
 		case *corev1.Pod:
 			patched := decode[corev1.Pod](must(strategicpatch.StrategicMergePatch(must(json.Marshal(stored)), data, stored)))
 			if !equality.Semantic.DeepEqual(patched, stored) {

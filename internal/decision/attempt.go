@@ -50,7 +50,7 @@ func mayGetMorePods(v *view) bool {
 		return v.Observed.JobSet != nil || len(v.Observed.Jobs) > 0
 	}
 	jobIsActive := slices.ContainsFunc(v.Observed.Jobs, func(job *observed.Job) bool { return !job.CreatesNoPods })
-	return !v.allPodsSucceeded() && (jobIsActive || !v.jobSet().Inactive())
+	return !v.allPodsSucceeded() && !suspensionIsOverdue(v) && (jobIsActive || !v.jobSet().Inactive())
 }
 
 // keepsFinishedPods reports whether the attempt is stopped by suspending its JobSet, which leaves finished pods

@@ -56,8 +56,10 @@ type batchJob struct {
 	completed lifecycle.Indexes
 	// failedAt is when the back-off of an index began.
 	failedAt map[int32]time.Time
-	// stuck means that the Job controller still expects the pods of an earlier Job of this name.
-	stuck bool
+	// stuck means that the Job controller expects a pod that it will never hear of. A change of the Job ends that
+	// once the expectation has expired.
+	stuck              bool
+	expectationExpires time.Time
 }
 
 const jobBackoff = 10 * time.Second
@@ -280,7 +282,7 @@ func (c *cluster) runJobSetController() {
 		return
 	}
 	restarts := strconv.Itoa(int(set.Status.Restarts))
-	finished := len(set.Status.Conditions) > 0
+	finished := slices.ContainsFunc(set.Status.Conditions, func(c metav1.Condition) bool { return c.Type != string(jobset.JobSetSuspended) })
 	complete, failed := map[string]int32{}, false
 	for _, job := range c.jobs {
 		switch {
@@ -293,10 +295,11 @@ func (c *cluster) runJobSetController() {
 			failed = true
 		}
 	}
-	finish := func(kind jobset.JobSetConditionType, reason string) {
-		meta.SetStatusCondition(&set.Status.Conditions,
-			metav1.Condition{Type: string(kind), Status: metav1.ConditionTrue, Reason: reason, LastTransitionTime: c.stamp()})
-		c.version++
+	mark := func(kind jobset.JobSetConditionType, reason string) {
+		if meta.SetStatusCondition(&set.Status.Conditions,
+			metav1.Condition{Type: string(kind), Status: metav1.ConditionTrue, Reason: reason, LastTransitionTime: c.stamp()}) {
+			c.version++
+		}
 	}
 	switch {
 	case finished:
@@ -304,15 +307,18 @@ func (c *cluster) runJobSetController() {
 		set.Status.Restarts++
 		c.version++
 	case failed:
-		finish(jobset.JobSetFailed, "FailedJobs")
+		mark(jobset.JobSetFailed, "FailedJobs")
 	case succeeds(set, complete):
-		finish(jobset.JobSetCompleted, "AllJobsCompleted")
+		mark(jobset.JobSetCompleted, "AllJobsCompleted")
 	default:
 		for i := range set.Spec.ReplicatedJobs {
 			role := &set.Spec.ReplicatedJobs[i]
 			if !slices.ContainsFunc(role.DependsOn, func(d jobset.DependsOn) bool { return complete[d.Name] == 0 }) {
 				c.syncRole(role, restarts)
 			}
+		}
+		if ptr.Deref(set.Spec.Suspend, false) {
+			mark(jobset.JobSetSuspended, "SuspendedJobs")
 		}
 	}
 }

@@ -25,6 +25,7 @@ type memory struct {
 	// cachedSet is the JobSet of the snapshot, and decidedOn the one that the last decision saw.
 	cachedSet, decidedOn *jobset.JobSet
 	expectations         actions.Expectations
+	reminders            actions.Reminders
 	// decided is the cluster's version at the last decision, and due is when that asked to be repeated.
 	decided int
 	due     time.Time
@@ -142,7 +143,12 @@ func (w *world) reconcile(alive func() bool) {
 func (w *world) actions(decided decision.Result) []func() {
 	server, ctx := &apiServer{world: w}, log.IntoContext(w.t.Context(), logr.Discard())
 	executor := actions.Executor{Writer: kube.NewWriter(server), Pods: server, Recorder: &events.FakeRecorder{}, Job: w.job, JobSet: w.decidedOn}
+	wait, err := executor.Remind(ctx, decided.UnsettledJobs, &w.reminders, w.now)
+	if due := w.now.Add(wait); wait > 0 && (w.due.IsZero() || due.Before(w.due)) {
+		w.due = due
+	}
 	errs := []error{
+		err,
 		executor.Apply(ctx, decided.Actions, &w.expectations),
 		executor.DeleteStuckJobs(ctx, decided.Actions, func(*observed.Job) (bool, error) { return true, nil }),
 	}

@@ -23,6 +23,9 @@ func nextDeadline(v *view) (soonest time.Duration) {
 	if set := v.jobSet(); set != nil && set.Failed && v.attemptIsLive() {
 		at(set.Finished, podLag)
 	}
+	if set := v.jobSet(); set != nil && (v.status.Attempt.MayHavePods() || v.anyPodMayRun()) {
+		at(set.JobsSuspended, suspensionTimeout)
+	}
 	for _, job := range v.Observed.Jobs {
 		at(job.NoPodsSince, stuckAfter)
 	}

@@ -63,14 +63,15 @@ func Decide(in Input) Result {
 		}
 	}
 	return Result{
-		Status:       *d.status,
-		Events:       d.events,
-		Actions:      actions(d.view),
-		Orders:       d.orders,
-		Assumptions:  assumptions(d.view, d.podsAreMissing),
-		PodsReady:    podsReady(d.view),
-		RequeueAfter: nextDeadline(d.view),
-		PluginError:  d.plugins.err,
+		Status:        *d.status,
+		Events:        d.events,
+		Actions:       actions(d.view),
+		UnsettledJobs: unsettledJobs(d.view),
+		Orders:        d.orders,
+		Assumptions:   assumptions(d.view, d.podsAreMissing),
+		PodsReady:     podsReady(d.view),
+		RequeueAfter:  nextDeadline(d.view),
+		PluginError:   d.plugins.err,
 	}
 }
 

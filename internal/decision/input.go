@@ -61,8 +61,10 @@ type Result struct {
 	Status api.TrainJobStatus
 	Events []explain.Event
 	Actions
-	Orders      Orders
-	Assumptions Assumptions
+	// UnsettledJobs wait for the Job controller to create or delete a pod. It has to be reminded of those that stay so.
+	UnsettledJobs []*observed.Job
+	Orders        Orders
+	Assumptions   Assumptions
 	// PodsReady is the condition of that name for the job's Workload.
 	PodsReady bool
 	// RequeueAfter is when time alone could change the decision. Zero is never.

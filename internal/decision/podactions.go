@@ -10,6 +10,7 @@ import (
 const (
 	whyNodeIsLost    = "its node is lost"
 	whyJobIsReplaced = "its Job was deleted and created again, which the garbage collector may have missed"
+	whyStopIsOverdue = "its Job is suspended, and the Job controller has not stopped it"
 	// With a back-off limit per index, the Job controller keeps its finalizer on a failed pod until it has created a replacement.
 	whyJobIsSuspended = "the attempt has stopped, so the Job controller will never replace it"
 )
@@ -42,6 +43,8 @@ func whyDeletePod(v *view, pod *observed.Pod) string {
 		return whyJobIsReplaced
 	case mayRemoveFromLostNode(v, pod) && !mustForceDelete(v, pod):
 		return whyNodeIsLost
+	case pod.MayRun && suspensionIsOverdue(v):
+		return whyStopIsOverdue
 	case r == nil:
 	case r.isRetired(pod):
 		return "it is being replaced, or came too late to join the training"
@@ -57,6 +60,9 @@ func whyRemovePodFinalizer(v *view, pod *observed.Pod) string {
 	case pod.State == observed.PodGated && v.Observed.ReplacedJobs.Has(pod.JobUID):
 		// If it lingered it would be marked as failed, though it never started.
 		return whyJobIsReplaced
+	case pod.MayRun && suspensionIsOverdue(v):
+		// Its end must not count as a failure, for which JobSet might restart the Jobs, and so delete the finished pods.
+		return whyStopIsOverdue
 	case r != nil && r.retired.Has(pod.UID):
 		return "it is retired, and the Job controller should neither count it nor back off"
 	}

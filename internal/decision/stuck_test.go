@@ -59,3 +59,81 @@ func TestStuckJobIsCreatedAgainAfter15Seconds(t *testing.T) {
 	w.wait(time.Second)
 	w.expect(api.PhaseRunning, 0)
 }
+
+// missPods leaves the Job controller as it is after pods of all Jobs have come and gone unseen.
+func (w *world) missPods() {
+	for _, job := range w.jobs {
+		job.stuck, job.expectationExpires = true, w.now.Add(5*time.Minute)
+	}
+}
+
+func TestJobEndsThoughTheJobControllerIgnoresItsSuspension(t *testing.T) {
+	for name, c := range map[string]struct {
+		spec  string
+		code  int32
+		phase api.Phase
+	}{
+		"one pod's success":      {"roles: [{name: worker, completePolicy: Any}], runPolicy: {completePolicy: Any}", 0, api.PhaseSucceeded},
+		"a fatal crash":          {"runPolicy: {restart: {fatalExitCodes: [2]}}", 2, api.PhaseFailed},
+		"a fatal crash, by pods": {"runPolicy: {restart: {fatalExitCodes: [2], scope: Pod}}", 2, api.PhaseFailed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := running(t, twoRoles, c.spec)
+			w.missPods()
+			ended, other := w.pod("worker", 1), w.pod("ps", 0)
+			w.exit("worker", 1, c.code)
+			w.wait(14 * time.Second)
+			w.expect(api.PhaseTerminating, 0)
+			if other.DeletionTimestamp != nil {
+				w.fatalf("the Job controller had no time to stop the pods")
+			}
+			w.wait(time.Second)
+			w.expect(c.phase, 0)
+			if len(w.pods) != 1 || w.pods[0].UID != ended.UID {
+				w.fatalf("%d pods are left, want only the one that ended by itself", len(w.pods))
+			}
+		})
+	}
+}
+
+func TestJobControllerIsRemindedOfAPodToCreateOrDelete(t *testing.T) {
+	for name, c := range map[string]struct {
+		change          func(*world)
+		meanwhile       api.Phase
+		nodes, restarts int32
+	}{
+		"a replacement": {func(w *world) { w.exit("worker", 2, 1) }, api.PhaseRunning, 3, 1},
+		"a growth":      {func(w *world) { w.scale(4) }, api.PhaseScaling, 4, 0},
+		"a shrink":      {func(w *world) { w.scale(2) }, api.PhaseScaling, 2, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := running(t, torch, manual)
+			w.missPods()
+			c.change(w)
+			w.wait(5*time.Minute - time.Second)
+			w.expect(c.meanwhile, c.restarts)
+			w.wait(time.Second)
+			w.expect(api.PhaseRunning, c.restarts)
+			if pods := len(w.runningPods()); pods != int(c.nodes) {
+				w.fatalf("%d pods run, want %d", pods, c.nodes)
+			}
+			w.wait(time.Hour)
+			if w.reminded != 1 {
+				w.fatalf("the Job controller was reminded %d times, want once", w.reminded)
+			}
+		})
+	}
+}
+
+func TestJobControllerIsNotRemindedOfAJobAtRest(t *testing.T) {
+	for _, spec := range []string{"", "runPolicy: {restart: {scope: Pod}}", "runPolicy: {failPolicy: All, restart: {policy: Never, scope: Pod}}"} {
+		for _, code := range []int32{0, 1} {
+			w := running(t, twoRoles, spec)
+			w.exit("worker", 1, code)
+			w.wait(time.Hour)
+			if w.status().Phase != api.PhaseRunning || w.reminded > 0 {
+				w.fatalf("with %q and code %d, the job is %s after %d reminders", spec, code, w.status().Phase, w.reminded)
+			}
+		}
+	}
+}

@@ -55,11 +55,13 @@ type world struct {
 
 	// companions counts those that the last attempt was built with, until they are deleted.
 	companions int
-	phases     []api.Phase
-	events     []explain.Event
-	starts     map[string]int
-	deleted    bool
-	history    []string
+	// reminded counts the patches of Jobs.
+	reminded int
+	phases   []api.Phase
+	events   []explain.Event
+	starts   map[string]int
+	deleted  bool
+	history  []string
 }
 
 // newWorld applies a job, whose spec is given as the inside of a YAML mapping. Nothing has run yet.

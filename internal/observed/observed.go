@@ -46,6 +46,8 @@ type JobSet struct {
 	HasFailurePolicy    bool
 	Suspended, Deleting bool
 	Completed, Failed   bool
+	// JobsSuspended is when JobSet had suspended all of its Jobs, or zero.
+	JobsSuspended time.Time
 	// Finished, Reason and Message tell when and why it completed or failed.
 	Finished        time.Time
 	Reason, Message string
@@ -72,6 +74,9 @@ func JobSetOf(set *jobset.JobSet) *JobSet {
 	for _, c := range set.Status.Conditions {
 		if summary.Completed && c.Type == string(jobset.JobSetCompleted) || summary.Failed && c.Type == string(jobset.JobSetFailed) {
 			summary.Finished, summary.Reason, summary.Message = c.LastTransitionTime.Time, c.Reason, c.Message
+		}
+		if summary.Suspended && c.Type == string(jobset.JobSetSuspended) && c.Status == metav1.ConditionTrue {
+			summary.JobsSuspended = c.LastTransitionTime.Time
 		}
 	}
 	return summary

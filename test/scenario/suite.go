@@ -60,6 +60,7 @@ func Suite(options cluster.Options, prepare func(), flags ...string) bool {
 		Expect(err).NotTo(HaveOccurred())
 		Connect(attached, options.Real)
 	})
+	ReportAfterSuite("failures", repeatFailures)
 	return SynchronizedAfterSuite(func() {}, func() {
 		if started == nil {
 			return
@@ -72,6 +73,16 @@ func Suite(options cluster.Options, prepare func(), flags ...string) bool {
 			Expect(line).NotTo(ContainSubstring(`User \"system:serviceaccount:trainyard-system`), "the shipped RBAC role is too small")
 		}
 	})
+}
+
+// repeatFailures prints why each spec failed next to Ginkgo's summary, which says only where. The first account may be
+// thousands of lines earlier, and cut from a CI log.
+func repeatFailures(report Report) {
+	for _, spec := range report.SpecReports {
+		if spec.Failed() {
+			fmt.Printf("%s: %.900s\n", spec.FullText(), strings.Join(strings.Fields(spec.Failure.Message), " "))
+		}
+	}
 }
 
 // Connect points this package at a cluster.

@@ -28,9 +28,10 @@ rules:
   resources: [jobsets]
   verbs: [get, list, watch, create, patch, delete]
 # It stops Jobs and pods and lifts their gates. It creates a Job only as a dry run, to see whether Kueue would hold it.
+# It patches only an annotation on a Job, to wake the Job controller.
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, list, watch, create, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]

@@ -66,9 +66,22 @@ func startNetwork(random *rand.Rand) *network {
 	return n
 }
 
+// carrier passes a request on to the API server, or answers in its place.
+type carrier func(upstream http.RoundTripper, request *http.Request) (*http.Response, error)
+
 // startProxy returns a kubeconfig for the controller, whose requests go through carry unless the API server is down.
-func (n *network) startProxy(carry func(upstream http.RoundTripper, request *http.Request) (*http.Response, error)) string {
-	config, err := clientcmd.BuildConfigFromFlags("", scenario.Cluster.ControllerKubeconfig())
+func (n *network) startProxy(carry carrier) string {
+	return startProxy(scenario.Cluster.ControllerKubeconfig(), func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if n.down.Load() {
+			return nil, io.ErrClosedPipe
+		}
+		return carry(upstream, request)
+	})
+}
+
+// startProxy returns a kubeconfig that acts as the original does, and whose requests go through carry.
+func startProxy(original string, carry carrier) string {
+	config, err := clientcmd.BuildConfigFromFlags("", original)
 	Expect(err).NotTo(HaveOccurred())
 	upstream, err := rest.TransportFor(config)
 	Expect(err).NotTo(HaveOccurred())
@@ -76,14 +89,9 @@ func (n *network) startProxy(carry func(upstream http.RoundTripper, request *htt
 	Expect(err).NotTo(HaveOccurred())
 
 	server := httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
-			if n.down.Load() {
-				return nil, io.ErrClosedPipe
-			}
-			return carry(upstream, request)
-		}),
-		ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport: roundTripper(func(request *http.Request) (*http.Response, error) { return carry(upstream, request) }),
+		ErrorLog:  log.New(io.Discard, "", 0),
 	})
 	DeferCleanup(server.Close)
 	kubeconfig := filepath.Join(GinkgoT().TempDir(), "kubeconfig")

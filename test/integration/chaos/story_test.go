@@ -195,16 +195,22 @@ func (s *story) play() {
 	default:
 		s.succeed()
 	}
-	s.Await(outcome, scenario.Restarted(s.restarts))
+	// An elastic job may have added a pod, and so got a twin, since it was last seen running.
+	s.Await(outcome, s.haveItsRestarts())
 	Expect(s.LivePods()).To(BeEmpty(), s.Name)
+}
+
+// haveItsRestarts matches a status with the restarts that the mishaps cost, and any that lostReplies explains.
+func (s *story) haveItsRestarts() OmegaMatcher {
+	return HaveField("Restarts", Or(BeEquivalentTo(s.restarts), Satisfy(func(restarts int32) bool {
+		extra := int(restarts) - s.restarts
+		return extra > 0 && s.twins+extra <= s.lostReplies()
+	})))
 }
 
 func (s *story) awaitRunning() {
 	GinkgoHelper()
-	status := s.Await(api.PhaseRunning, HaveField("Restarts", Satisfy(func(restarts int32) bool {
-		extra := int(restarts) - s.restarts
-		return extra == 0 || extra > 0 && s.twins+extra <= s.lostReplies()
-	})))
+	status := s.Await(api.PhaseRunning, s.haveItsRestarts())
 	s.twins, s.restarts = s.twins+int(status.Restarts)-s.restarts, int(status.Restarts)
 	// An elastic job runs on while a pod is replaced, and may run before it has seen pod 1.
 	Eventually(s.roleStatus).Should(And(HaveField("Ledger.Replacing", BeEmpty()), HaveField("Ledger.Seen", HavePrefix("0-"))), s.Name)

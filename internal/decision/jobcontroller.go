@@ -1,0 +1,84 @@
+package decision
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+)
+
+// Kubernetes' Job controller creates and deletes no pods for a Job while it expects to hear of one that it has created.
+// It never hears of a pod that belongs to an earlier Job of the same name, or that was deleted while its watch was down.
+// Such an expectation expires, but nothing wakes the Job controller then. This file keeps a job from waiting for it.
+
+// jobControllerBurst is how many finalizers the Job controller can remove at once, at its default rate limit.
+const jobControllerBurst = 30
+
+// safeToReuseJobNames reports whether the Job controller has seen the deletion of the earlier attempts' Jobs, which it
+// shows by removing its finalizer from their pods. It keys its expectations by a Job's name. If it met the new Job first,
+// it could wait for hours for pods that it had created for the old one. A large job waits only for the first burst.
+func safeToReuseJobNames(pods []*observed.Pod) bool {
+	// The job may have changed size since, so the pods' own indexes tell how many there were at least.
+	jobsOfRole, podsPerJob := map[string]int64{}, map[string]int64{}
+	var withFinalizer, total int64
+	for _, pod := range pods {
+		if pod.HasJobFinalizer && !pod.Gone {
+			withFinalizer++
+			jobsOfRole[pod.Role] = max(jobsOfRole[pod.Role], int64(pod.JobIndex)+1)
+			podsPerJob[pod.Role] = max(podsPerJob[pod.Role], int64(pod.PodIndex)+1)
+		}
+	}
+	for role, jobs := range jobsOfRole {
+		total += jobs * podsPerJob[role]
+	}
+	return withFinalizer == 0 || total-withFinalizer >= jobControllerBurst
+}
+
+// stuckAfter leaves the controller time to find out that a Job's pods are being refused.
+const stuckAfter = 15 * time.Second
+
+// isStuck reports whether the Job controller creates no pods for a Job, and gives no reason. Then it still expects
+// the pods of an earlier Job of that name, and drops that expectation only when it finds the name free.
+func isStuck(v *view, r *role, job *observed.Job) bool {
+	if job.NoPodsSince.IsZero() || !v.hasPassed(job.NoPodsSince.Add(stuckAfter)) {
+		return false
+	}
+	hasReason := r.status.Desired == 0 || v.Observed.StartProblem.Reason == explain.ReasonPodsRefused || v.supervisor.mayBeBackingOff(r, job)
+	return !hasReason && !slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool { return pod.JobUID == job.UID })
+}
+
+// suspensionTimeout is how long the Job controller gets to stop the pods of a suspended JobSet.
+const suspensionTimeout = 15 * time.Second
+
+// suspensionIsOverdue reports whether a job that is ending should wait no longer for the Job controller, and stop its pods itself.
+func suspensionIsOverdue(v *view) bool {
+	set := v.jobSet()
+	return !v.attemptIsLive() && set != nil && !set.JobsSuspended.IsZero() && v.hasPassed(set.JobsSuspended.Add(suspensionTimeout))
+}
+
+// unsettledJobs returns the live attempt's Jobs for which the Job controller has a pod to create or to delete.
+func unsettledJobs(v *view) (unsettled []*observed.Job) {
+	if !v.attemptIsLive() {
+		return nil
+	}
+	for _, r := range v.roles {
+		active := map[types.UID]int32{}
+		for _, pod := range r.pods {
+			if pod.State < observed.PodSucceeded && !pod.Deleting && !pod.Gone {
+				active[pod.JobUID]++
+			}
+		}
+		for _, job := range r.jobs {
+			size, completed := r.status.Desired/max(r.Job.Replicas, 1), lifecycle.ParseIndexes(job.CompletedIndexes)
+			completed.Truncate(size)
+			if !job.CreatesNoPods && active[job.UID] != size-completed.Len() {
+				unsettled = append(unsettled, job)
+			}
+		}
+	}
+	return unsettled
+}
