@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/policy"
@@ -82,6 +84,8 @@ type Assumptions struct {
 	JobSetExists bool
 	// MissingPodsAreGone is for a failure whose only evidence is that the pod was not observed.
 	MissingPodsAreGone bool
+	// StillRunning are pods that are deleted only because they run. Had one finished, its log would be kept.
+	StillRunning []*observed.Pod
 }
 
 func assumptions(v *view, podsAreMissing bool) Assumptions {
@@ -92,6 +96,7 @@ func assumptions(v *view, podsAreMissing bool) Assumptions {
 		!slices.EqualFunc(before.Roles, after.Roles, func(a, b api.RoleStatus) bool { return a.Ledger.Failed == b.Ledger.Failed })
 	return Assumptions{
 		NoPodRuns:          before.Attempt.MayHavePods() && !attemptGoesOn && !allPodsExited,
+		StillRunning:       lo.Filter(v.Observed.Pods, func(pod *observed.Pod, _ int) bool { return stopIsOverdue(v, pod) }),
 		JobSetExists:       answersFailure && before.Attempt.State == api.AttemptLive && v.Observed.JobSet != nil,
 		MissingPodsAreGone: podsAreMissing && (answersFailure || after.Attempt.State != before.Attempt.State),
 	}

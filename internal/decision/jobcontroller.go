@@ -60,25 +60,42 @@ func suspensionIsOverdue(v *view) bool {
 	return !v.attemptIsLive() && set != nil && !set.JobsSuspended.IsZero() && v.hasPassed(set.JobsSuspended.Add(suspensionTimeout))
 }
 
+// stopIsOverdue reports whether a pod may still run because the Job controller has not acted on its Job's suspension.
+func stopIsOverdue(v *view, pod *observed.Pod) bool {
+	return pod.MayRun && !pod.Deleting && suspensionIsOverdue(v) &&
+		slices.ContainsFunc(v.Observed.Jobs, func(job *observed.Job) bool { return job.UID == pod.JobUID && !job.CreatesNoPods })
+}
+
 // unsettledJobs returns the live attempt's Jobs for which the Job controller has a pod to create or to delete.
 func unsettledJobs(v *view) (unsettled []*observed.Job) {
 	if !v.attemptIsLive() {
 		return nil
 	}
 	for _, r := range v.roles {
-		active := map[types.UID]int32{}
+		activeIndexes := map[types.UID][]int32{}
 		for _, pod := range r.pods {
 			if pod.State < observed.PodSucceeded && !pod.Deleting && !pod.Gone {
-				active[pod.JobUID]++
+				activeIndexes[pod.JobUID] = append(activeIndexes[pod.JobUID], pod.PodIndex)
 			}
 		}
 		for _, job := range r.jobs {
-			size, completed := r.status.Desired/max(r.Job.Replicas, 1), lifecycle.ParseIndexes(job.CompletedIndexes)
-			completed.Truncate(size)
-			if !job.CreatesNoPods && active[job.UID] != size-completed.Len() {
+			if !job.CreatesNoPods && !isSettled(job, r.status.Desired/max(r.Job.Replicas, 1), activeIndexes[job.UID]) {
 				unsettled = append(unsettled, job)
 			}
 		}
 	}
 	return unsettled
+}
+
+// isSettled reports whether a Job of that size has exactly one active pod for each index that it has yet to complete.
+func isSettled(job *observed.Job, size int32, activeIndexes []int32) bool {
+	covered := lifecycle.ParseIndexes(job.CompletedIndexes)
+	covered.Truncate(size)
+	for _, index := range activeIndexes {
+		if index >= size || covered.Has(index) {
+			return false
+		}
+		covered.Add(index)
+	}
+	return covered.Len() == size
 }

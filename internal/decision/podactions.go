@@ -43,7 +43,7 @@ func whyDeletePod(v *view, pod *observed.Pod) string {
 		return whyJobIsReplaced
 	case mayRemoveFromLostNode(v, pod) && !mustForceDelete(v, pod):
 		return whyNodeIsLost
-	case pod.MayRun && suspensionIsOverdue(v):
+	case stopIsOverdue(v, pod):
 		return whyStopIsOverdue
 	case r == nil:
 	case r.isRetired(pod):
@@ -60,7 +60,7 @@ func whyRemovePodFinalizer(v *view, pod *observed.Pod) string {
 	case pod.State == observed.PodGated && v.Observed.ReplacedJobs.Has(pod.JobUID):
 		// If it lingered it would be marked as failed, though it never started.
 		return whyJobIsReplaced
-	case pod.MayRun && suspensionIsOverdue(v):
+	case stopIsOverdue(v, pod):
 		// Its end must not count as a failure, for which JobSet might restart the Jobs, and so delete the finished pods.
 		return whyStopIsOverdue
 	case r != nil && r.retired.Has(pod.UID):

@@ -87,7 +87,10 @@ func TestJobEndsThoughTheJobControllerIgnoresItsSuspension(t *testing.T) {
 			if other.DeletionTimestamp != nil {
 				w.fatalf("the Job controller had no time to stop the pods")
 			}
-			w.wait(time.Second)
+			w.now = w.now.Add(time.Second)
+			if assumed := w.decide().Assumptions.StillRunning; len(assumed) != 3 {
+				w.fatalf("%d pods are to be confirmed as running, want 3", len(assumed))
+			}
 			w.expect(c.phase, 0)
 			if len(w.pods) != 1 || w.pods[0].UID != ended.UID {
 				w.fatalf("%d pods are left, want only the one that ended by itself", len(w.pods))
@@ -105,6 +108,10 @@ func TestJobControllerIsRemindedOfAPodToCreateOrDelete(t *testing.T) {
 		"a replacement": {func(w *world) { w.exit("worker", 2, 1) }, api.PhaseRunning, 3, 1},
 		"a growth":      {func(w *world) { w.scale(4) }, api.PhaseScaling, 4, 0},
 		"a shrink":      {func(w *world) { w.scale(2) }, api.PhaseScaling, 2, 0},
+		"a replacement and a shrink, which leave the count right": {func(w *world) {
+			w.exit("worker", 1, 1)
+			w.scale(2)
+		}, api.PhaseRestarting, 2, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := running(t, torch, manual)

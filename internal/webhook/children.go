@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -16,8 +17,8 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// childValidator refuses a Job whose JobSet is gone, and a pod whose Job is. Their controllers work from caches, so
-// they may go on making them for an attempt that has been stopped. Such pods would start before anything could delete them.
+// childValidator refuses a Job whose JobSet is gone, and a pod whose Job is gone or suspended. Their controllers work from caches,
+// so they may go on making them for an attempt that has been stopped. Such pods would start before anything could delete them.
 type childValidator struct{ apiReader client.Reader }
 
 var parentKinds = map[string]schema.GroupVersionKind{
@@ -27,30 +28,29 @@ var parentKinds = map[string]schema.GroupVersionKind{
 
 // Handle implements admission.Handler.
 func (v childValidator) Handle(ctx context.Context, request admission.Request) admission.Response {
-	deleted, err := v.deletedParent(ctx, request)
+	why, err := v.whyUnwanted(ctx, request)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Letting an object pass unchecked")
 	}
-	if deleted != nil {
-		return admission.Denied(fmt.Sprintf("its %s %s has been deleted", deleted.Kind, deleted.Name))
+	if why != "" {
+		return admission.Denied(why)
 	}
 	return admission.Allowed("")
 }
 
-// deletedParent returns the object's controller if that is gone or going while its TrainJob stays, and otherwise nil.
-func (v childValidator) deletedParent(ctx context.Context, request admission.Request) (*metav1.OwnerReference, error) {
-	var child, parent metav1.PartialObjectMetadata
+// whyUnwanted says how the object's controller has been stopped while its TrainJob stays, if it has.
+func (v childValidator) whyUnwanted(ctx context.Context, request admission.Request) (string, error) {
+	var child metav1.PartialObjectMetadata
 	if err := json.Unmarshal(request.Object.Raw, &child); err != nil {
-		return nil, err
+		return "", err
 	}
-	parent.SetGroupVersionKind(parentKinds[request.Kind.Kind])
 	owner := metav1.GetControllerOf(&child)
-	if owner == nil || owner.APIVersion != parent.APIVersion || owner.Kind != parent.Kind {
-		return nil, nil
+	if owner == nil || schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) != parentKinds[request.Kind.Kind] {
+		return "", nil
 	}
-	err := v.apiReader.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: owner.Name}, &parent)
-	if client.IgnoreNotFound(err) != nil || parent.UID == owner.UID && parent.DeletionTimestamp == nil {
-		return nil, err
+	stop, err := v.howStopped(ctx, request.Namespace, owner)
+	if stop == "" {
+		return "", err
 	}
 
 	// What is restored from a backup names a TrainJob that is gone as well. Refusing it would fail the restore.
@@ -58,7 +58,25 @@ func (v childValidator) deletedParent(ctx context.Context, request admission.Req
 	job.SetGroupVersionKind(api.GroupVersion.WithKind(api.TrainJobKind))
 	err = v.apiReader.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: child.Labels[api.JobNameLabel]}, &job)
 	if err != nil || string(job.UID) != child.Labels[api.JobUIDLabel] {
-		return nil, client.IgnoreNotFound(err)
+		return "", client.IgnoreNotFound(err)
 	}
-	return owner, nil
+	return fmt.Sprintf("its %s %s has been %s", owner.Kind, owner.Name, stop), nil
+}
+
+// howStopped returns "deleted", "suspended" or nothing. A suspended JobSet may create Jobs, since those are suspended too.
+func (v childValidator) howStopped(ctx context.Context, namespace string, owner *metav1.OwnerReference) (string, error) {
+	var job batchv1.Job
+	var parent client.Object = &job
+	if owner.Kind != "Job" {
+		parent = &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: owner.APIVersion, Kind: owner.Kind}}
+	}
+	switch err := v.apiReader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, parent); {
+	case client.IgnoreNotFound(err) != nil:
+		return "", err
+	case parent.GetUID() != owner.UID || parent.GetDeletionTimestamp() != nil:
+		return "deleted", nil
+	case ptr.Deref(job.Spec.Suspend, false):
+		return "suspended", nil
+	}
+	return "", nil
 }

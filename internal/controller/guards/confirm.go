@@ -73,7 +73,7 @@ func Confirm(ctx context.Context, c *kube.Cluster, f kube.Findings, assumed deci
 			return kube.ErrStale
 		}
 	}
-	if !assumed.NoPodRuns && !assumed.MissingPodsAreGone {
+	if !assumed.NoPodRuns && !assumed.MissingPodsAreGone && len(assumed.StillRunning) == 0 {
 		return nil
 	}
 	pods, err := c.ReadPods(ctx, f.Key.Namespace, f.Job.UID)
@@ -81,6 +81,10 @@ func Confirm(ctx context.Context, c *kube.Cluster, f kube.Findings, assumed deci
 		return err
 	}
 	if assumed.NoPodRuns && observed.AnyMayRun(pods) || assumed.MissingPodsAreGone && cacheLagsBehind(f, pods) {
+		return kube.ErrStale
+	}
+	mayRun := lo.SliceToMap(pods, func(pod *observed.Pod) (types.UID, bool) { return pod.UID, pod.MayRun })
+	if slices.ContainsFunc(assumed.StillRunning, func(pod *observed.Pod) bool { return !mayRun[pod.UID] }) {
 		return kube.ErrStale
 	}
 	return nil

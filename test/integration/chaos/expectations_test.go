@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -27,11 +26,7 @@ type podBlinds struct {
 // startJobController has a Job controller behind blinds stand in for the cluster's own, until the spec ends.
 func startJobController() *podBlinds {
 	GinkgoHelper()
-	pid, err := scenario.Cluster.PID("controller-manager")
-	Expect(err).NotTo(HaveOccurred())
-	Expect(syscall.Kill(pid, syscall.SIGSTOP)).To(Succeed())
-	DeferCleanup(syscall.Kill, pid, syscall.SIGCONT)
-
+	pauseControllerManager()
 	blinds := &podBlinds{}
 	Expect(scenario.Cluster.Spawn(scenario.Ctx, "job-controller", "kube-controller-manager", "--controllers=job-controller",
 		"--kubeconfig="+startProxy(scenario.Cluster.Kubeconfig(), blinds.carry), "--leader-elect=false", "--secure-port=0")).To(Succeed())
@@ -73,6 +68,11 @@ var _ = Describe("A pod that comes and goes unseen by the Job controller", Seria
 		unseen         *corev1.Pod
 	)
 
+	batchJob := func() (*batchv1.Job, error) {
+		found := &batchv1.Job{}
+		return found, job.Namespace.Get("job-node-0", found)
+	}
+
 	BeforeEach(func() {
 		SetDefaultEventuallyTimeout(patience)
 		scenario.StartController()
@@ -83,6 +83,8 @@ var _ = Describe("A pod that comes and goes unseen by the Job controller", Seria
 		job = ns.Submit("job", torch+"trainer: {numNodes: 2, "+scenario.OnOwnNodes+"}\n"+
 			"runPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 3}, restart: {fatalExitCodes: [2]}}")
 		job.Await(api.PhaseRunning)
+		// Until it has seen these two pods, the Job controller would create no third.
+		Eventually(batchJob).Should(HaveField("Status.Ready", HaveValue(BeEquivalentTo(2))))
 		scenario.Patch(node, "spec: {unschedulable: true}")
 
 		blinds.lower()
@@ -116,9 +118,21 @@ var _ = Describe("A pod that comes and goes unseen by the Job controller", Seria
 		scenario.Patch(node, "spec: {unschedulable: false}")
 		Eventually(job.Status).WithTimeout(5*time.Minute + patience).Should(scenario.OnNodes(3))
 		job.Await(api.PhaseRunning, scenario.InAttempt(1), scenario.Restarted(1))
-
-		var jobs batchv1.JobList
-		Expect(scenario.Client.List(scenario.Ctx, &jobs, job.Namespace.In())).To(Succeed())
-		Expect(jobs.Items).To(ConsistOf(HaveField("Annotations", HaveKey("trainyard.dev/reminded"))))
+		Expect(batchJob()).To(HaveField("Annotations", HaveKey("trainyard.dev/reminded")))
 	})
+})
+
+var _ = It("A pod that finished unseen keeps its log, also if the Job controller ignores the job's end", Serial, func() {
+	network, ns := startBehindNetwork(8)
+	job := ns.Submit("job", torch+"trainer: {numNodes: 3}\nroles: [{name: node, completePolicy: Any}]")
+	job.Await(api.PhaseRunning)
+	seen, unseen := job.Pod("node", 0), job.Pod("node", 1)
+	pauseControllerManager()
+
+	scenario.Exit(seen, 0, "")
+	job.Await(api.PhaseTerminating)
+	network.silence("pods", 2*longLag)
+	scenario.Exit(unseen, 0, "")
+	job.Await(api.PhaseSucceeded)
+	Eventually(job.Pods).Should(ConsistOf(HaveField("UID", seen.UID), HaveField("UID", unseen.UID)))
 })

@@ -11,6 +11,17 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
+// pauseControllerManager stops it until the spec ends, or calls resume.
+func pauseControllerManager() (resume func()) {
+	GinkgoHelper()
+	pid, err := scenario.Cluster.PID("controller-manager")
+	Expect(err).NotTo(HaveOccurred())
+	Expect(syscall.Kill(pid, syscall.SIGSTOP)).To(Succeed())
+	resume = func() { Expect(syscall.Kill(pid, syscall.SIGCONT)).To(Succeed()) }
+	DeferCleanup(resume)
+	return resume
+}
+
 var _ = Describe("A restart while the controller manager hears nothing", Serial, func() {
 	var (
 		ns     scenario.Namespace
@@ -34,12 +45,7 @@ var _ = Describe("A restart while the controller manager hears nothing", Serial,
 		ns = scenario.NewNamespace()
 		job = ns.Submit("job", torch+"trainer: {numNodes: 2}")
 		job.Await(api.PhaseRunning)
-
-		pid, err := scenario.Cluster.PID("controller-manager")
-		Expect(err).NotTo(HaveOccurred())
-		Expect(syscall.Kill(pid, syscall.SIGSTOP)).To(Succeed())
-		resume = func() { Expect(syscall.Kill(pid, syscall.SIGCONT)).To(Succeed()) }
-		DeferCleanup(resume)
+		resume = pauseControllerManager()
 	})
 
 	It("waits for it, so that it can't take the new Job for the old one", func() {

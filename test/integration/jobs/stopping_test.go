@@ -34,7 +34,7 @@ var _ = Describe("An attempt that has been stopped", func() {
 		Expect(remake("stale-node-1")).To(MatchError(ContainSubstring("has been deleted")), "the JobSet's name has passed to the next attempt")
 	})
 
-	It("gets no pod from a Job controller whose cache is behind", func() {
+	DescribeTable("gets no pod from a Job controller whose cache is behind", func(stop func(*scenario.Job), how string) {
 		job := ns.Submit("stale", twoNodes)
 		job.Await(api.PhaseRunning)
 		old := job.Pod("node", 0)
@@ -45,9 +45,17 @@ var _ = Describe("An attempt that has been stopped", func() {
 			}, client.DryRunAll)
 		}
 		Expect(create()).To(Succeed())
-		job.Suspend()
-		Expect(create()).To(MatchError(ContainSubstring("its Job stale-node-0 has been deleted")))
-	})
+		stop(job)
+		Expect(create()).To(MatchError(ContainSubstring("its Job stale-node-0 has been " + how)))
+	},
+		Entry("when its Jobs are deleted", (*scenario.Job).Suspend, "deleted"),
+		Entry("when they are kept for a finished pod's log", func(job *scenario.Job) {
+			scenario.Exit(job.Pod("node", 0), 0, "")
+			Eventually(job.Status).Should(HaveField("Roles", ConsistOf(HaveField("Succeeded", BeEquivalentTo(1)))))
+			job.Patch("metadata: {annotations: {" + api.StopAnnotation + ": Preempted}}")
+			job.Await(api.PhasePreempted)
+		}, "suspended"),
+	)
 })
 
 var _ = DescribeTable("A namespace can be deleted", func(spec string, fails bool) {
