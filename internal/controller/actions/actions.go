@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -111,8 +112,19 @@ func (e Executor) applyToPods(ctx context.Context, actions decision.Actions, exp
 			}
 		}
 	}
-	each("remove the finalizer of", actions.RemovePodFinalizers, e.RemoveFinalizer)
-	each("delete", actions.DeletePods, e.deletePod)
+	const removeFinalizer = "remove the finalizer of"
+	each(removeFinalizer, actions.RemovePodFinalizers, e.RemoveFinalizer)
+
+	// The Job controller takes the deletion of a pod that still has its finalizer for a failure. A force-deletion
+	// goes ahead anyway. Otherwise a job would hold its quota for a lost node's pod for as long as patches are refused.
+	stillTracked := sets.New[types.UID]()
+	for _, action := range actions.RemovePodFinalizers {
+		if !done.Has(podWrite{removeFinalizer, action.Pod.UID}) {
+			stillTracked.Insert(action.Pod.UID)
+		}
+	}
+	mustWait := func(action decision.PodAction, _ int) bool { return stillTracked.Has(action.Pod.UID) }
+	each("delete", lo.Reject(actions.DeletePods, mustWait), e.deletePod)
 	each("force-delete", actions.ForceDeletePods, e.ForceDelete)
 	each("remove the scheduling gate of", actions.RemoveSchedulingGates, e.removeGate)
 	expectations.done = done
