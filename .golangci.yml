@@ -47,7 +47,7 @@ linters:
     presets: [std-error-handling]
     rules:
     - linters: [depguard, forbidigo]
-      path-except: ^(pkg/(framework|lifecycle|plan|plugins)|internal/(autoscaler|cause|decision|explain|limits|observed|podenv|policy|quantity|queue|workspace))/
+      path-except: ^(pkg/(framework|lifecycle|plan|plugins)|internal/(autoscaler|cause|decision|explain|limits|nextstart|observed|podenv|policy|quantity|queue|workspace))/
     - linters: [depguard, forbidigo]
       path: _test\.go$|^internal/workspace/volume/
 formatters:

@@ -74,6 +74,10 @@ func parseFlags(args []string) (c agent.Config, command []string) {
 	flags.Int64Var(&c.LogBytes, "log-bytes", 1<<20, "most that the log may hold")
 	flags.StringVar(&c.ScratchOutput, "scratch-output", "", "output folder that ends with the pod, to report files in")
 	flags.StringVar(&c.DownloadsClaim, "downloads-claim", "", "workspace that was made only for downloads, to report other files in")
+	flags.BoolVar(&c.InPlace, "in-place", false, "keep the container when the program fails, for the controller to start it again")
+	flags.StringVar(&c.SharedMemory, "shared-memory", "", "folder of shared memory that only this container uses, to clear between two starts")
+	flags.StringVar(&c.FenceFile, "fence-file", "", "file in the workspace in which a successor of this pod announces itself")
+	flags.StringVar(&c.FenceOrder, "fence-order", "", "numbers, separated by dots, that are no lower for any successor")
 	// With ExitOnError it returns none.
 	_ = flags.Parse(args)
 	return c, flags.Args()

@@ -6,17 +6,18 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/evidence"
+	"github.com/trainyard-dev/trainyard/internal/agent/fence"
 	"github.com/trainyard-dev/trainyard/internal/agent/output"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/agent/rpc"
@@ -39,194 +40,116 @@ type Config struct {
 	// KeepUserBase leaves PYTHONUSERBASE to a framework plugin's sitecustomize.py, which then imports the hook.
 	KeepUserBase bool
 
-	// LogFolder is empty if the job has no workspace.
-	LogFolder, LogName string
-	LogBytes           int64
+	// InPlace keeps the container when the program fails, so that the controller can have it started again.
+	InPlace bool
+	// SharedMemory is the folder to clear between two starts. It is empty if others use that too.
+	SharedMemory string
+	// FenceFile and LogFolder are empty if the job has no workspace.
+	FenceFile, FenceOrder string
+	LogFolder, LogName    string
+	LogBytes              int64
 	// At most one of these is set. ScratchOutput is an output folder that ends with the pod. DownloadsClaim is a workspace
 	// that was made only for downloads.
 	ScratchOutput, DownloadsClaim string
 }
 
-const (
-	// checkInterval is how often the agent looks at the heartbeat file and the processes.
-	checkInterval = time.Second
-	// deliveryTimeout is how long a crash may wait for the controller to hear of it. That allows for a change of leader.
-	deliveryTimeout = 30 * time.Second
-	// exitTimeout bounds the wait for the controller and the workspace once the program has ended.
-	exitTimeout = 2 * time.Second
-	// startError is the exit code with which container runtimes report a command that can't be started.
-	startError = 128
-)
+// startError is the exit code with which container runtimes report a command that can't be started.
+const startError = 128
 
 type agent struct {
 	Config
 	started time.Time
-	relay   output.Relay
-	tracker *evidence.Tracker
-	dumps   *dumps
-	life    *life
-	client  *rpc.Client
+	// command is the container's own. Every start also gets serviceEnv, and writes to stdout and stderr.
+	command        []string
+	serviceEnv     environment
+	stdout, stderr *os.File
+
+	children  *children
+	relay     output.Relay
+	tracker   *evidence.Tracker
+	dumps     *dumps
+	life      *life
+	leftovers *leftovers
+	hosts     hosts
+	fence     *fence.Fence
+	client    *rpc.Client
 	// keepLog ends the writing of the workspace's log, and closes the channel when that is done.
 	keepLog func() <-chan struct{}
 
-	// failures takes the controller's order to fail, and retries the crashes that a launcher has retried.
-	failures, retries chan *protocol.Failure
-	toldToStop        atomic.Bool
-	foundOutput       atomic.Bool
+	signals chan os.Signal
+	orders  mailbox
+	// retries takes the crashes that a launcher has retried.
+	retries chan *protocol.Failure
+	// toldToStop means that the container has got SIGTERM. The program is inGracePeriod after that, and after an order to stop.
+	toldToStop                 bool
+	inGracePeriod, foundOutput atomic.Bool
 	// programMessage is what the program has written to the termination log itself.
 	programMessage string
 }
 
-// Run runs a command, and returns its exit code.
+// Run runs a command, as often as the controller says, and returns the container's exit code.
 func Run(config Config, command []string) int {
-	a := &agent{Config: config, started: time.Now(), failures: make(chan *protocol.Failure, 1), retries: make(chan *protocol.Failure, 1)}
-	a.dumps = &dumps{folder: filepath.Join(a.Folder, stacksFolder)}
-	a.tracker = evidence.NewTracker(a.dumps)
-	a.life = newLife(filepath.Join(a.Folder, protocol.HeartbeatFile), &a.relay)
-	a.client = &rpc.Client{Endpoint: a.Endpoint, Token: a.readToken, Pulse: a.pulse, Obey: a.obey}
-
-	signals := make(chan os.Signal, 64)
-	signal.Notify(signals, forwardedSignals()...)
-	// Without a handler, Go would exit when the container runtime closes the agent's output.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
-	a.startLog()
-	program, err := startProgram(command, a.startServices(command[0]), &a.relay)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		failure := &protocol.Failure{Time: time.Now(), ExitCode: new(int32(startError)), Error: err.Error(), Message: err.Error()}
-		failure.Clean()
-		a.writeEnding(protocol.Ending{Failure: failure, Exited: true})
-		return startError
-	}
+	a, err := newAgent(config, command)
 	if a.Endpoint.Address != "" {
 		background(func() { a.client.Run(context.Background()) })
 	}
+	if err != nil {
+		return a.finish(cannotStart(err))
+	}
 	background(a.watchScratchOutput)
-	return a.finish(a.supervise(program, signals))
+	if !a.fence.Claim() {
+		return a.finish(&run{code: 1, Program: protocol.Program{Failure: superseded()}})
+	}
+
+	start := &protocol.Start{}
+	if a.InPlace && os.Getenv(protocol.AwaitsStartEnv) != "" {
+		never := &run{code: 1, Program: protocol.Program{Waiting: true}}
+		if start = a.awaitStart(never); start == nil {
+			return a.finish(never)
+		}
+	}
+	for earlierRun := (*int64)(nil); ; {
+		last := a.runProgram(start, earlierRun)
+		if !a.mayStartAgain(last) {
+			return a.finish(last)
+		}
+		if start = a.awaitStart(last); start == nil {
+			return a.finish(last)
+		}
+		a.forgetLastStart()
+		earlierRun = new(last.EndTime.Sub(last.StartTime).Milliseconds())
+	}
+}
+
+func newAgent(config Config, command []string) (*agent, error) {
+	a := &agent{
+		Config: config, started: time.Now(), command: command, children: newChildren(),
+		signals: make(chan os.Signal, 64), orders: mailbox{arrived: make(chan struct{}, 1)}, retries: make(chan *protocol.Failure, 1),
+	}
+	a.dumps = &dumps{folder: filepath.Join(a.Folder, stacksFolder)}
+	a.tracker = evidence.NewTracker(a.dumps)
+	a.life = newLife(filepath.Join(a.Folder, protocol.HeartbeatFile), &a.relay)
+	a.hosts.file = filepath.Join(a.Folder, protocol.HostsFile)
+	a.fence = fence.New(a.FenceFile, a.FenceOrder)
+	a.client = &rpc.Client{Endpoint: a.Endpoint, Token: a.readToken, Pulse: a.pulse, Obey: a.obey}
+	if a.InPlace {
+		a.leftovers = watchLeftovers(a.children, a.SharedMemory)
+	}
+
+	signal.Notify(a.signals, forwardedSignals()...)
+	// Without a handler, Go would exit when the container runtime closes the agent's output.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	a.startLog()
+	a.serviceEnv = a.startServices(command[0])
+	var errs [2]error
+	a.stdout, errs[0] = a.relay.Pipe(os.Stdout)
+	a.stderr, errs[1] = a.relay.Pipe(os.Stderr)
+	return a, errors.Join(errs[:]...)
 }
 
 // background runs a part of the agent whose failure must not end the training.
 func background(work func()) {
 	go func() { _ = recovery.Call(work) }()
-}
-
-// supervise returns when the program has ended, with the failure for which the agent has ended it, if any.
-func (a *agent) supervise(p *program, signals <-chan os.Signal) (code int, imposed *protocol.Failure) {
-	var undelivered <-chan time.Time
-	var retried *protocol.Failure
-	var serial int64
-	fail := func(failure *protocol.Failure) {
-		if imposed == nil && !a.toldToStop.Load() {
-			// A process may hang in its exit hooks after an exception, as JAX's do. The exception then says more than the stall.
-			if own := a.tracker.Stop(time.Now()); own != nil && own.Reason == "" && failure.Reason == protocol.ReasonStalled {
-				failure = own
-			}
-			// SIGTERM could start a save that a program in this state would never finish.
-			imposed = failure
-			p.killAll()
-		}
-	}
-	check := time.NewTicker(checkInterval)
-	defer check.Stop()
-	for {
-		select {
-		case status := <-p.exited:
-			if a.toldToStop.Load() && imposed == nil {
-				p.awaitSavers(status, a.tracker.SignalledWorkers())
-			}
-			return exitCode(status), imposed
-		case received := <-signals:
-			if received == syscall.SIGTERM && imposed == nil && !a.toldToStop.Swap(true) {
-				// This stays if the kubelet kills the container at the end of its grace period.
-				a.writeEnding(protocol.Ending{Failure: a.tracker.Stop(time.Now()), ToldToStop: true})
-			}
-			p.signal(received.(syscall.Signal))
-		case failure := <-a.failures:
-			fail(failure)
-		case retried = <-a.retries:
-			tail := a.relay.Tail()
-			evidence.AddLogEnd(retried, tail)
-			serial = a.client.Send(protocol.Report{Retried: new(*retried), Log: &protocol.Log{Time: retried.Time, Text: tail}})
-			if undelivered == nil {
-				undelivered = time.After(deliveryTimeout)
-			}
-		case <-undelivered:
-			// Only the container's end can get the crash counted now.
-			if undelivered = nil; !a.client.HasArrived(serial) && a.client.Problem() != nil {
-				fail(retried)
-			}
-		case now := <-check.C:
-			a.tracker.Sweep(now)
-			if quiet, heartbeat := a.life.check(now); heartbeat == protocol.HeartbeatTouched && a.StallTimeout > 0 && quiet > a.StallTimeout &&
-				imposed == nil && a.client.Problem() != nil {
-				fail(a.stalledAlone(now))
-			}
-		}
-	}
-}
-
-// finish leaves the evidence of how the program has ended, and returns the container's exit code.
-func (a *agent) finish(code int, imposed *protocol.Failure) int {
-	now, tail := time.Now(), a.relay.Tail()
-	ending := protocol.Ending{ToldToStop: a.toldToStop.Load(), Exited: true}
-	switch {
-	case imposed != nil:
-		// The program may have exited 0 just before it was killed.
-		code, ending.Failure = max(code, 1), imposed
-		if imposed.Reason == protocol.ReasonStalled {
-			imposed.Time = now
-		}
-	case ending.ToldToStop:
-		ending.Failure = a.tracker.Stop(now)
-	case code != 0:
-		ending.Failure = a.tracker.Explain(int32(code), now, tail)
-	}
-	if ending.Failure != nil {
-		evidence.AddLogEnd(ending.Failure, tail)
-	}
-	a.writeEnding(ending)
-
-	ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
-	defer cancel()
-	var parts sync.WaitGroup
-	parts.Go(func() {
-		if ending.Failure != nil && ending.Failure.Reason != protocol.ReasonPeerLost {
-			a.client.Send(protocol.Report{Log: &protocol.Log{Time: ending.Failure.Time, Text: tail}})
-		}
-		if a.Endpoint.Address != "" {
-			a.client.Flush(ctx)
-		}
-	})
-	logged := a.keepLog()
-	if ending.Output = a.lookForOutput(ctx); ending.Output != "" {
-		a.writeEnding(ending)
-	}
-	select {
-	case <-logged:
-	case <-ctx.Done():
-	}
-	parts.Wait()
-	return code
-}
-
-// writeEnding fills the termination log. If that fails, the kubelet takes the end of the container's log in its place.
-func (a *agent) writeEnding(ending protocol.Ending) {
-	if text, err := os.ReadFile(a.TerminationLog); err == nil && len(text) > 0 && protocol.ParseEnding(string(text)) == nil {
-		a.programMessage = string(text)
-	}
-	switch {
-	case a.programMessage == "":
-	case ending.Failure == nil && !ending.ToldToStop:
-		// A pipeline may read a result from the message of a program that has succeeded.
-		return
-	case ending.Failure != nil && ending.Failure.Reason == "" && !strings.Contains(ending.Failure.Message, strings.TrimSpace(a.programMessage)):
-		failure := *ending.Failure
-		failure.Message += "\n" + a.programMessage
-		failure.Clean()
-		ending.Failure = &failure
-	}
-	_ = os.WriteFile(a.TerminationLog, []byte(ending.Encode()), 0o666)
 }
 
 func (a *agent) readToken() (string, error) {
@@ -247,9 +170,33 @@ func (a *agent) obey(orders protocol.Orders) {
 	if orders.TakeStacks {
 		background(func() { a.client.Send(protocol.Report{Stacks: a.takeStacks()}) })
 	}
-	if orders.Fail != nil {
-		offer(a.failures, orders.Fail)
+	if len(orders.Hosts) > 0 {
+		a.hosts.add(orders.Hosts)
 	}
+	if orders.Fail != nil || orders.Stop != nil || orders.Start != nil || orders.Exit {
+		a.orders.put(orders)
+	}
+}
+
+// mailbox holds the orders on the program until the main goroutine gets to them.
+type mailbox struct {
+	arrived chan struct{}
+	mutex   sync.Mutex
+	orders  protocol.Orders
+}
+
+func (m *mailbox) put(orders protocol.Orders) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.orders = m.orders.Then(orders)
+	offer(m.arrived, struct{}{})
+}
+
+func (m *mailbox) take() (orders protocol.Orders) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	orders, m.orders = m.orders, protocol.Orders{}
+	return orders
 }
 
 // offer drops a value if the channel is full.

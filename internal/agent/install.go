@@ -24,7 +24,7 @@ const (
 	progressTokenFile = "progress-token"
 )
 
-// Install copies this program and the Python hook into a folder, for another container to run as any user.
+// Install copies this program, the Python hook and the pod's hosts file into a folder, for another container to run as any user.
 func Install(folder string) error {
 	syscall.Umask(0)
 	self, err := os.Open("/proc/self/exe")
@@ -39,6 +39,8 @@ func Install(folder string) error {
 	}
 	_, err = io.Copy(copied, self)
 	errs := []error{err, copied.Close(), os.MkdirAll(filepath.Join(folder, stacksFolder), 0o777), os.MkdirAll(filepath.Join(folder, pythonFolder), 0o755)}
+	hosts, err := os.ReadFile("/etc/hosts")
+	errs = append(errs, err, os.WriteFile(filepath.Join(folder, protocol.HostsFile), hosts, 0o666))
 	// Embedded files can always be read.
 	files, _ := fs.ReadDir(python.Files, ".")
 	for _, file := range files {

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -24,9 +23,8 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
 
-// startServices starts what the program's processes talk to, and returns the environment that leads them there.
-func (a *agent) startServices(command string) []string {
-	env := environment(os.Environ())
+// startServices starts what the program's processes talk to, and returns the variables that lead them there.
+func (a *agent) startServices(command string) (env environment) {
 	if hook := filepath.Join(a.Folder, pythonFolder); a.serveSocket() == nil {
 		if !a.KeepPythonPath && maySetPythonPath(command) {
 			env.set("PYTHONPATH", strings.Join(lo.Compact([]string{hook, os.Getenv("PYTHONPATH")}), ":"))
@@ -69,12 +67,6 @@ func maySetPythonPath(command string) bool {
 		_, err = os.Stat(filepath.Join(python, "..", "..", "pyvenv.cfg"))
 	}
 	return err == nil
-}
-
-type environment []string
-
-func (e *environment) set(name, value string) {
-	*e = append(slices.DeleteFunc(*e, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+value)
 }
 
 // The questions that another process of the container can put to the agent.
@@ -156,8 +148,8 @@ func (a *agent) answer(request string) string {
 	switch {
 	case event.Kind == evidence.Launched:
 		a.life.restart(now)
-	case event.Kind == evidence.Signalling && event.Number != nil && *event.Number == int(syscall.SIGKILL) && a.toldToStop.Load():
-		// The kubelet kills it when the pod's grace period is over.
+	case event.Kind == evidence.Signalling && event.Number != nil && *event.Number == int(syscall.SIGKILL) && a.inGracePeriod.Load():
+		// It is killed when the pod's grace period is over.
 		return "spare"
 	}
 	return ""

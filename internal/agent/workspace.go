@@ -47,8 +47,8 @@ func (a *agent) lookForOutput(ctx context.Context) protocol.Output {
 	}
 }
 
-// keptLog matches the names of the agents' own logs. A program may use their folder too.
-var keptLog = regexp.MustCompile(`^[a-z0-9-]+-\d+\.log(\.1)?$`)
+// keptLog matches the names of the agents' own logs and fences. A program may use their folder too.
+var keptLog = regexp.MustCompile(`^[a-z0-9-]+-\d+\.log(\.1)?$|^\.[a-z0-9.-]+\.fence$`)
 
 // errFound ends a walk.
 var errFound = errors.New("found output")

@@ -59,6 +59,8 @@ func Of(e Evidence) (api.Failure, bool) {
 		failure, when = api.Failure{Cause: api.CauseNode, Reason: "NodeNotReady"}, e.LostNode.Since
 		if e.LostNode.Deleted {
 			failure.Reason = "NodeDeleted"
+		} else if e.LostNode.Silent {
+			failure.Reason = "NodeSilent"
 		}
 	case pod.Stop != nil:
 		failure, when = api.Failure{Cause: api.CauseDisruption, Reason: pod.Stop.Reason, Message: Tail(pod.Stop.Message)}, pod.Stop.Time

@@ -24,7 +24,7 @@ import (
 func (r *run) act(ctx context.Context) error {
 	executor, decided, workloads := r.executor(), &r.decided, r.workloadChanges()
 	// A write of the status proves that the decision started from the newest one. Without a write, a read has to.
-	if wroteStatus := r.memory.status.Supersedes(r.Job); !wroteStatus && (decided.Any() || workloads.Any() || decided.Orders.Fail != nil) {
+	if wroteStatus := r.memory.status.Supersedes(r.Job); !wroteStatus && (decided.Any() || workloads.Any() || decided.Orders.EndsPods()) {
 		if err := guards.ConfirmJob(ctx, r.cluster, r.Job); err != nil {
 			return err
 		}

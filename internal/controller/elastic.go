@@ -19,7 +19,7 @@ func (r *run) size(ctx context.Context) error {
 		r.planner.Untrack(r.Key)
 		return nil
 	}
-	r.input.JobSetResizes = p.Sized.Regroups && r.probeResizing(ctx)
+	r.input.JobSetResizes = (p.Sized.Regroups || status.Attempt.MaxNodes > 0) && r.probeResizing(ctx)
 	demand := policy.ScalerOf(r.options.Chain).Demand(policy.Sizing{
 		Plan: p, Status: status, Pods: r.Observed.Pods, Queued: queued != nil, JobSetResizes: r.input.JobSetResizes, Now: r.Now,
 	})

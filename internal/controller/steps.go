@@ -64,6 +64,9 @@ func (r *run) observe(ctx context.Context) (err error) {
 	if seen.Agents, err = r.agents.Observe(ctx, r.Key, r.Job.UID, seen.Pods, r.Now); err != nil {
 		return err
 	}
+	leases, retry := r.nodes.Leases(ctx, seen.Pods, seen.Agents)
+	seen.Leases = leases
+	r.requeue(retry)
 	jobs, err := r.cluster.CachedJobs(ctx, r.Key)
 	if err != nil {
 		return err

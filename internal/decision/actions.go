@@ -44,6 +44,8 @@ type PodAction struct {
 // PodStart is what is written into a pod together with the removal of its scheduling gate.
 type PodStart struct {
 	Index, RestartCount int32
+	// AwaitsStart is set if its program has to wait for an order. It is the attempt's number of restarts in place.
+	AwaitsStart *int32
 	// The pod should prefer not to run on AvoidNodes, and must not run on ExcludedNodes.
 	AvoidNodes, ExcludedNodes []string
 }
@@ -103,7 +105,7 @@ func (a *Actions) addForRole(v *view, r *role) {
 			a.DeleteStuckJobs = append(a.DeleteStuckJobs, job)
 		}
 	}
-	if set := v.jobSet(); r.startedElastic && set != nil && set.Pods[r.Name] != r.status.Desired {
+	if set := v.jobSet(); r.resizable && set != nil && set.Pods[r.Name] != r.status.Desired {
 		a.ResizeJobSet = true
 	}
 	a.RemoveSchedulingGates = append(a.RemoveSchedulingGates, podsToStart(v, r)...)

@@ -2,10 +2,10 @@ package decision_test
 
 import (
 	"cmp"
-	"slices"
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -20,12 +20,20 @@ type agents struct {
 	since    time.Time
 	byPod    map[types.UID]*agent
 	progress *observed.Progress
+	// blockedSince cuts off the agents that start from now on.
+	blockedSince  time.Time
+	programStarts int
 }
 
 // agent is connected, and its program alive, until a test says otherwise.
 type agent struct {
 	observed.Agent
+	pod                     *corev1.Pod
 	quietSince, cutOffSince time.Time
+	// reconnecting means that it has yet to find a new leader.
+	reconnecting bool
+	// program is nil unless the pod restarts in place.
+	program *program
 	// frames is the stack of its one process, whose rank is the pod's index. A deaf agent doesn't answer with it.
 	frames string
 	deaf   bool
@@ -34,7 +42,13 @@ type agent struct {
 // runningWithAgents is running for a job of three pods that have a command.
 func runningWithAgents(t testing.TB, spec string) *world {
 	t.Helper()
-	w := newWorld(t, torch, "trainer: {numNodes: 3, command: [torchrun, train.py]}, "+spec)
+	return runningUnderAgents(t, torch, "trainer: {numNodes: 3, command: [torchrun, train.py]}, "+spec)
+}
+
+// runningUnderAgents is running for a controller that serves agents.
+func runningUnderAgents(t testing.TB, runtime, spec string) *world {
+	t.Helper()
+	w := newWorld(t, runtime, spec)
 	w.agents = &agents{since: w.now, byPod: map[types.UID]*agent{}}
 	w.job.CreationTimestamp.Time = w.now
 	w.wait(time.Minute)
@@ -58,12 +72,31 @@ func (w *world) agentReports() observed.Agents {
 		Address: "controller:9444", Since: w.agents.since, ByPod: map[types.UID]observed.Agent{},
 		Progress: w.agents.progress, LatestProgress: w.agents.progress,
 	}
-	for _, pod := range w.runningPods() {
-		a := cmp.Or(w.agents.byPod[pod.UID], &agent{frames: "train.py:10 in step\ndistributed_c10d.py:30 in all_reduce"})
-		a.Connected, a.Since, a.Heard, a.LastLife = a.cutOffSince.IsZero(), a.cutOffSince, w.now, cmp.Or(a.quietSince, w.now)
-		w.agents.byPod[pod.UID], seen.ByPod[pod.UID] = a, a.Agent
+	heard := lo.CountBy(w.liveAgents(), func(a *agent) bool { return a.cutOffSince.IsZero() && !a.reconnecting })
+	for _, pod := range w.pods {
+		a := w.agentOf(pod)
+		if a == nil {
+			continue
+		}
+		lost := a.cutOffSince
+		if died, isDead := w.diedAt[pod.Spec.NodeName]; isDead {
+			lost = died
+		}
+		a.Connected, a.Since = lost.IsZero() && !a.reconnecting && !ended(pod), lost
+		if a.Connected {
+			a.Heard, a.LastLife = w.now, cmp.Or(a.quietSince, w.now)
+		}
+		a.NodeIsSilent = !a.Connected && !a.Heard.IsZero() && w.now.Sub(a.Heard) > 5*time.Second && heard > 0
+		seen.ByPod[pod.UID] = a.Agent
 	}
 	return seen
+}
+
+// leases returns those of all nodes. A live one has just been renewed, unless the API server is slow.
+func (w *world) leases() map[string]observed.Lease {
+	return lo.SliceToMap(w.pods, func(pod *corev1.Pod) (string, observed.Lease) {
+		return pod.Spec.NodeName, observed.Lease{RenewTime: cmp.Or(w.diedAt[pod.Spec.NodeName], w.renewalsStuckSince, w.now), Duration: 40 * time.Second}
+	})
 }
 
 func (w *world) obey(orders decision.Orders) {
@@ -74,8 +107,23 @@ func (w *world) obey(orders decision.Orders) {
 		}
 		w.version++
 	}
-	if i := slices.IndexFunc(w.runningPods(), func(pod *corev1.Pod) bool { return orders.Fail != nil && pod.UID == orders.Fail.UID }); i >= 0 {
-		w.end(w.runningPods()[i], 137, protocol.Ending{Failure: orders.Failure, Exited: true})
+	for _, a := range w.liveAgents() {
+		told := protocol.Orders{Hosts: orders.Hosts}
+		for _, order := range orders.Programs {
+			if order.Pod.UID == a.pod.UID {
+				told = told.Then(order.Orders)
+			}
+		}
+		if orders.Fail != nil && orders.Fail.UID == a.pod.UID {
+			told.Fail = orders.Failure
+		}
+		switch {
+		case !a.Connected:
+		case a.program != nil:
+			a.program.inbox = a.program.inbox.Then(told)
+		case told.Fail != nil:
+			w.crashProgram(a.pod, told.Fail)
+		}
 	}
 }
 

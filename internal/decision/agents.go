@@ -1,13 +1,12 @@
 package decision
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -19,9 +18,18 @@ import (
 // Orders is what to tell the job's agents. Each is safe to repeat, and one that is lost is decided again.
 type Orders struct {
 	TakeStacks []*observed.Pod
-	// Fail is a pod whose agent is to end it with Failure, or nil. That is counted when the pod has ended, like any crash.
+	// Fail is a pod whose agent is to kill its program with Failure, or nil. That is counted when it has done so, like any crash.
 	Fail    *observed.Pod
 	Failure *protocol.Failure
+
+	Programs []ProgramOrder
+	// Hosts is for every agent.
+	Hosts []protocol.Host
+}
+
+// EndsPods reports whether any of the orders does what can't be undone. A stale order to stop or start is ignored by its number.
+func (o *Orders) EndsPods() bool {
+	return o.Fail != nil || slices.ContainsFunc(o.Programs, func(order ProgramOrder) bool { return order.Exit })
 }
 
 // agentPod is a running pod that has an agent.
@@ -33,6 +41,26 @@ type agentPod struct {
 
 func (a agentPod) name() string { return explain.Pod(a.role.Name, a.role.index(a.pod)) }
 
+func (v *view) agentOf(r *role, pod *observed.Pod) agentPod {
+	return agentPod{v.Observed.Agents.ByPod[pod.UID], pod, r}
+}
+
+// runsProgram reports whether the agent's program is at work, and is meant to be.
+func (a agentPod) runsProgram() bool {
+	return !a.role.holdsBackProgram(a.pod) && (a.Program == nil || a.Program.Runs())
+}
+
+// hearsSomeAgent is false for a job whose agents may all be cut off. Just after a change of leader, only the status tells.
+func hearsSomeAgent(v *view) bool {
+	return v.condition(api.ConditionAgentsConnected).Status == metav1.ConditionTrue ||
+		slices.ContainsFunc(v.Observed.Pods, func(pod *observed.Pod) bool { return v.Observed.Agents.ByPod[pod.UID].Connected })
+}
+
+func hearsAllAgents(v *view) bool {
+	agents := runningAgents(v)
+	return len(agents) > 0 && lo.EveryBy(agents, func(a agentPod) bool { return a.Connected })
+}
+
 // runningAgents returns the live attempt's pods in which an agent should be at work.
 func runningAgents(v *view) (agents []agentPod) {
 	if !v.attemptIsLive() || v.Observed.Agents.Address == "" {
@@ -41,7 +69,7 @@ func runningAgents(v *view) (agents []agentPod) {
 	for _, r := range v.roles {
 		for _, pod := range r.pods {
 			if pod.HasAgent && runsItsContainers(pod) && pod.MayRun && pod.Stop == nil && pod.Ending == nil && r.matters(pod) {
-				agents = append(agents, agentPod{v.Observed.Agents.ByPod[pod.UID], pod, r})
+				agents = append(agents, v.agentOf(r, pod))
 			}
 		}
 	}
@@ -69,7 +97,7 @@ func checkAgents(d *draft) {
 	if !d.attemptIsLive() || len(d.Plan.Faults) > 0 {
 		return
 	}
-	const kind, without = api.ConditionAgentsConnected, "Training goes on and failures are reported, but there is no progress and no comparison of stacks"
+	const kind, without = api.ConditionAgentsConnected, "Training goes on and failures are reported, but there is no progress, no comparison of stacks and no restart in place"
 	agents := runningAgents(d.view)
 	overdue := lo.Filter(agents, func(a agentPod, _ int) bool { return isOverdue(d.view, a) })
 	switch {
@@ -82,14 +110,14 @@ func checkAgents(d *draft) {
 	case d.Observed.Agents.Address == "":
 		d.setCondition(kind, metav1.ConditionFalse, explain.Because("NotServed", "The controller runs with --agent-bind-address=0. %s", without))
 	case len(overdue) > 0:
-		const reason = "NotConnected"
+		const reason = explain.ReasonNotConnected
 		first := overdue[0]
 		why := "A NetworkPolicy or a service mesh may be in the way, unless its node is down"
 		if first.Refusal != "" {
 			why = "The controller has refused it: " + first.Refusal
 		}
 		message := fmt.Sprintf("The agent of pod %s doesn't reach the controller at %s. %s. %s. For the agent's own account: kubectl exec -n %s %s -- %s connection",
-			first.name(), d.Observed.Agents.Address, why, without, d.Plan.Job.Namespace, first.pod.Name, protocol.Program)
+			first.name(), d.Observed.Agents.Address, why, without, d.Plan.Job.Namespace, first.pod.Name, protocol.Executable)
 		if d.condition(kind).Reason != reason {
 			d.warn("AgentsNotConnected", message)
 		}
@@ -99,7 +127,7 @@ func checkAgents(d *draft) {
 	}
 }
 
-// recordCutOffSaves reports the first program of an attempt that the kubelet has killed at the end of its grace period. It leaves out
+// recordCutOffSaves reports the first program of an attempt that was killed at the end of its grace period. It leaves out
 // the roles that only serve others, which often ignore SIGTERM.
 func recordCutOffSaves(d *draft) {
 	const kind = api.ConditionGracePeriodExceeded
@@ -107,12 +135,12 @@ func recordCutOffSaves(d *draft) {
 	for _, r := range d.roles {
 		for _, pod := range r.pods {
 			cutOff := pod.Ending != nil && pod.Ending.ToldToStop && !pod.Ending.Exited && pod.Reason != observed.ReasonOOM
+			cutOff = cutOff || lo.FromPtr(d.programOf(pod)).Killed
 			if !cutOff || r.Complete == api.EndingNone || strings.HasPrefix(d.condition(kind).Message, prefix) {
 				continue
 			}
-			grace := *cmp.Or(r.Pod().Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 			message := prefix + fmt.Sprintf("pod %s was killed because it still ran at the end of its grace period. If it was saving a checkpoint, "+
-				"that is incomplete; raise spec.trainer.terminationGracePeriodSeconds, which is %d", explain.Pod(r.Name, r.index(pod)), grace)
+				"that is incomplete; raise spec.trainer.terminationGracePeriodSeconds, which is %d", explain.Pod(r.Name, r.index(pod)), int64(r.gracePeriod().Seconds()))
 			d.setCondition(kind, metav1.ConditionTrue, explain.Why{Reason: "Killed", Message: message})
 			d.warn(kind, message)
 		}

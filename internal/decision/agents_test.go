@@ -31,7 +31,7 @@ func (w *world) expectCondition(kind, reason string, parts ...string) {
 func TestProcessThatLostAPeerIsNotBlamedWhicheverExitedFirst(t *testing.T) {
 	for _, scope := range scopes[:2] {
 		for _, deletedFirst := range []bool{false, true} {
-			w := runningWithAgents(t, fmt.Sprintf("runPolicy: {restart: {scope: %s}}", scope))
+			w := runningWithAgents(t, fmt.Sprintf("runPolicy: {restart: {scope: %s, inPlace: false}}", scope))
 			culprit, lost := w.pod("worker", 1), w.crashOf(0, "RuntimeError: Connection closed by peer")
 			lost.Reason = protocol.ReasonPeerLost
 			w.end(w.pod("worker", 0), 1, protocol.Ending{Failure: lost, Exited: true})

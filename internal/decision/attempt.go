@@ -2,9 +2,15 @@ package decision
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/samber/lo"
+
+	"github.com/trainyard-dev/trainyard/internal/nextstart"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // An attempt goes from Live (startAttempt) through Stopping (draft.stopAttempt) to Stopped (finishStopping).
@@ -16,7 +22,7 @@ func stopIfPaused(d *draft) {
 	}
 }
 
-// restartOnRequest restarts the attempt, and ends any back-off, when the restart annotation has changed.
+// restartOnRequest restarts all programs, and ends any back-off, when the restart annotation has changed.
 func restartOnRequest(d *draft) {
 	value := d.Plan.Job.Annotations[api.RestartAnnotation]
 	if value == "" || value == d.status.ObservedRestart {
@@ -29,12 +35,18 @@ func restartOnRequest(d *draft) {
 	if !d.attemptIsLive() {
 		return
 	}
-	d.stopAttemptToRestart()
+	what, roles := "all pods", d.rolesInScope(nil, api.ScopeAll)
+	if !strings.HasPrefix(value, api.NewPodsPrefix) && mayRestartInPlace(d.view, roles) {
+		what = "all programs in place"
+		beginRestart(d, roles, api.ScopeAll, api.RestartForRequest)
+	} else {
+		d.stopAttemptToRestart()
+	}
 	// A suspect is counted when it is concluded.
-	if d.status.Attempt.Suspect == nil {
+	if firstSuspect(d.view) == nil {
 		d.countRestartOfAllRoles()
 	}
-	d.emit("RestartRequested", "Restarting all pods, because the annotation "+api.RestartAnnotation+" changed")
+	d.emit("RestartRequested", "Restarting "+what+", because the annotation "+api.RestartAnnotation+" changed")
 }
 
 // finishStopping moves the attempt to Stopped once it has no pod that may run, and can get none.
@@ -42,6 +54,9 @@ func finishStopping(d *draft) {
 	attempt := &d.status.Attempt
 	if attempt.State == api.AttemptStopping && attempt.Suspect == nil && !d.anyPodMayRun() && !mayGetMorePods(d.view) {
 		attempt.State = api.AttemptStopped
+		for _, r := range d.roles {
+			r.restart, r.joining = nil, lifecycle.Indexes{}
+		}
 	}
 }
 
@@ -103,7 +118,7 @@ func mayStartAttempt(v *view) bool {
 }
 
 // setSizes sets the desired sizes for an attempt that has not been built. A live one also gets its policies, its
-// launcher's bounds and its agent.
+// agent and the bounds of its size.
 func setSizes(d *draft) {
 	d.status.DesiredNodes = desiredNodes(d.view)
 	next := d.Plan.AttemptOf(d.status)
@@ -117,7 +132,30 @@ func setSizes(d *draft) {
 	attempt := &d.status.Attempt
 	attempt.Policies, attempt.MinNodes, attempt.MaxNodes = attemptPolicies(d.view), 0, 0
 	attempt.AgentImage = d.Plan.Agent.Image
-	if sized := d.Plan.Sized; sized != nil && sized.Regroups {
-		attempt.MinNodes, attempt.MaxNodes = d.Plan.Elastic.Min, d.Plan.Elastic.Max
+	attempt.InPlace, attempt.InitialNodes = d.Plan.RestartsInPlace() && d.Observed.Agents.Address != "" && !failsInPlace(d.view), 0
+	if attempt.InPlace {
+		attempt.InitialNodes = d.status.DesiredNodes
 	}
+	attempt.MinNodes, attempt.MaxNodes = sizesInPlace(d.view)
+	for _, r := range d.roles {
+		r.loadAttempt(d.view)
+	}
+}
+
+// sizesInPlace returns the sizes that an attempt which starts now can take without a new one, or zeros.
+func sizesInPlace(v *view) (least, most int32) {
+	p := v.Plan
+	least, most = p.Elastic.Min, p.Elastic.Max
+	if p.Gang != "" && p.Sized != nil && !p.Sized.Regroups {
+		// The gang's minimum is the size that it starts at, and no smaller one would get a replacement placed.
+		least = v.status.DesiredNodes
+	}
+	switch {
+	case p.Sized != nil && p.Sized.Regroups:
+		return least, most
+	case v.isElastic() && v.status.Attempt.InPlace && lo.EveryBy(p.TrainingRoles(), (*plan.Role).RestartsInPlace) &&
+		nextstart.Covers(v.Chain, p, p.AttemptOf(v.status), least, most):
+		return least, most
+	}
+	return 0, 0
 }

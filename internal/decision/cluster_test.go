@@ -31,6 +31,9 @@ type cluster struct {
 	// dead nodes have no kubelet. down is what the control plane has noticed of that.
 	dead map[string]bool
 	down map[string]observed.DownNode
+	// diedAt is when each dead node did. renewalsStuckSince keeps every Lease from being renewed.
+	diedAt             map[string]time.Time
+	renewalsStuckSince time.Time
 	// termCode is what programs exit with when they are told to stop.
 	termCode int32
 	// full keeps all pods from being scheduled, and unplaceable, if it is set, some.
@@ -43,6 +46,8 @@ type cluster struct {
 	version   int
 	podEvents []podEvent
 	onStart   func(*corev1.Pod)
+	// lastWords returns the termination message of a pod that is told to stop.
+	lastWords func(*corev1.Pod) string
 }
 
 type podEvent struct {
@@ -134,7 +139,7 @@ func (c *cluster) runKubelets() {
 		switch {
 		case c.dead[pod.Spec.NodeName]:
 		case pod.DeletionTimestamp != nil && !ended(pod) && pod.Spec.NodeName != "":
-			c.terminate(pod, c.termCode, "Error", "")
+			c.terminate(pod, c.termCode, "Error", c.lastWords(pod))
 		case pod.DeletionTimestamp != nil:
 			c.deletePod(pod, 0)
 		case len(pod.Spec.SchedulingGates) > 0 || pod.Status.Phase != corev1.PodPending:
@@ -149,6 +154,7 @@ func (c *cluster) runKubelets() {
 			c.onStart(pod)
 			pod.Status = corev1.PodStatus{
 				Phase:             corev1.PodRunning,
+				PodIP:             "ip-" + string(pod.UID),
 				Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 				ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: c.stamp()}}}},
 			}
@@ -260,7 +266,7 @@ func (c *cluster) fill(job *batchJob, index int32, failed *corev1.Pod) {
 	uid, template := c.uid(), &job.Spec.Template.Spec
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprintf("%s-%d-%s", job.Name, index, uid), UID: uid, Labels: job.Labels,
+			Name: fmt.Sprintf("%s-%d-%s", job.Name, index, uid), UID: uid, Labels: job.Labels, CreationTimestamp: c.stamp(),
 			Annotations: map[string]string{
 				batchv1.JobCompletionIndexAnnotation: strconv.Itoa(int(index)), batchv1.JobIndexFailureCountAnnotation: failures,
 			},

@@ -78,6 +78,7 @@ func (w *world) observe() decision.Input {
 		in.Plan, in.PoliciesEdited = p, true
 	}
 	in.Observed.DownNodes, in.Observed.Agents, w.decidedOn = w.down, w.agentReports(), w.cachedSet
+	in.Observed.Leases = w.leases()
 	if set := in.Observed.JobSet; w.status().Attempt.MayHavePods() && (set == nil || set.Attempt != w.status().Attempt.Number) {
 		w.decidedOn, in.Observed.JobSet = w.set, w.currentJobSet()
 	}
@@ -166,7 +167,7 @@ func (w *world) actions(decided decision.Result) []func() {
 	if decided.DeleteCompanions && w.companions > 0 {
 		writes = append(writes, func() { w.companions = 0 })
 	}
-	if orders := decided.Orders; orders.Fail != nil || len(orders.TakeStacks) > 0 {
+	if orders := decided.Orders; orders.Fail != nil || len(orders.TakeStacks)+len(orders.Programs)+len(orders.Hosts) > 0 {
 		writes = append(writes, func() { w.obey(orders) })
 	}
 	if decided.CreateJobSet && w.set == nil {
@@ -204,4 +205,5 @@ func (w *world) checkStart(pod *corev1.Pod) {
 		}
 	}
 	w.starts[roleOf(pod)]++
+	w.startAgent(pod)
 }

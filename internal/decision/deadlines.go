@@ -34,10 +34,17 @@ func nextDeadline(v *view) (soonest time.Duration) {
 			_, wait := node.Lost(pod, v.LostNodes.Grace, v.Now)
 			after(wait)
 		}
+		if lostAt, isSilent := silentNodeLostAt(v, pod); isSilent {
+			at(lostAt, 0)
+		}
 		if pod.AwaitsFinalPhase {
 			at(pod.Finished, finalPhaseTimeout)
 		}
 	}
+	for _, node := range v.status.SilentNodes {
+		at(node.LostTime.Time, silentNodeLifetime)
+	}
+	at(newPodsProvenAt(v), 0)
 	for _, pod := range runningAgents(v) {
 		if !pod.Connected {
 			at(awaitedSince(v, pod), connectTimeout)
@@ -50,7 +57,9 @@ func nextDeadline(v *view) (soonest time.Duration) {
 		}
 	}
 	for _, r := range v.roles {
-		at(backoffEnd(r), 0)
+		for _, deadline := range append(restartDeadlines(v, r), backoffEnd(r), joinersDueAt(v, r)) {
+			at(deadline, 0)
+		}
 		_, expiry := exclusions(v, r)
 		after(expiry)
 		if first := r.firstFinished(); first != nil && r.isFinishing() {

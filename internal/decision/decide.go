@@ -7,15 +7,18 @@
 //
 // When a node dies under a running job:
 //
-//  1. Its pods' peers usually crash first. handleFailures stops the attempt, with that crash as the suspect.
-//  2. The dead node's pod still shows as running, so concludeSuspects waits.
-//  3. Kubernetes marks the node NotReady, and after a grace period it counts as lost (observed.DownNode.Lost).
-//  4. cause.Of now gives that pod a failure of the cause Node, which takes the suspect's place. If no peer had
-//     crashed, handleFailures finds it here.
+//  1. If its pods' peers crash, their agents say so. handleFailures begins a restart in place, with that crash as the suspect.
+//  2. The dead node's agent doesn't answer the order to stop, so concludeSuspects waits.
+//  3. findSilentNodes gives the node up, once its agents are silent and its Lease is overdue. Without those witnesses, that
+//     takes until Kubernetes has marked it NotReady (observed.DownNode.Lost).
+//  4. cause.Of now gives its pod a failure of the cause Node, which takes the suspect's place. If no peer had
+//     crashed, handleFailures begins the restart here.
 //  5. The restart plugin says whether that is retried. If so, the restart is counted, and otherwise the job ends.
-//  6. The actions force-delete the lost pod. When no pod may run, finishStopping and startAttempt go on to a new attempt.
+//  6. The actions force-delete the lost pod, and let its replacement through the scheduling gate, to another node.
+//  7. When the replacement's agent is ready too, advanceRestarts has all programs start.
 //
-// Under the scopes Replica and Pod, the attempt goes on, and only the role's Jobs or the pod are retired (restartWithinAttempt).
+// A job that can't restart in place stops its attempt in step 1, and finishStopping and startAttempt go on to a new one. Under
+// the scopes Replica and Pod the attempt goes on, and only the role's Jobs or the pod are retired (restartWithinAttempt).
 //
 // A function that takes a *view only reads, apart from noting a plugin's error. One that takes a *draft says in its
 // comment what it changes.
@@ -33,6 +36,7 @@ func Decide(in Input) Result {
 		for _, step := range []func(*draft){
 			// Enter what has happened.
 			updateClock,             // Writes status.clock.
+			findSilentNodes,         // Writes status.silentNodes.
 			loadRoles,               // Sorts the observed pods and Jobs into the roles.
 			d.supervisor.recordPods, // Writes each role's ledger.
 			recordCutOffSaves,       // Sets the condition GracePeriodExceeded.
@@ -40,16 +44,19 @@ func Decide(in Input) Result {
 			// Find out whether the job or its attempt has to stop. Success comes before failure.
 			restartIncompleteGroup,      // May stop the attempt.
 			endIfOver,                   // Asks the plugins, and may set the job's outcome.
-			d.supervisor.handleFailures, // May retire pods, name a suspect, stop the attempt or end the job.
+			d.supervisor.handleFailures, // May begin a restart in place, retire pods, name a suspect, stop the attempt or end the job.
 			countRetriedCrashes,         // Counts a restart, or has an agent end its pod.
 			watchForStalls,              // Sets the condition Stalled, and may have an agent end its pod.
 			stopIfPaused,                // May stop the attempt.
-			restartOnRequest,            // May stop the attempt, and count a restart.
-			resize,                      // Asks the EDL plugin, sets the desired size, and may stop the attempt.
+			restartOnRequest,            // May begin a restart in place or stop the attempt, and count a restart.
+			resize,                      // Asks the EDL plugin, sets the desired size, and may do either too.
+			admitJoiners,                // May begin a restart in place.
 			replaceOverconstrainedPods,  // May retire pods.
 
-			// Go from one attempt to the next.
+			// Go from one start or attempt to the next.
 			concludeSuspects, // Asks the restart plugin, and counts a restart or ends the job.
+			advanceRestarts,  // Stopping becomes Starting, or the restart takes new pods.
+			judgeNewPods,     // Sets the condition RestartsInPlace.
 			finishStopping,   // Stopping becomes Stopped.
 			startAttempt,     // Starts the next attempt, with its sizes.
 
@@ -58,6 +65,7 @@ func Decide(in Input) Result {
 			checkAgents,    // Sets the condition AgentsConnected.
 			report,         // Writes the counts, the phase and the other conditions.
 			recordProgress, // Writes status.trainerStatus.
+			orderPrograms,  // Has the agents stop and start their programs.
 		} {
 			step(d)
 		}

@@ -126,11 +126,25 @@ var consequences = map[api.Action]string{
 	api.ActionEndJob:         "ending the job",
 }
 
+var restartActions = map[api.RestartScope]api.Action{
+	api.ScopeAll: api.ActionRestartAll, api.ScopeReplica: api.ActionRestartReplica, api.ScopePod: api.ActionRestartPod,
+}
+
+func consequenceOf(failure api.Failure) string {
+	switch {
+	case failure.InPlace:
+		return "restarting in place"
+	case failure.PodReplaced && failure.Action != api.ActionRestartPod:
+		return "replacing that pod, and restarting the others in place"
+	}
+	return consequences[failure.Action]
+}
+
 // recordFailure adds to status.failures, with an event.
 func (d *draft) recordFailure(failure api.Failure, action api.Action) {
 	failure.Action = action
 	d.status.Failures = append(d.status.Failures[max(len(d.status.Failures)+1-keptFailures, 0):], failure)
-	d.warn(cause.EventReason(failure.Cause), cause.Describe(failure)+"; "+consequences[action]+cause.LogEnding(failure))
+	d.warn(cause.EventReason(failure.Cause), cause.Describe(failure)+"; "+consequenceOf(failure)+cause.LogEnding(failure))
 }
 
 // clip bounds a message, parts of which come from users and other controllers.

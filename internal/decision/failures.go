@@ -28,6 +28,10 @@ func findFailures(v *view) []podFailure {
 			if !r.matters(pod) || r.isOldNews(pod) || pod.State == observed.PodGated || r.isOfAnotherJob(pod) {
 				continue
 			}
+			if v.holdsFailure(pod) && r.isRestarting(r.index(pod)) && !hasStartedAgain(v, r, pod) {
+				// It is being stopped anyway, and concludeSuspects says whether it came first.
+				continue
+			}
 			failure, failed := v.plugins.failureOf(evidenceOf(v, r, pod))
 			if failed {
 				failures = append(failures, podFailure{failure, r, pod})
@@ -45,7 +49,9 @@ func findFailures(v *view) []podFailure {
 }
 
 func evidenceOf(v *view, r *role, pod *observed.Pod) cause.Evidence {
-	evidence := cause.Evidence{Pod: pod, Role: r.Role, Index: r.index(pod), Earlier: v.status.Failures, RetriedCrash: r.lastRetriedCrash(), Now: v.Now}
+	evidence := cause.Evidence{
+		Pod: asIfProgramWereContainer(v, r, pod), Role: r.Role, Index: r.index(pod), Earlier: v.status.Failures, RetriedCrash: r.lastRetriedCrash(), Now: v.Now,
+	}
 	if v.nodeIsLost(pod) {
 		evidence.LostNode = new(v.Observed.DownNodes[pod.Node])
 	}
@@ -67,7 +73,7 @@ func (r *role) missingIndexes() lifecycle.Indexes {
 		case !r.matters(pod) || r.isOldNews(pod):
 		case pod.State == observed.PodGated:
 			// A replacement that Trainyard didn't ask for shows that a pod came and went while no controller ran.
-			if pod.IsReplacement && !r.replacing.Has(index) && !r.startedElastic {
+			if pod.IsReplacement && !r.replacing.Has(index) && !r.resizable {
 				expected.Add(index)
 			}
 		case r.isOfAnotherJob(pod):

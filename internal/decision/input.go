@@ -98,6 +98,6 @@ func assumptions(v *view, podsAreMissing bool) Assumptions {
 		NoPodRuns:          before.Attempt.MayHavePods() && !attemptGoesOn && !allPodsExited,
 		StillRunning:       lo.Filter(v.Observed.Pods, func(pod *observed.Pod, _ int) bool { return stopIsOverdue(v, pod) }),
 		JobSetExists:       answersFailure && before.Attempt.State == api.AttemptLive && v.Observed.JobSet != nil,
-		MissingPodsAreGone: podsAreMissing && (answersFailure || after.Attempt.State != before.Attempt.State),
+		MissingPodsAreGone: podsAreMissing && (answersFailure || after.Attempt.State != before.Attempt.State || v.anyRole(func(r *role) bool { return r.restart != nil })),
 	}
 }

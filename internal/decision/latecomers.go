@@ -57,6 +57,11 @@ func (r *role) firstFinished() (first *observed.Pod) {
 // isLatecomer compares a pod with the role's firstFinished.
 func isLatecomer(v *view, r *role, pod, first *observed.Pod) bool {
 	switch {
+	case r.joining.Has(r.index(pod)):
+		return true
+	case pod.AwaitsStart:
+		// A restart in place has started it together with the others.
+		return false
 	case r.HostsRendezvous && r.index(pod) == 0:
 		// No pod could have finished without this one, even if its kubelet has yet to report that it started.
 		return false
@@ -101,7 +106,7 @@ const (
 
 // unreplacedMember returns the failure of a pod that may have been in the last group, and whose replacement came too late.
 func unreplacedMember(v *view, r *role) (api.Failure, bool) {
-	if !v.attemptIsLive() || !r.isFinishing() || r.Complete != api.EndingAll || r.countUnfinished(0) > 0 {
+	if !v.attemptIsLive() || !r.isFinishing() || r.Complete != api.EndingAll || r.countUnfinished(0) > 0 || v.status.Attempt.RestartsInPlace > 0 {
 		return api.Failure{}, false
 	}
 	finished := v.Now

@@ -121,7 +121,7 @@ func TestElasticJobsNewPodsKeepOffANodeThatWasBlamedTwice(t *testing.T) {
 		w.pod("worker", 2).Spec.NodeName = "faulty"
 		w.exit("worker", 2, 1)
 		w.wait(time.Minute)
-		expectAffinity(2, blamedTwice, blamedTwice)
+		expectAffinity(2, true, blamedTwice)
 	}
 	w.wait(time.Hour)
 	w.scale(4)

@@ -59,7 +59,7 @@ func phaseOf(v *view) (api.Phase, explain.Why) {
 
 	phase, why := startProgress(v)
 	switch {
-	case !isRunning(v) && v.anyRole(func(r *role) bool { return r.replacing.Len() > 0 }):
+	case !isRunning(v) && v.anyRole(isRecovering):
 		return api.PhaseRestarting, why
 	case status.Phase == api.PhaseScaling && v.Plan.Sized != nil && !resizeIsDone(v):
 		return api.PhaseScaling, explain.Because(why.Reason, "Resizing to %s. %s", plural(status.DesiredNodes, "node"), why.Message)
@@ -67,6 +67,13 @@ func phaseOf(v *view) (api.Phase, explain.Why) {
 		return api.PhaseRunning, describeRunning(v, why)
 	}
 	return phase, why
+}
+
+func isRecovering(r *role) bool {
+	if r.restart != nil {
+		return r.restart.Reason != api.RestartForResize
+	}
+	return r.replacing.Len() > 0
 }
 
 // whileConfirming is the phase while pods stop after a crash that is not retried. Most such crashes are the program's
@@ -131,6 +138,9 @@ func describeStopping(v *view) string {
 		case down:
 			detail = fmt.Sprintf("; Node %s is NotReady", pod.Node)
 		}
+	}
+	if count == 0 && v.attemptIsLive() && v.anyRole(func(r *role) bool { return r.restart != nil }) {
+		return "Waiting for the programs to stop"
 	}
 	if count == 0 {
 		return "Waiting for the JobSet to stop"

@@ -3,7 +3,11 @@ package decision
 import (
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/trainyard-dev/trainyard/internal/cause"
 	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 )
 
@@ -130,10 +134,26 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 	for _, pod := range waiting {
 		if index := r.index(pod); !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
 			occupied.Add(index)
-			starts = append(starts, PodAction{Pod: pod, Why: "its index needs a pod", Start: PodStart{
-				Index: index, RestartCount: r.status.Restarts, AvoidNodes: avoided, ExcludedNodes: excludedFor(v, r, pod, excluded),
-			}})
+			start := PodStart{
+				Index: index, RestartCount: r.status.Restarts, AvoidNodes: withBlamedNode(v, r, index, avoided), ExcludedNodes: excludedFor(v, r, pod, excluded),
+			}
+			if mustAwaitStart(v, r, index) {
+				start.AwaitsStart = new(v.status.Attempt.RestartsInPlace)
+				if r.isRestarting(index) {
+					start.AwaitsStart = new(r.restart.Number)
+				}
+			}
+			starts = append(starts, PodAction{Pod: pod, Why: "its index needs a pod", Start: start})
 		}
 	}
 	return starts
+}
+
+// withBlamedNode adds the node for whose sake the pod of an index is replaced.
+func withBlamedNode(v *view, r *role, index int32, nodes []string) []string {
+	failure, _, found := lo.FindLastIndexOf(v.status.Failures, func(f api.Failure) bool { return f.Role == r.Name && f.Index == index })
+	if !found || !failure.PodReplaced || !r.replacing.Has(index) || !cause.BlamesNode(failure) {
+		return nodes
+	}
+	return lo.Union(nodes, []string{failure.Node})
 }

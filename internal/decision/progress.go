@@ -39,10 +39,7 @@ func recordProgress(d *draft) {
 }
 
 func enterProgress(d *draft, reported *observed.Progress) {
-	trainer := api.TrainerStatus{
-		ProgressPercentage: reported.Percentage, EstimatedRemainingSeconds: reported.RemainingSeconds,
-		Metrics: lo.Map(reported.Metrics, func(m protocol.Metric, _ int) api.Metric { return api.Metric(m) }),
-	}
+	trainer := trainerStatusOf(reported)
 	// An agent repeats its last report to a new leader.
 	if stored := d.status.TrainerStatus; stored != nil {
 		if trainer.LastUpdatedTime = stored.LastUpdatedTime; equality.Semantic.DeepEqual(&trainer, stored) {
@@ -56,7 +53,7 @@ func enterProgress(d *draft, reported *observed.Progress) {
 	if percent := trainer.ProgressPercentage; percent != nil {
 		summary.Done = fmt.Sprintf("%d%%", *percent)
 	}
-	if loss, found := lossIn(trainer.Metrics); found {
+	if loss, found := metricIn(trainer.Metrics, "loss", "train_loss", "train/loss"); found {
 		summary.Loss = strconv.FormatFloat(loss, 'g', 4, 64)
 		if !math.IsNaN(loss) && !math.IsInf(loss, 0) {
 			summary.LossHistory = withPoint(summary.LossHistory, reported.Time.Sub(d.Plan.Job.CreationTimestamp.Time), summary.Loss)
@@ -64,11 +61,32 @@ func enterProgress(d *draft, reported *observed.Progress) {
 	}
 }
 
-func lossIn(metrics []api.Metric) (float64, bool) {
-	for _, name := range []string{"loss", "train_loss", "train/loss"} {
+// progressMark returns how far the job has got, or nil if it has reported neither a percentage nor a step.
+func progressMark(v *view) *api.ProgressMark {
+	trainer := lo.FromPtr(v.status.TrainerStatus)
+	if latest := v.Observed.Agents.LatestProgress; latest != nil {
+		trainer = trainerStatusOf(latest)
+	}
+	step, hasStep := metricIn(trainer.Metrics, "current_step", "global_step", "step")
+	if hasStep = hasStep && step >= 0 && step < math.MaxInt64/2; !hasStep && trainer.ProgressPercentage == nil {
+		return nil
+	}
+	return &api.ProgressMark{Percentage: lo.FromPtr(trainer.ProgressPercentage), Step: int64(lo.Ternary(hasStep, step, 0))}
+}
+
+func trainerStatusOf(reported *observed.Progress) api.TrainerStatus {
+	return api.TrainerStatus{
+		ProgressPercentage: reported.Percentage, EstimatedRemainingSeconds: reported.RemainingSeconds,
+		Metrics: lo.Map(reported.Metrics, func(m protocol.Metric, _ int) api.Metric { return api.Metric(m) }),
+	}
+}
+
+// metricIn returns the value of the first of these metrics that is there.
+func metricIn(metrics []api.Metric, names ...string) (float64, bool) {
+	for _, name := range names {
 		if metric, found := lo.Find(metrics, func(m api.Metric) bool { return strings.EqualFold(m.Name, name) }); found {
-			loss, err := strconv.ParseFloat(metric.Value, 64)
-			return loss, err == nil
+			value, err := strconv.ParseFloat(metric.Value, 64)
+			return value, err == nil
 		}
 	}
 	return 0, false

@@ -29,6 +29,7 @@ func recordPods(d *draft, keepsItsJobs func(*role) bool) {
 		if set != nil && set.Completed {
 			r.recordUnobservedSuccesses()
 		}
+		dropJoiners(d, r)
 		retireLatecomers(d, r)
 		recordDownload(d, r)
 		d.podsAreMissing = d.podsAreMissing || r.missingIndexes().Len() > 0
@@ -63,7 +64,7 @@ func (r *role) recordUnobservedSuccesses() {
 	for _, job := range r.jobs {
 		for _, index := range r.completedIndexes(job) {
 			// After a shrink, a Job may still list a pod that exited 0 because it was removed.
-			belongs := index < r.status.Desired && (!r.startedElastic || r.seen.Has(index))
+			belongs := index < r.status.Desired && (!r.resizable || r.seen.Has(index))
 			restarted := r.retired.Has(job.UID) || r.replacing.Has(index)
 			if belongs && !restarted && !present.Has(index) && !r.hasEnded(index) {
 				r.seen.Add(index)

@@ -59,13 +59,22 @@ func setPodCounts(d *draft, r *role) {
 		counts.Failed = max(counts.Failed, r.countFailedAtEnd())
 	}
 	counts.Succeeded = r.succeeded.Len()
-	counts.Active = r.countPods(func(pod *observed.Pod) bool { return pod.State == observed.PodRunning && !d.nodeIsInOutage(pod) })
+	counts.Active = r.countPods(func(pod *observed.Pod) bool {
+		return pod.State == observed.PodRunning && !d.nodeIsInOutage(pod) && !(d.attemptIsLive() && r.holdsBackProgram(pod))
+	})
 	counts.Pending, counts.Scheduled, counts.Restarting = 0, 0, 0
 	switch {
 	case d.attemptIsLive():
-		counts.Restarting = r.replacing.Len()
+		restarting := r.replacing.Clone()
+		for index := int32(0); r.restart != nil && index < counts.Desired; index++ {
+			if r.isRestarting(index) && !r.joining.Has(index) && !r.hasEnded(index) {
+				restarting.Add(index)
+			}
+		}
+		counts.Restarting = restarting.Len()
 		counts.Scheduled = r.countPods(func(pod *observed.Pod) bool {
-			return pod.State == observed.PodStarting && !r.replacing.Has(r.index(pod))
+			awaitsStart := pod.State == observed.PodStarting || pod.State == observed.PodRunning && r.joining.Has(r.index(pod))
+			return awaitsStart && !restarting.Has(r.index(pod))
 		})
 		counts.Pending = max(counts.Desired-counts.Active-r.countEnded()-counts.Restarting-counts.Scheduled, 0)
 	case d.status.Outcome == nil && !d.isPaused() && r.replacing.Len() > 0:

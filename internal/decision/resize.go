@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trainyard-dev/trainyard/internal/observed"
@@ -50,11 +51,14 @@ func resize(d *draft) {
 		}
 		return
 	}
-	r, size := d.role(d.Plan.Sized.Name), d.plugins.Size(d.sizing())
-	from, to := d.status.DesiredNodes, size.Nodes
+	r, sizing := d.role(d.Plan.Sized.Name), d.sizing()
+	from, to := d.status.DesiredNodes, d.plugins.Size(sizing).Nodes
+	byAgents := from != to && agentsCanResize(d.view, r, to)
+	sizing.NeedsNewPods = from != to && !byAgents && !sizing.LauncherResizes()
+	size := d.plugins.Size(sizing)
 	// With no group left to take over their work, pods that are still finishing can't simply be removed.
 	cutsOffWork := r.isFinishing() && r.countUnfinished(d.Plan.SizedPods(to)) > 0
-	inPlace := d.sizing().ResizesInPlace(to) && !cutsOffWork
+	inPlace := sizing.ResizesInPlace(to) && !cutsOffWork
 	message := fmt.Sprintf("Resizing from %d to %d nodes", from, to)
 	switch {
 	case r.succeeded.Len() > 0 && (to > from || d.Queue == nil):
@@ -72,16 +76,52 @@ func resize(d *draft) {
 		// A pod that a shrink is still removing must not be taken for one that the growth adds.
 		return
 	case inPlace:
-		r.status.Desired = d.Plan.SizedPods(to)
-		r.seen.Truncate(r.status.Desired)
-		r.failed.Truncate(r.status.Desired)
-		r.replacing.Truncate(r.status.Desired)
+		resizeInPlace(d, r, d.Plan.SizedPods(to), byAgents)
 	default:
 		message += " by a new attempt"
 		d.stopAttempt()
 	}
 	d.status.DesiredNodes, d.status.Phase = to, api.PhaseScaling
 	d.emit(reasonResized, message+": "+size.Why)
+}
+
+// agentsCanResize reports whether a restart in place can bring a role to that many nodes.
+func agentsCanResize(v *view, r *role, nodes int32) bool {
+	pods := v.Plan.SizedPods(nodes)
+	switch {
+	case pods < r.status.Desired && !removesMembers(r, pods):
+		return true
+	case !r.startedElastic && v.Plan.Elastic.AllowRestart && pods < r.status.Desired && hasPodOnExcludedNode(v, r):
+		// The job shrinks to do without that node, and the highest indexes may be on others.
+		return false
+	}
+	return mayRestartInPlace(v, v.rolesInScope(r, scopeOfResize(r)))
+}
+
+func removesMembers(r *role, pods int32) bool {
+	for index := pods; index < r.status.Desired; index++ {
+		if !r.joining.Has(index) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasPodOnExcludedNode(v *view, r *role) bool {
+	excluded, _ := exclusions(v, r)
+	return r.countPods(func(pod *observed.Pod) bool { return slices.Contains(excluded, pod.Node) }) > 0
+}
+
+// resizeInPlace sets a role's number of pods. With byAgents, those that it gains are joiners, and the loss of others restarts the programs at once.
+func resizeInPlace(d *draft, r *role, pods int32, byAgents bool) {
+	for index := r.status.Desired; byAgents && index < pods; index++ {
+		r.joining.Add(index)
+	}
+	mustRestart := byAgents && removesMembers(r, pods)
+	r.setDesired(pods)
+	if mustRestart {
+		beginRestart(d, d.rolesInScope(r, scopeOfResize(r)), scopeOfResize(r), api.RestartForResize)
+	}
 }
 
 // isShrinking reports whether the JobSet or the pods have yet to come down to the role's desired size.
@@ -92,9 +132,9 @@ func isShrinking(v *view, r *role) bool {
 	})
 }
 
-// exclusions returns the nodes that the pods of a role which regroups must keep off, and how soon that may change.
+// exclusions returns the nodes that the pods of a resizable role must keep off, and how soon that may change.
 func exclusions(v *view, r *role) (nodes []string, recheckAfter time.Duration) {
-	if !r.startedElastic || !v.isElastic() {
+	if !r.resizable || !v.isElastic() {
 		return nil, 0
 	}
 	sizing := v.sizing()
@@ -104,12 +144,12 @@ func exclusions(v *view, r *role) (nodes []string, recheckAfter time.Duration) {
 }
 
 // excludedFor returns the exclusions that hold for one pod. A pod that the job can't train without is better placed on a
-// doubtful node than on none.
+// doubtful node than on none, though not on a dead one.
 func excludedFor(v *view, r *role, pod *observed.Pod, excluded []string) []string {
 	if r.index(pod) < v.minPods(r) && r.status.Active < v.minPods(r) {
-		return nil
+		excluded = nil
 	}
-	return excluded
+	return lo.Union(excluded, v.silentNodeNames())
 }
 
 // replaceOverconstrainedPods retires the unscheduled pods whose affinity rules out a node that they may use by now.

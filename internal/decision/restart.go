@@ -19,12 +19,12 @@ func (trainyardRestarts) recordPods(d *draft) {
 	recordPods(d, func(r *role) bool { return !r.gated })
 }
 
-// handleFailures stops the attempt, or else answers each failure within it.
+// handleFailures restarts in place where it can. Otherwise it stops the attempt, or else answers each failure within it.
 func (trainyardRestarts) handleFailures(d *draft) {
 	if !d.attemptIsLive() {
 		return
 	}
-	failures := dropExpectedDisruptions(d.view, findFailures(d.view))
+	failures := answerInPlace(d, dropExpectedDisruptions(d.view, findFailures(d.view)))
 	if len(failures) > 0 && timedOutWaitingForPeers(d.view, failures[0]) {
 		d.warn("PeersNotStarted", cause.Describe(failures[0].Failure)+" while it waited for other pods to start; "+
 			"starting all pods again, which counts as no restart"+cause.LogEnding(failures[0].Failure))
@@ -52,7 +52,7 @@ func timedOutWaitingForPeers(v *view, f podFailure) bool {
 	wasRunning := meta.IsStatusConditionTrue(v.status.Conditions, api.ConditionRunning)
 	// Pods that restart one by one are taken not to need each other.
 	needsPeers := f.role.Training() && (retry.Scope != api.ScopePod || f.role.startedElastic)
-	return plainCrash && waitedLong && !wasRunning && needsPeers && v.anyRole(func(r *role) bool {
+	return plainCrash && waitedLong && !wasRunning && needsPeers && f.role.restart == nil && v.anyRole(func(r *role) bool {
 		// Nobody waits for a role that the job can do without, or for one that JobSet has yet to start.
 		dependency, _ := v.unmetDependency(r)
 		isPeer := r == f.role || retry.Scope == api.ScopeAll && r.Training() && r.Fail != api.EndingNone && dependency == nil
@@ -65,7 +65,9 @@ func failureThatStopsAttempt(v *view, failures []podFailure) (api.Failure, bool)
 	stopsAttempt := func(f podFailure) bool {
 		retry := v.retry(f.Failure)
 		// A role with no gate fails its JobSet. In one that is finishing, a replacement would find no group to join.
-		return !f.role.gated || f.role.isFinishing() || retry.Scope == api.ScopeAll && retry.WhyNot == ""
+		// Nor would it in one whose launchers have been started again, for a group of their own.
+		launchersRestarted := f.role.startedElastic && v.status.Attempt.RestartsInPlace > 0
+		return !f.role.gated || f.role.isFinishing() || (retry.Scope == api.ScopeAll || launchersRestarted) && retry.WhyNot == ""
 	}
 	if !slices.ContainsFunc(failures, stopsAttempt) {
 		return api.Failure{}, false
@@ -99,12 +101,12 @@ func restartWithinAttempt(d *draft, failures []podFailure) {
 		case retry.WhyNot != "":
 			giveUpPod(d, f)
 		case retry.Scope == api.ScopePod:
-			r.seen.Remove(f.Index)
-			r.replacing.Add(f.Index)
-			if f.pod != nil {
-				r.retired.Insert(f.pod.UID)
-			}
+			r.replacePod(f.Index, f.pod)
+			f.PodReplaced = true
 			d.countRestart(f.Failure, api.ActionRestartPod)
+		case r.restart != nil || r.joining.Len() > 0:
+			// Other roles, or the joiners, count on the pods that would go.
+			d.stopAttemptFor(f.Failure)
 		default:
 			r.retireJobs()
 			r.status.Ledger.Suspect = &f.Failure
@@ -154,7 +156,7 @@ func widenImpossibleRestart(d *draft, r *role) {
 	set := d.jobSet()
 	switch {
 	case !impossible:
-	case r.startedElastic || set == nil || set.Completed:
+	case r.resizable || r.restart != nil || set == nil || set.Completed:
 		d.stopAttemptToRestart()
 	default:
 		r.retireJobs()

@@ -14,12 +14,12 @@ import (
 // A launcher such as an elastic torchrun retries a crash inside its pods, by starting all of the role's workers again. The workers
 // between two such starts are a round. However many of them crash, a round counts once against the restart limit.
 
-// countRetriedCrashes counts a restart for the first crash of a round, or has an agent end its pod if that crash gets none.
+// countRetriedCrashes counts a restart for the first crash of a round, or has an agent kill its program if that crash gets none.
 func countRetriedCrashes(d *draft) {
 	crashed := lo.Filter(runningAgents(d.view), func(a agentPod, _ int) bool {
 		// A crash of any other time could be made to start the count against the limit afresh.
 		isRecent := a.Retried != nil && a.Retried.Time.Sub(d.Now).Abs() <= maxCrashAge && !a.Retried.Time.Before(a.pod.Started)
-		return isRecent && a.Retried.StartTime.Truncate(time.Microsecond).After(lastFailureTime(d.view, a.role))
+		return isRecent && a.runsProgram() && a.Retried.StartTime.Truncate(time.Microsecond).After(lastFailureTime(d.view, a.role))
 	})
 	if len(crashed) == 0 {
 		return
@@ -35,6 +35,7 @@ func countRetriedCrashes(d *draft) {
 	// No pod starts, so there is no back-off to charge and no node to avoid.
 	budget := &r.status.Budget
 	budget.Used, budget.LastFailureTime = d.plugins.Charge(r.forPolicy(), failure, d.status, d.Now).Budget.Used, &failure.Time
+	budget.LastFailureProgress = r.progress
 	budget.LastRetriedCrashTime = new(metav1.NewMicroTime(first.Retried.Time.Truncate(time.Microsecond)))
 	d.status.Restarts++
 	r.status.Restarts++

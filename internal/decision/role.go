@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -28,13 +29,20 @@ type role struct {
 	gated bool
 	// startedElastic means that the attempt's launcher regroups. The plan's Regroups may have been set by a later edit.
 	startedElastic bool
+	// resizable means that its size can change within the attempt, by such a launcher or by a restart in place.
+	resizable bool
+	// progress is how far the job has got, or nil.
+	progress *api.ProgressMark
 }
 
 // ledger is api.Ledger, parsed. The step report writes it back.
 type ledger struct {
-	seen, succeeded, failed, replacing lifecycle.Indexes
-	retired                            sets.Set[types.UID]
-	jobUID                             types.UID
+	seen, succeeded, failed, replacing, joining lifecycle.Indexes
+	// restartIndexes is restart.Indexes.
+	restart        *api.RestartInPlace
+	restartIndexes lifecycle.Indexes
+	retired        sets.Set[types.UID]
+	jobUID         types.UID
 }
 
 // maxRetired leaves room in ledger.retired for a role's Jobs. Further pods wait for a later decision.
@@ -42,7 +50,7 @@ const maxRetired = 512
 
 // loadRoles gives each of the plan's roles an entry in the status, and sorts the pods and Jobs into the roles.
 func loadRoles(d *draft) {
-	status := d.status
+	status, progress := d.status, progressMark(d.view)
 	for _, planned := range d.Plan.Roles {
 		if !slices.ContainsFunc(status.Roles, func(s api.RoleStatus) bool { return s.Name == planned.Name }) {
 			status.Roles = append(status.Roles, api.RoleStatus{Name: planned.Name})
@@ -59,15 +67,23 @@ func loadRoles(d *draft) {
 		}
 		r := &role{
 			Role: planned, status: stored, ledger: parseLedger(stored.Ledger),
-			gated: d.Plan.Gated(planned), startedElastic: planned.Regroups && status.Attempt.MaxNodes > 0,
+			startedElastic: planned.Regroups && status.Attempt.MaxNodes > 0, progress: progress,
 		}
+		r.loadAttempt(d.view)
 		// The spec may have been edited while the webhook was down. The JobSet is what runs.
-		if set := d.jobSet(); set != nil && d.attemptIsLive() && !r.startedElastic {
+		if set := d.jobSet(); set != nil && d.attemptIsLive() && !r.resizable {
 			stored.Desired = set.Pods[r.Name]
 		}
 		r.loadPodsAndPruneRetired(d.view)
 		d.roles = append(d.roles, r)
 	}
+}
+
+// loadAttempt sets what follows from how the attempt was built.
+func (r *role) loadAttempt(v *view) {
+	attempt := v.status.Attempt
+	r.gated = v.Plan.GatedIn(plan.Attempt{InPlace: attempt.InPlace}, r.Role)
+	r.resizable = r.startedElastic || r.Role == v.Plan.Sized && v.isElastic() && attempt.InPlace && attempt.MaxNodes > 0
 }
 
 // loadPodsAndPruneRetired sets the role's pods and Jobs, and drops from ledger.retired those that no longer exist.
@@ -96,13 +112,17 @@ func parseLedger(stored api.Ledger) ledger {
 		seen: lifecycle.ParseIndexes(stored.Seen), succeeded: lifecycle.ParseIndexes(stored.Succeeded),
 		failed: lifecycle.ParseIndexes(stored.Failed), replacing: lifecycle.ParseIndexes(stored.Replacing),
 		retired: sets.New(stored.Retired...), jobUID: stored.Job,
+		joining: lifecycle.ParseIndexes(stored.Joining), restart: stored.Restart, restartIndexes: lifecycle.ParseIndexes(lo.FromPtr(stored.Restart).Indexes),
 	}
 }
 
 func (r *role) storeLedger() {
 	r.status.Ledger = api.Ledger{
 		Seen: r.seen.String(), Succeeded: r.succeeded.String(), Failed: r.failed.String(), Replacing: r.replacing.String(),
-		Job: r.jobUID, Suspect: r.status.Ledger.Suspect,
+		Job: r.jobUID, Suspect: r.status.Ledger.Suspect, Joining: r.joining.String(), Restart: r.restart,
+	}
+	if r.restart != nil {
+		r.restart.Indexes = r.restartIndexes.String()
 	}
 	if r.retired.Len() > 0 {
 		r.status.Ledger.Retired = sets.List(r.retired)
@@ -116,6 +136,14 @@ func (r *role) clearLedger() { r.ledger = ledger{retired: r.retired} }
 func (r *role) expectReplacements() {
 	r.clearLedger()
 	r.replacing = r.allIndexes()
+}
+
+// setDesired changes the role's size, and forgets the indexes that it no longer has.
+func (r *role) setDesired(pods int32) {
+	r.status.Desired = pods
+	for _, indexes := range []*lifecycle.Indexes{&r.seen, &r.failed, &r.replacing, &r.joining} {
+		indexes.Truncate(pods)
+	}
 }
 
 func (r *role) allIndexes() lifecycle.Indexes { return lifecycle.IndexesBelow(r.status.Desired) }
@@ -172,6 +200,11 @@ func (r *role) isOldNews(pod *observed.Pod) bool {
 // isFinishing reports whether a role that regroups has finished its training, so that no further pod could join.
 func (r *role) isFinishing() bool { return r.startedElastic && r.succeeded.Len() > 0 }
 
+// holdsBackProgram reports whether a pod's program is stopped or waits, for a restart in place.
+func (r *role) holdsBackProgram(pod *observed.Pod) bool {
+	return r.isRestarting(r.index(pod)) || r.joining.Has(r.index(pod))
+}
+
 // countPods counts the indexes that have a pod which matches, may run, and has not been told to stop.
 func (r *role) countPods(match func(*observed.Pod) bool) int32 {
 	var indexes lifecycle.Indexes
@@ -208,5 +241,5 @@ func (r *role) countStartedBy(moment time.Time) int32 {
 }
 
 func (r *role) forPolicy() policy.Role {
-	return policy.Role{Role: r.Role, Budget: r.status.Budget, StartedElastic: r.startedElastic}
+	return policy.Role{Role: r.Role, Budget: r.status.Budget, StartedElastic: r.startedElastic, Progress: r.progress}
 }

@@ -41,7 +41,7 @@ func watchOf(v *view) (w stallWatch) {
 	if seconds := v.Plan.RunPolicy.StallTimeoutSeconds; seconds != nil {
 		w.timeout = plan.Seconds(*seconds)
 	}
-	watched := lo.Filter(runningAgents(v), func(a agentPod, _ int) bool { return a.role.MayStall })
+	watched := lo.Filter(runningAgents(v), func(a agentPod, _ int) bool { return a.role.MayStall && a.runsProgram() })
 	w.agents = lo.Filter(watched, func(a agentPod, _ int) bool { return a.Connected })
 	if len(w.agents) == 0 {
 		return w
@@ -70,7 +70,8 @@ func watchOf(v *view) (w stallWatch) {
 // awaitsPods reports whether the pods that run may be waiting for others to start or to stop.
 func awaitsPods(v *view) bool {
 	return v.anyRole(func(r *role) bool {
-		return r.Training() && !runsAfterTraining(v, r) && r.countPods(runsItsContainers)+r.countEnded() < v.minPods(r)
+		running := r.countPods(func(pod *observed.Pod) bool { return runsItsContainers(pod) && v.agentOf(r, pod).runsProgram() })
+		return r.Training() && !runsAfterTraining(v, r) && running+r.countEnded() < v.minPods(r)
 	})
 }
 

@@ -22,6 +22,10 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 			worst.raise(awaitsRole, "Initializing", "Waiting for role %q", dependency.Name)
 			continue
 		}
+		if r.restart != nil && v.attemptIsLive() {
+			why := describeRestart(v, r)
+			worst.raise(awaitsPrograms, why.Reason, "%s", why.Message)
+		}
 		if r.countPods(isScheduled)+r.countEnded() < v.minPods(r) {
 			phase = api.PhasePending
 		}
@@ -80,6 +84,7 @@ type obstacle struct {
 // The importance of an obstacle, from least to most.
 const (
 	awaitsRole = iota + 1
+	awaitsPrograms
 	awaitsImages
 	awaitsScheduler
 	awaitsVolume

@@ -19,7 +19,10 @@ import (
 // concludeSuspects revises each suspect. Where its cause is certain, it counts the restart or applies the fail policy.
 func concludeSuspects(d *draft) {
 	for _, r := range d.roles {
-		if r.status.Ledger.Suspect != nil {
+		if r.status.Ledger.Suspect != nil && r.restart != nil {
+			concludeSuspectInPlace(d, r)
+		}
+		if r.status.Ledger.Suspect != nil && r.restart == nil {
 			concludeRoleSuspect(d, r)
 		}
 	}

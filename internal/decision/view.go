@@ -108,7 +108,7 @@ func (v *view) minPods(r *role) int32 {
 	if r.startedElastic {
 		return min(r.status.Desired, v.Plan.SizedPods(v.status.Attempt.MinNodes))
 	}
-	return r.status.Desired
+	return r.countMembers()
 }
 
 // unmetDependency returns a role that this one waits for, by dependsOn, before it gets any pods, or nil.

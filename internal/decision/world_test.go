@@ -69,8 +69,8 @@ func newWorld(t testing.TB, runtime, spec string) *world {
 	t.Helper()
 	w := &world{t: t, chain: chain, job: &api.TrainJob{}, runtime: &plan.Runtime{Name: "test"}, starts: map[string]int{}}
 	w.cluster = cluster{
-		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), termCode: 143, onStart: w.checkStart,
-		dead: map[string]bool{}, down: map[string]observed.DownNode{},
+		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), termCode: 143, onStart: w.checkStart, lastWords: w.onStop,
+		dead: map[string]bool{}, diedAt: map[string]time.Time{}, down: map[string]observed.DownNode{},
 	}
 	w.input = decision.Input{JobSetResizes: true, LostNodes: decision.LostNodePolicy{Grace: grace, ForceDelete: true}}
 	w.job.Name = "demo"
@@ -121,7 +121,7 @@ func (w *world) controllers() []func() {
 	if w.managerAway {
 		return []func(){w.runJobSetController, w.runKubelets}
 	}
-	return []func(){w.collectGarbage, w.runJobSetController, w.runJobController, w.runKubelets}
+	return []func(){w.collectGarbage, w.runJobSetController, w.runJobController, w.runKubelets, w.runAgents, w.deliverReports}
 }
 
 // settle runs everything until nothing changes. As in a cluster, only a change or a timer wakes Trainyard.
@@ -200,7 +200,9 @@ func (w *world) evictByKubelet(pod *corev1.Pod, message string) {
 	w.changed(pod)
 }
 
-func (w *world) powerOff(pod *corev1.Pod) { w.dead[pod.Spec.NodeName] = true }
+func (w *world) powerOff(pod *corev1.Pod) {
+	w.dead[pod.Spec.NodeName], w.diedAt[pod.Spec.NodeName] = true, w.now
+}
 
 func (w *world) turnNotReady(pod *corev1.Pod) {
 	w.down[pod.Spec.NodeName] = observed.DownNode{Since: w.now}

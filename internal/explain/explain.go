@@ -44,3 +44,6 @@ const (
 	ReasonQueueRequired   = "QueueRequired"
 	ReasonOrphans         = "OrphanedObjects"
 )
+
+// ReasonNotConnected is that of the condition AgentsConnected while an agent that should reach the controller doesn't.
+const ReasonNotConnected = "NotConnected"

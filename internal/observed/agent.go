@@ -38,6 +38,11 @@ type Agent struct {
 	Heartbeat       protocol.Heartbeat
 	Output          protocol.Output
 	Retried         *protocol.Failure
+	// Program is nil unless it restarts its program in place. Its times are by the node's clock, which is ClockOffset ahead.
+	Program     *protocol.Program
+	ClockOffset time.Duration
+	// NodeIsSilent means that no agent on its node has been heard for a while, though those on at least as many other nodes have.
+	NodeIsSilent bool
 
 	// Stacks is nil until it has answered the request of the time StacksAsked.
 	Stacks      *protocol.Stacks

@@ -6,10 +6,21 @@ import (
 	"github.com/samber/lo"
 )
 
-// DownNode is a node that is not Ready.
+// Lease is a node's Lease. RenewTime is by the node's clock.
+type Lease struct {
+	RenewTime time.Time
+	Duration  time.Duration
+}
+
+// OverdueAt is when the next renewal is late by half of its interval. A kubelet renews its Lease four times in each Duration.
+func (l Lease) OverdueAt() time.Time { return l.RenewTime.Add(l.Duration * 3 / 8) }
+
+// DownNode is a node that is not Ready, or that is Silent.
 type DownNode struct {
 	Since   time.Time
 	Deleted bool
+	// Silent means that its agents and its Lease have both shown that it is dead.
+	Silent bool
 	// Responding means that the kubelet itself reports Ready=False, as it does while the node shuts down
 	// or its container runtime restarts. An unreachable node is Ready=Unknown.
 	Responding bool
@@ -31,7 +42,7 @@ const (
 func (n DownNode) Lost(pod *Pod, grace time.Duration, now time.Time) (lost bool, wait time.Duration) {
 	lostAt := n.Since.Add(grace)
 	switch {
-	case n.Deleted:
+	case n.Deleted || n.Silent:
 		return true, 0
 	case n.Responding && pod.Deleting:
 		lostAt = lo.Latest(n.Since, pod.GracePeriodEnd).Add(grace)

@@ -31,6 +31,8 @@ type Snapshot struct {
 	ReplacedJobs sets.Set[types.UID]
 	// DownNodes holds the pods' nodes that are not Ready, by name.
 	DownNodes map[string]DownNode
+	// Leases holds those of the nodes whose agents are silent, as the API server has them now.
+	Leases map[string]Lease
 	// DeletedJobMayRun means that a deleted TrainJob of the same name still has pods that may run.
 	DeletedJobMayRun bool
 	// StartProblem is a reason that the pods' own statuses don't show for why they don't start, such as a full ResourceQuota.

@@ -45,6 +45,8 @@ const (
 	ReasonStalled = protocol.ReasonStalled
 	// ReasonDeleted is for a Stop for which Kubernetes gave no reason.
 	ReasonDeleted = "Deleted"
+	// ReasonTerminatedByKueue is for a pending pod that can't run on the node that topology-aware scheduling gave it.
+	ReasonTerminatedByKueue = "TerminatedByKueue"
 )
 
 // Pod is the summary of a pod.
@@ -57,7 +59,7 @@ type Pod struct {
 	Role                    string
 	// JobIndex is its Job's place in the role, and PodIndex its own place in that Job.
 	JobIndex, PodIndex int32
-	Node               string
+	Node, IP           string
 	// ExcludedNodes are those that its node affinity was made to rule out, separated by commas.
 	ExcludedNodes string
 	// IsReplacement means that its Job created it because an earlier pod failed.
@@ -65,6 +67,9 @@ type Pod struct {
 	// HasStorageLimit means that the kubelet may evict it and leave no trace of that in its status.
 	HasStorageLimit bool
 	HasAgent        bool
+	// AwaitsStart means that its program starts only on the controller's order. The attempt had begun AwaitedAt restarts in place when that was decided.
+	AwaitsStart bool
+	AwaitedAt   int32
 
 	State PodState
 	// MayRun means that it has running containers, or could still get some.
@@ -79,7 +84,7 @@ type Pod struct {
 	// ExitedContainers have exited 0 while the RunningContainers go on. Both are names, separated by commas.
 	ExitedContainers, RunningContainers string
 
-	Started, Finished time.Time
+	Created, Started, Finished time.Time
 	// ExitCode, Reason and Message tell how it ended. They are those of FailedContainer, if that is set.
 	ExitCode                         *int32
 	Reason, Message, FailedContainer string
@@ -126,6 +131,11 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 		Ready:           condition(pod, corev1.PodReady).Status == corev1.ConditionTrue,
 		Deleting:        pod.DeletionTimestamp != nil,
 		HasJobFinalizer: slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer),
+	}
+	p.Created = pod.CreationTimestamp.Time
+	if awaited := pod.Annotations[plan.AwaitsStartAnnotation]; awaited != "" {
+		// Only such a pod's address is ever needed, and a change of the summary costs a reconcile.
+		p.AwaitsStart, p.AwaitedAt, p.IP = true, parseCount(awaited), pod.Status.PodIP
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.JobUID = owner.UID

@@ -55,8 +55,7 @@ func stopOf(pod *corev1.Pod) *Stop {
 	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
 		return &Stop{Time: c.LastTransitionTime.Time, Reason: c.Reason, Message: c.Message}
 	}
-	// Kueue fails a pending pod that can't run on the node that topology-aware scheduling gave it.
-	if c := condition(pod, "TerminatedByKueue"); c.Status == corev1.ConditionTrue {
+	if c := condition(pod, ReasonTerminatedByKueue); c.Status == corev1.ConditionTrue {
 		return &Stop{Time: c.LastTransitionTime.Time, Reason: string(c.Type), Message: c.Message}
 	}
 	if pod.DeletionTimestamp != nil {

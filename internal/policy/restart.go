@@ -21,6 +21,8 @@ type Role struct {
 	Budget api.RestartBudget
 	// StartedElastic means that the attempt's launcher regroups. The plan's Regroups may have been set by a later edit.
 	StartedElastic bool
+	// Progress is how far the job has got, or nil if it hasn't said.
+	Progress *api.ProgressMark
 }
 
 // Retry is a restart policy's answer to a failure.

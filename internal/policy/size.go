@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -31,13 +33,26 @@ type Sizing struct {
 	Grant *Grant
 	// JobSetResizes tells whether JobSet accepts a change of size: its feature gate ElasticJobSet is on.
 	JobSetResizes bool
-	Now           time.Time
+	// NeedsNewPods means that the state of the pods rules out a resize in place just now.
+	NeedsNewPods bool
+	Now          time.Time
 }
 
-// ResizesInPlace reports whether the current attempt can take a size without restarting its other pods.
+// ResizesInPlace reports whether the current attempt can take a size and keep its other pods.
 func (s Sizing) ResizesInPlace(nodes int32) bool {
 	attempt := s.Status.Attempt
-	return s.JobSetResizes && s.Plan.Sized.Regroups && attempt.MinNodes <= nodes && nodes <= attempt.MaxNodes
+	return s.JobSetResizes && !s.NeedsNewPods && attempt.MinNodes <= nodes && nodes <= attempt.MaxNodes && (s.LauncherResizes() || s.AgentsResize())
+}
+
+// LauncherResizes reports whether the launcher would follow a resize by itself. After a restart in place, it knows only that start's size.
+func (s Sizing) LauncherResizes() bool {
+	return s.Plan.Sized.Regroups && s.Status.Attempt.RestartsInPlace == 0
+}
+
+// AgentsResize reports whether the agents can start the programs again at another size, as far as the status tells.
+func (s Sizing) AgentsResize() bool {
+	connected := meta.FindStatusCondition(s.Status.Conditions, api.ConditionAgentsConnected)
+	return s.Status.Attempt.InPlace && s.Plan.Sized.RestartsInPlace() && (connected == nil || connected.Reason != explain.ReasonNotConnected)
 }
 
 // Grant is a size that a queue or the planner allows an elastic job.

@@ -76,7 +76,7 @@ func (s *session) askForStacks(ctx context.Context, pods []*corev1.Pod) []stacks
 			ctx, cancel := context.WithTimeout(ctx, stacksTimeout)
 			defer cancel()
 			var text bytes.Buffer
-			answer := stacksAnswer{pod: pod, err: s.exec(ctx, pod, &text, protocol.MaxReportBytes, protocol.Program, "stacks")}
+			answer := stacksAnswer{pod: pod, err: s.exec(ctx, pod, &text, protocol.MaxReportBytes, protocol.Executable, "stacks")}
 			if answer.err == nil {
 				answer.processes, answer.err = parseStacks(text.Bytes())
 			}

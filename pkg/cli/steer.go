@@ -45,19 +45,25 @@ func (a *app) resumeCommand() *cobra.Command {
 }
 
 func (a *app) restartCommand() *cobra.Command {
-	return a.steer(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "restart NAME",
-		Short: "Replace all of a job's pods",
-		Long: "Replace all of a job's pods. The job keeps its quota and its workspace, and spends none of its restart limit.\n" +
-			"A job that is backing off from a crash loop starts at once.",
-	}, func(s *session, job *api.TrainJob) (string, error) {
+		Short: "Start all of a job's programs again",
+		Long: "Start all of a job's programs again, in their pods if that can be done. The job keeps its quota and its workspace, and\n" +
+			"spends none of its restart limit. A job that is backing off from a crash loop starts at once.",
+	}
+	newPods := cmd.Flags().Bool("new-pods", false, "replace the pods too, which drops the containers' files")
+	return a.steer(cmd, func(s *session, job *api.TrainJob) (string, error) {
 		switch {
 		case ptr.Deref(job.Spec.Suspend, false):
 			return "", fmt.Errorf("%s is suspended; to start it: %s", job.Name, s.typed(s.name, "resume", job.Name))
 		case job.Status.Attempt.Number == 0 || reached(job, api.PhaseQueued) || reached(job, api.PhaseSuspended):
 			return "", fmt.Errorf("%s has no pods to restart; for the reason: %s", job.Name, s.typed(s.name, "status", job.Name))
 		}
-		metav1.SetMetaDataAnnotation(&job.ObjectMeta, api.RestartAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+		request := time.Now().UTC().Format(time.RFC3339Nano)
+		if *newPods {
+			request = api.NewPodsPrefix + " " + request
+		}
+		metav1.SetMetaDataAnnotation(&job.ObjectMeta, api.RestartAnnotation, request)
 		return "restarting", nil
 	})
 }

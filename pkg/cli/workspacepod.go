@@ -72,7 +72,7 @@ func (s *session) workspaceOf(ctx context.Context, job *api.TrainJob) *workspace
 func (s *session) execInWorkspace(ctx context.Context, w *workspace, pods []corev1.Pod, stdout io.Writer, limit int64, args ...string) error {
 	for i := range pods {
 		if pod := &pods[i]; hasRunningAgent(pod) && pod.DeletionTimestamp == nil {
-			err := s.exec(ctx, pod, stdout, limit, append([]string{protocol.Program}, args...)...)
+			err := s.exec(ctx, pod, stdout, limit, append([]string{protocol.Executable}, args...)...)
 			if err != nil {
 				return fmt.Errorf("exec in pod %s: %w", podName(pod), err)
 			}

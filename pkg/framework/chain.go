@@ -73,7 +73,7 @@ func (c Chain) Build(p *plan.Plan, attempt plan.Attempt) (*Objects, plan.Faults)
 
 // Check returns every reason why the job could not be built, at any size that it can reach.
 func (c Chain) Check(p *plan.Plan) plan.Faults {
-	_, faults := c.Build(p, plan.Attempt{Number: plan.LateAttempt, Nodes: p.MaxNodes()})
+	_, faults := c.Build(p, plan.Attempt{Number: plan.LateAttempt, Nodes: p.MaxNodes(), InPlace: p.RestartsInPlace()})
 	return faults
 }
 

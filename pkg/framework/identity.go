@@ -20,6 +20,8 @@ const (
 	OwnIndex = "$(" + indexEnv + ")"
 	// OwnHost is the pod's DNS name, in the same form as Builder.Host returns it.
 	OwnHost = "$(" + hostEnv + ")"
+	// OwnRestartCount is how often the pod's role has been restarted.
+	OwnRestartCount = "$(" + restartsEnv + ")"
 )
 
 const (
@@ -85,7 +87,8 @@ func IndexEnv(name string, role *plan.Role) corev1.EnvVar {
 
 func (b *Builder) restartCount(role *plan.Role) corev1.EnvVar {
 	switch {
-	case b.Plan.Gated(role):
+	case b.Attempt.Start > 0:
+	case b.Plan.GatedIn(b.Attempt, role):
 		return AnnotationEnv(restartsEnv, plan.RestartCountAnnotation)
 	case !b.Plan.ManagesRestarts:
 		return AnnotationEnv(restartsEnv, plan.JobSetRestartsKey)

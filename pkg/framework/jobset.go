@@ -105,7 +105,7 @@ func (b *Builder) labels(lifetime Lifetime) map[string]string {
 
 func (b *Builder) addSchedulingGates() {
 	for _, role := range b.roles {
-		if pod := &b.Pod(role).Spec; b.Plan.Gated(role) {
+		if pod := &b.Pod(role).Spec; b.Plan.GatedIn(b.Attempt, role) {
 			pod.SchedulingGates = append(pod.SchedulingGates, corev1.PodSchedulingGate{Name: plan.Gate})
 		}
 	}

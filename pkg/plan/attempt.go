@@ -24,6 +24,9 @@ const (
 	RestartCountAnnotation = "trainyard.dev/restart-count"
 	IndexAnnotation        = "trainyard.dev/index"
 	FirstAnnotation        = "trainyard.dev/first"
+	// AwaitsStartAnnotation is written then too, on a pod whose program has to wait for the controller's order. It holds
+	// the number of restarts in place that the attempt had begun.
+	AwaitsStartAnnotation = "trainyard.dev/awaits-start"
 	// JobSetRestartsKey is the label and annotation in which JobSet counts its own restarts.
 	JobSetRestartsKey = "jobset.sigs.k8s.io/restart-attempt"
 	// HeartbeatEnv names the file that a program touches as a sign of life.
@@ -42,14 +45,22 @@ type Attempt struct {
 	Restarts map[string]int32
 	// Finished names the initializers that need not run again.
 	Finished []string
-	// AvoidNodes are nodes that the pods should prefer not to run on.
-	AvoidNodes []string
+	// AvoidNodes and SilentNodes are nodes that the pods should prefer not to run on: those that were blamed twice,
+	// and those that are dead though they may still look Ready.
+	AvoidNodes, SilentNodes []string
 	// Admission is what the job's queue adds to the pods, by role name.
 	Admission map[string]Admission
 	// Workspace is what the controller found out about the workspace's claim.
 	Workspace WorkspaceState
 	// AgentEndpoint is zero if the controller serves no agents.
 	AgentEndpoint AgentEndpoint
+	// InPlace means that the attempt's programs may be started again in their pods.
+	InPlace bool
+
+	// Start is 0 for the objects that are created. For a restart in place, the attempt is built again with the number
+	// of that start, and with Nodes set to those that take part. The agents get what differs in the main container's
+	// command and env.
+	Start int32
 }
 
 // AgentEndpoint is where an attempt's agents find the controller.
@@ -66,13 +77,23 @@ type Admission struct {
 }
 
 // FirstAttempt is the attempt that a job starts with.
-func (p *Plan) FirstAttempt() Attempt { return Attempt{Number: 1, Nodes: p.Nodes()} }
+func (p *Plan) FirstAttempt() Attempt {
+	return Attempt{Number: 1, Nodes: p.Nodes(), InPlace: p.RestartsInPlace()}
+}
+
+// RestartsInPlace reports whether any role does.
+func (p *Plan) RestartsInPlace() bool {
+	return slices.ContainsFunc(p.TrainingRoles(), (*Role).RestartsInPlace)
+}
 
 // AttemptOf returns the attempt that a status describes.
 func (p *Plan) AttemptOf(status *api.TrainJobStatus) Attempt {
-	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}}
+	attempt := Attempt{Number: status.Attempt.Number, Nodes: status.DesiredNodes, Restarts: map[string]int32{}, InPlace: status.Attempt.InPlace}
 	// A node is avoided once it has been blamed twice.
 	attempt.AvoidNodes = lo.FindDuplicates(status.BlamedNodes)
+	for _, node := range status.SilentNodes {
+		attempt.SilentNodes = append(attempt.SilentNodes, node.Name)
+	}
 	for _, role := range status.Roles {
 		attempt.Restarts[role.Name] = role.Restarts
 	}

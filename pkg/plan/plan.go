@@ -46,6 +46,8 @@ type Plan struct {
 	// ManagesRestarts is set by the restart plugin when Trainyard answers failures itself. Otherwise the JobSet keeps
 	// the template's own failurePolicy and back-off limits, and Trainyard follows it.
 	ManagesRestarts bool
+	// WhyNewPods is set by the restart plugin if a role can't restart in place, though its policy allows that.
+	WhyNewPods string
 	// Workspace is nil if the job has none.
 	Workspace *api.Workspace
 	Agent     Agent

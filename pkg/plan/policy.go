@@ -68,6 +68,8 @@ func mergeRestart(to, from *api.Restart) {
 	override(&to.Scope, from.Scope)
 	override(&to.Limit, from.Limit)
 	override(&to.ResetAfterSeconds, from.ResetAfterSeconds)
+	override(&to.InPlace, from.InPlace)
+	override(&to.Standby, from.Standby)
 	overrideList(&to.ExitCodes, from.ExitCodes)
 	overrideList(&to.FatalExitCodes, from.FatalExitCodes)
 }

@@ -70,7 +70,12 @@ type Restart struct {
 	ExitCodes, FatalExitCodes           []int32
 	Limit                               int32
 	ResetAfter                          time.Duration
+	// InPlace and Standby take effect only in a role that has the agent.
+	InPlace, Standby bool
 }
+
+// RestartsInPlace reports whether the role's program can be started again in its pod.
+func (r *Role) RestartsInPlace() bool { return r.HasAgent && r.Restart.InPlace }
 
 func newRole(template jobset.ReplicatedJob) *Role {
 	template.Replicas = max(template.Replicas, 1)
@@ -124,7 +129,12 @@ func ContainerNamed(pod *corev1.PodSpec, name string) *corev1.Container {
 	return lo.FindOrElse(Containers(pod), nil, func(container *corev1.Container) bool { return container.Name == name })
 }
 
-// Gated reports whether Trainyard lets this role's pods start one by one, by removing a scheduling gate.
+// GatedIn is Gated for one attempt. Where programs restart in place, a Job has to outlive any one of its pods.
+func (p *Plan) GatedIn(attempt Attempt, role *Role) bool {
+	return p.Gated(role) || attempt.InPlace && role.Training()
+}
+
+// Gated reports whether Trainyard lets this role's pods start one by one, by removing a scheduling gate, in every attempt.
 //
 // One failed Job fails the whole JobSet. Where a pod's failure always ends the attempt, that is just
 // what is wanted. Everywhere else the role's Jobs must never fail, and then only a gate keeps them from

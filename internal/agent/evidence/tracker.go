@@ -265,6 +265,16 @@ func (t *Tracker) Stop(now time.Time) *protocol.Failure {
 	return failure
 }
 
+// Reset forgets all processes, for a program that starts again.
+func (t *Tracker) Reset() {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for pid := range t.processes {
+		t.system.Forget(pid)
+	}
+	t.processes, t.stopped = map[int]*process{}, time.Time{}
+}
+
 // Explain returns the failure of a container whose program has ended by itself, with a code other than 0.
 func (t *Tracker) Explain(code int32, now time.Time, output []byte) *protocol.Failure {
 	t.mutex.Lock()

@@ -113,6 +113,14 @@ func (r *Relay) Tail() []byte {
 	return slices.Clone(r.tail[max(len(r.tail)-protocol.MaxLogBytes, 0):])
 }
 
+// ForgetTail passes on all that has been written so far, and leaves it out of later tails.
+func (r *Relay) ForgetTail() {
+	r.Tail()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.tail = r.tail[:0]
+}
+
 // LastOutput is when the program last wrote anything, or zero.
 func (r *Relay) LastOutput() time.Time {
 	r.mutex.Lock()

@@ -15,6 +15,8 @@ const (
 	// MaxHelloBytes and MaxReportBytes bound an encoded message.
 	MaxHelloBytes  = 16 << 10
 	MaxReportBytes = 384 << 10
+	// MaxOrdersBytes has room for the variables of a Start, which may list every pod.
+	MaxOrdersBytes = 4 << 20
 	MaxLogBytes    = 96 << 10
 	MaxStacks      = 32
 	MaxStackBytes  = 2 << 10
@@ -41,7 +43,7 @@ func (r *Report) Check() error {
 	case r.Log != nil && len(r.Log.Text) > MaxLogBytes:
 		return fmt.Errorf("log has more than %d bytes", MaxLogBytes)
 	}
-	return errors.Join(r.Output.check(), r.Retried.Check(), r.Progress.Check(), r.Stacks.check())
+	return errors.Join(r.Output.check(), r.Program.check(), r.Retried.Check(), r.Progress.Check(), r.Stacks.check())
 }
 
 func (o Output) check() error {
@@ -49,6 +51,18 @@ func (o Output) check() error {
 		return errors.New("output has an unknown value")
 	}
 	return nil
+}
+
+func (p *Program) check() error {
+	switch {
+	case p == nil:
+		return nil
+	case p.Start < 0 || p.StoppedFor < 0:
+		return errors.New("a program's start has a negative number")
+	case p.Failure != nil && p.EndTime.IsZero():
+		return errors.New("a program has a failure, and no endTime")
+	}
+	return p.Failure.Check()
 }
 
 // Check is Report.Check for a failure, which may be nil.

@@ -6,11 +6,15 @@ import "time"
 const (
 	// Name is that of the program in Trainyard's image, of the init container that copies it, and of the volume for the copy.
 	Name = "trainyard-agent"
-	// Folder is where that volume is mounted, and Program is the copy.
-	Folder  = "/run/trainyard"
-	Program = Folder + "/" + Name
+	// Folder is where that volume is mounted, and Executable is the copy.
+	Folder     = "/run/trainyard"
+	Executable = Folder + "/" + Name
 	// HeartbeatFile is the file in that folder that $TRAININGJOB_HEARTBEAT names.
 	HeartbeatFile = "heartbeat"
+	// HostsFile is the one that is mounted at /etc/hosts, so that the agent can write to it as any user.
+	HostsFile = "hosts"
+	// AwaitsStartEnv is not empty in a pod whose program must wait for the controller's order.
+	AwaitsStartEnv = "TRAININGJOB_AWAITS_START"
 
 	// TokenFolder holds TokenFile: a token that is bound to the pod, and that only the audience TokenAudience accepts.
 	TokenFolder   = "/run/trainyard-token"

@@ -5,7 +5,10 @@
 // either side ignores those that it doesn't know, but none may change its meaning. testdata has a fixture of each release.
 package protocol
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Version rises only with a change that an older controller could misread.
 const Version = 1
@@ -18,9 +21,11 @@ type Hello struct {
 	Version int `json:"version"`
 	// Token is the pod's projected token.
 	Token string `json:"token"`
+	// Time is now, by the node's clock.
+	Time time.Time `json:"time,omitzero"`
 }
 
-// Report is any later one. A failure, progress or a log is sent when it is new, and again on a new connection.
+// Report is any later one. The program, a failure, progress or a log is sent when it is new, and again on a new connection.
 type Report struct {
 	// Serial is set if the agent wants to hear that the report has arrived.
 	Serial *int64 `json:"serial,omitempty"`
@@ -30,6 +35,8 @@ type Report struct {
 	Heartbeat   Heartbeat `json:"heartbeat,omitempty"`
 	Output      Output    `json:"output,omitempty"`
 
+	// Program is sent only by an agent that can restart its program in place.
+	Program *Program `json:"program,omitempty"`
 	// Retried is the latest crash after which the launcher has started its workers again, inside the pod.
 	Retried  *Failure  `json:"retried,omitempty"`
 	Progress *Progress `json:"progress,omitempty"`
@@ -43,8 +50,26 @@ type Orders struct {
 	// Received is the Serial of a report.
 	Received   int64 `json:"received,omitempty"`
 	TakeStacks bool  `json:"takeStacks,omitempty"`
-	// Fail has the agent kill the program, and end the container with this failure.
+	// Fail has the agent kill the program, and take this for its failure.
 	Fail *Failure `json:"fail,omitempty"`
+
+	// Hosts comes before Start, and Stop before both.
+	Stop  *Stop  `json:"stop,omitempty"`
+	Hosts []Host `json:"hosts,omitempty"`
+	Start *Start `json:"start,omitempty"`
+	// Exit has an agent whose program is not running end its container.
+	Exit bool `json:"exit,omitempty"`
+}
+
+// Then returns the orders that have the effect of these and then of later ones.
+func (o Orders) Then(later Orders) Orders {
+	if later.Hosts == nil {
+		later.Hosts = o.Hosts
+	}
+	return Orders{
+		Received: max(later.Received, o.Received), TakeStacks: later.TakeStacks || o.TakeStacks, Fail: cmp.Or(later.Fail, o.Fail),
+		Stop: cmp.Or(later.Stop, o.Stop), Hosts: later.Hosts, Start: cmp.Or(later.Start, o.Start), Exit: later.Exit || o.Exit,
+	}
 }
 
 // Heartbeat says what the program has done with the file $TRAININGJOB_HEARTBEAT. Empty is nothing.

@@ -38,6 +38,8 @@ type Client struct {
 	// connected is set once the controller has accepted the token. problem is why the last connection ended.
 	connected bool
 	problem   error
+	// lost is when it was last connected.
+	lost time.Time
 	// changed is closed and replaced whenever any of these changes.
 	changed chan struct{}
 }
@@ -68,6 +70,10 @@ func (c *Client) Send(news protocol.Report) (serial int64) {
 	c.update(func() {
 		c.serial++
 		serial = c.serial
+		if news.Program != nil && news.Program.Runs() {
+			// These were about an earlier start.
+			c.unsent.Retried, c.lasting.Retried, c.lasting.Log = nil, nil, nil
+		}
 		overlay(&c.unsent, news)
 		news.Stacks = nil
 		overlay(&c.lasting, news)
@@ -77,6 +83,7 @@ func (c *Client) Send(news protocol.Report) (serial int64) {
 
 func overlay(report *protocol.Report, news protocol.Report) {
 	report.Retried, report.Progress = cmp.Or(news.Retried, report.Retried), cmp.Or(news.Progress, report.Progress)
+	report.Program = cmp.Or(news.Program, report.Program)
 	report.Stacks, report.Log = cmp.Or(news.Stacks, report.Stacks), cmp.Or(news.Log, report.Log)
 }
 
@@ -95,6 +102,13 @@ func (c *Client) Problem() error {
 		return nil
 	}
 	return cmp.Or(c.problem, errNotConnected)
+}
+
+// IsCutOff reports whether a try to connect has failed, and no connection has been up within that long.
+func (c *Client) IsCutOff(within time.Duration) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.problem != nil && time.Since(c.lost) > within
 }
 
 // Flush waits until all news has arrived, unless the controller can't be reached.
@@ -121,6 +135,9 @@ func (c *Client) Run(ctx context.Context) {
 			if c.connected && time.Since(began) > maxRetryDelay {
 				delay = firstRetryDelay
 			}
+			if c.connected {
+				c.lost = time.Now()
+			}
 			c.connected, c.problem = false, err
 		})
 		pause(ctx, delay+rand.N(delay))
@@ -133,7 +150,7 @@ func (c *Client) converse(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	controller, err := c.Endpoint.Dial(ctx, protocol.Hello{Version: protocol.Version, Token: token}, func(orders protocol.Orders) {
+	controller, err := c.Endpoint.Dial(ctx, protocol.Hello{Version: protocol.Version, Token: token, Time: time.Now()}, func(orders protocol.Orders) {
 		c.update(func() { c.received = max(c.received, orders.Received) })
 		c.Obey(orders)
 	})
@@ -160,15 +177,20 @@ func (c *Client) converse(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// awaitNextReport returns when there is news, or when it is time to report without any.
+// awaitNextReport returns when there is news, or when it is time to report without any. A restart waits for news of the
+// program, so that is sent at once.
 func (c *Client) awaitNextReport(ctx context.Context, sent int64) {
 	began := time.Now()
 	due := time.NewTimer(protocol.ReportInterval)
 	defer due.Stop()
 	for {
-		hasNews, changed := c.check(func() bool { return c.serial > sent })
-		if hasNews {
-			pause(ctx, minReportSpacing-time.Since(began))
+		isUrgent, changed := c.check(func() bool {
+			if c.serial > sent {
+				due.Reset(minReportSpacing - time.Since(began))
+			}
+			return c.unsent.Program != nil
+		})
+		if isUrgent {
 			return
 		}
 		select {

@@ -36,7 +36,7 @@ func (e Endpoint) Dial(ctx context.Context, hello protocol.Hello, obey func(prot
 		return nil, err
 	}
 	c := &Controller{}
-	c.link.start(ctx, connection, protocol.MaxReportBytes, func(request *jsonrpc2.Request) error {
+	c.link.start(ctx, connection, protocol.MaxOrdersBytes, func(request *jsonrpc2.Request) error {
 		switch request.Method {
 		case methodOrders:
 			var orders protocol.Orders

@@ -216,7 +216,10 @@ func (e Executor) removeGate(ctx context.Context, action decision.PodAction) err
 	if len(start.ExcludedNodes) > 0 {
 		annotations[plan.ExcludedNodesAnnotation] = strings.Join(start.ExcludedNodes, ",")
 	}
-	if len(start.AvoidNodes) > 0 {
+	if start.AwaitsStart != nil {
+		annotations[plan.AwaitsStartAnnotation] = strconv.Itoa(int(*start.AwaitsStart))
+	}
+	if len(start.AvoidNodes)+len(start.ExcludedNodes) > 0 {
 		pod := &corev1.Pod{}
 		if err := e.Pods.Get(ctx, client.ObjectKey{Namespace: e.Job.Namespace, Name: action.Pod.Name}, pod); err != nil {
 			return err

@@ -37,7 +37,7 @@ func (s *Server) authenticate(ctx context.Context, token, host string) (identity
 	if s.cluster.Children.Get(ctx, name, pod, client.UnsafeDisableDeepCopy) != nil || pod.UID != uid || !kube.MadeForJob(pod, "Job") {
 		return identity{}, errUnauthenticated
 	}
-	who := identity{job: kube.OwnerKey(pod), jobUID: types.UID(pod.Labels[api.JobUIDLabel]), podUID: pod.UID, pod: pod.Name}
+	who := identity{job: kube.OwnerKey(pod), jobUID: types.UID(pod.Labels[api.JobUIDLabel]), podUID: pod.UID, pod: pod.Name, node: pod.Spec.NodeName}
 	if s.cluster.Cache.Get(ctx, who.job, job, client.UnsafeDisableDeepCopy) != nil || job.UID != who.jobUID {
 		return identity{}, errUnauthenticated
 	}

@@ -91,6 +91,7 @@ func (s *Server) Start(ctx context.Context) error {
 
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	go limitHeadroom(ctx, streams.Load)
+	go s.watchForSilence(ctx)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
 	for guarded := newGuardedListener(listener); ; {
 		accepted, err := guarded.accept()
@@ -135,6 +136,10 @@ func (s *Server) serve(ctx context.Context, accepted *connection, config *tls.Co
 		noteRefusal(accepted, err)
 		return
 	}
+	var clockOffset time.Duration
+	if !hello.Time.IsZero() {
+		clockOffset = time.Until(hello.Time)
+	}
 	who, err := s.authenticate(ctx, hello.Token, accepted.host)
 	if err != nil {
 		peer.Close(err)
@@ -142,7 +147,7 @@ func (s *Server) serve(ctx context.Context, accepted *connection, config *tls.Co
 		return
 	}
 	accepted.trust()
-	opened := &stream{identity: who, peer: peer}
+	opened := &stream{identity: who, peer: peer, clockOffset: clockOffset}
 	s.connect(opened)
 	streams.Add(1)
 	peer.AfterClose(func(why error) {

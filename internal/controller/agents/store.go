@@ -1,4 +1,5 @@
-// Package agents is the controller's end of the agents' connections. It keeps what each agent has reported (store.go), and serves
+// Package agents is the controller's end of the agents' connections. It keeps what each agent has reported (store.go), passes orders on (orders.go),
+// notices silence (silence.go), and serves
 // only those that prove which pod they are in (server.go, auth.go), at a bounded cost (listener.go).
 //
 // Only the leader listens, because reports live in its memory. A new leader hears them again when the agents reconnect.
@@ -16,13 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
-	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
 const (
 	// newsDelay gathers the news of a job's agents into one reconcile.
 	newsDelay = 100 * time.Millisecond
+	// A restart in place waits for news of a program three times.
+	programNewsDelay = 5 * time.Millisecond
 	// A job's progress is passed on to a decision, and so written, at most once in progressSpacing. If many jobs report
 	// progress, they wait longer, and together cost no more than progressRate writes a second.
 	progressSpacing, progressRate = 10 * time.Second, 20
@@ -48,12 +50,19 @@ type job struct {
 	// latest becomes published at the first reconcile after nextPublication.
 	published, latest *observed.Progress
 	nextPublication   time.Time
+	// hosts is the last list of new pods. hostsVersion rises whenever that gains an entry.
+	hosts        []protocol.Host
+	hostsVersion int32
 }
 
 type agent struct {
 	observed.Agent
 	// stream is nil while it is not connected.
 	stream *stream
+	node   string
+	// hasEnded means that its pod no longer runs, so its silence says nothing of the node.
+	hasEnded       bool
+	orderedToStart time.Time
 }
 
 type podLog struct {
@@ -66,7 +75,7 @@ type podLog struct {
 type identity struct {
 	job            client.ObjectKey
 	jobUID, podUID types.UID
-	pod            string
+	pod, node      string
 }
 
 // find returns a stream's job and agent, or nil if the stream has been replaced or its pod is gone. The caller holds the mutex.
@@ -90,6 +99,7 @@ func (s *Store) connect(opened *stream) {
 	a := cmp.Or(j.agents[opened.podUID], &agent{})
 	a.stream.close()
 	j.agents[opened.podUID], a.stream = a, opened
+	a.node, a.ClockOffset = opened.node, opened.clockOffset
 }
 
 // disconnect takes the reason for which the controller has closed the stream, if it has.
@@ -118,6 +128,11 @@ func (s *Store) record(from *stream, report *protocol.Report, now time.Time) {
 		a.Connected, a.Since, a.Refusal = true, now, ""
 	}
 	a.Heard, a.LastLife = now, now.Add(-time.Duration(report.QuietMillis)*time.Millisecond)
+	if a.NodeIsSilent = false; report.Program != nil {
+		if a.recordProgram(*report.Program) {
+			s.enqueue(from.job, programNewsDelay)
+		}
+	}
 	a.Heartbeat, a.Output, a.Retried = report.Heartbeat, report.Output, cmp.Or(report.Retried, a.Retried)
 	if report.Stacks != nil && a.Stacks == nil && !a.StacksAsked.IsZero() {
 		a.Stacks, isNews = report.Stacks, true
@@ -137,6 +152,19 @@ func (s *Store) record(from *stream, report *protocol.Report, now time.Time) {
 	if isNews {
 		s.enqueue(from.job, newsDelay)
 	}
+}
+
+// recordProgram reports whether a restart may be waiting for this news.
+func (a *agent) recordProgram(program protocol.Program) (isUrgent bool) {
+	if a.Program != nil && a.Program.Start != program.Start {
+		a.Retried = nil
+	}
+	// A start that was said to be older than its order would escape the back-off of a crash loop.
+	if !a.orderedToStart.IsZero() && program.Start > 0 {
+		program.StartTime = lo.Latest(program.StartTime, a.orderedToStart.Add(a.ClockOffset))
+	}
+	a.Program = &program
+	return program.Start > 0 || !program.Runs()
 }
 
 func (j *job) addLog(log podLog) {
@@ -159,7 +187,7 @@ func (s *Store) reports(key client.ObjectKey, uid types.UID, pods []*observed.Po
 	seen.ByPod = make(map[types.UID]observed.Agent, len(j.agents))
 	for _, pod := range pods {
 		if a := j.agents[pod.UID]; a != nil {
-			seen.ByPod[pod.UID] = a.Agent
+			seen.ByPod[pod.UID], a.hasEnded = a.Agent, !pod.MayRun
 			if pod.Gone {
 				a.stream.close()
 				delete(j.agents, pod.UID)
@@ -190,22 +218,6 @@ func (s *Store) TakeLog(key client.ObjectKey, pod string, failed time.Time) []by
 		j.logs = slices.Delete(j.logs, i, i+1)
 	}
 	return log.Text
-}
-
-// Tell passes orders on to those of a job's agents that are connected. It doesn't wait for the network.
-func (s *Store) Tell(key client.ObjectKey, orders decision.Orders) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	agents := cmp.Or(s.jobs[key], &job{}).agents
-	for _, pod := range orders.TakeStacks {
-		if a := agents[pod.UID]; a != nil && a.stream != nil {
-			a.Stacks, a.StacksAsked = nil, time.Now()
-			a.stream.send(protocol.Orders{TakeStacks: true})
-		}
-	}
-	if orders.Fail != nil && agents[orders.Fail.UID] != nil {
-		agents[orders.Fail.UID].stream.send(protocol.Orders{Fail: orders.Failure})
-	}
 }
 
 // Forget drops all that is known of a job that has ended or is gone, and closes its streams.

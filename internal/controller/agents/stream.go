@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/agent/rpc"
@@ -13,6 +14,10 @@ import (
 type stream struct {
 	identity
 	peer *rpc.Agent
+	// clockOffset is how far its node's clock is ahead.
+	clockOffset time.Duration
+	// given is guarded by the Store's mutex.
+	given given
 
 	mutex sync.Mutex
 	// unsent gathers orders while earlier ones are being sent, so an agent that doesn't read costs no more memory.
@@ -26,10 +31,7 @@ func (s *stream) send(orders protocol.Orders) {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	earlier := cmp.Or(s.unsent, &protocol.Orders{})
-	s.unsent = &protocol.Orders{
-		Received: max(orders.Received, earlier.Received), TakeStacks: orders.TakeStacks || earlier.TakeStacks, Fail: cmp.Or(orders.Fail, earlier.Fail),
-	}
+	s.unsent = new(cmp.Or(s.unsent, &protocol.Orders{}).Then(orders))
 	if !s.sending {
 		s.sending = true
 		go s.sendUnsent()

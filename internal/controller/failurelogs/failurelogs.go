@@ -98,6 +98,12 @@ func (k Keeper) Store(ctx context.Context, job *api.TrainJob, before, after *api
 
 func withSuspects(status *api.TrainJobStatus) []api.Failure {
 	suspects := lo.Map(status.Roles, func(role api.RoleStatus, _ int) *api.Failure { return role.Ledger.Suspect })
+	for i, role := range status.Roles {
+		// Its agent sends no log, and the kubelet can still be asked if it gets the blame. That seldom happens, and would hold the restart up.
+		if suspects[i] != nil && role.Ledger.Restart != nil && suspects[i].Reason == protocol.ReasonPeerLost {
+			suspects[i] = nil
+		}
+	}
 	return append(lo.FromSlicePtr(lo.Compact(append(suspects, status.Attempt.Suspect))), status.Failures...)
 }
 

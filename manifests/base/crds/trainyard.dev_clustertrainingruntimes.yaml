@@ -489,6 +489,11 @@ spec:
                           maxItems: 255
                           type: array
                           x-kubernetes-list-type: atomic
+                        inPlace:
+                          description: |-
+                            inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+                            false, every pod in the scope is made again. Defaults to true.
+                          type: boolean
                         limit:
                           description: |-
                             limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
@@ -510,21 +515,27 @@ spec:
                           - Never
                           type: string
                         resetAfterSeconds:
-                          description: resetAfterSeconds starts the count afresh after
-                            this long without a process failure. Defaults to 3600.
+                          description: |-
+                            resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+                            its progress must also have got further than at the last one. Defaults to 3600.
                           format: int64
                           maximum: 2147483647
                           minimum: 1
                           type: integer
                         scope:
                           description: |-
-                            scope says what is restarted: All training pods (the default), every pod of the failed role
-                            (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                            scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+                            role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
                           enum:
                           - All
                           - Replica
                           - Pod
                           type: string
+                        standby:
+                          description: |-
+                            standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+                            place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+                          type: boolean
                       type: object
                     terminationGracePeriodSeconds:
                       description: terminationGracePeriodSeconds is how long a pod
@@ -619,8 +630,8 @@ spec:
                       job runs.
                     properties:
                       allowRestart:
-                        description: allowRestart lets Auto resize the job by restarting
-                          it, where it can't be resized in place.
+                        description: allowRestart lets Auto resize the job by replacing
+                          all its pods, where it can't be resized in place.
                         type: boolean
                       maxNodes:
                         description: maxNodes is the most nodes that the job can use.
@@ -698,6 +709,11 @@ spec:
                         maxItems: 255
                         type: array
                         x-kubernetes-list-type: atomic
+                      inPlace:
+                        description: |-
+                          inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+                          false, every pod in the scope is made again. Defaults to true.
+                        type: boolean
                       limit:
                         description: |-
                           limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
@@ -719,21 +735,27 @@ spec:
                         - Never
                         type: string
                       resetAfterSeconds:
-                        description: resetAfterSeconds starts the count afresh after
-                          this long without a process failure. Defaults to 3600.
+                        description: |-
+                          resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+                          its progress must also have got further than at the last one. Defaults to 3600.
                         format: int64
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       scope:
                         description: |-
-                          scope says what is restarted: All training pods (the default), every pod of the failed role
-                          (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                          scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+                          role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
                         enum:
                         - All
                         - Replica
                         - Pod
                         type: string
+                      standby:
+                        description: |-
+                          standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+                          place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+                        type: boolean
                     type: object
                   schedulerName:
                     description: schedulerName is the scheduler of every pod.

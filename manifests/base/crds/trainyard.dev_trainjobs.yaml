@@ -631,6 +631,11 @@ spec:
                           maxItems: 255
                           type: array
                           x-kubernetes-list-type: atomic
+                        inPlace:
+                          description: |-
+                            inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+                            false, every pod in the scope is made again. Defaults to true.
+                          type: boolean
                         limit:
                           description: |-
                             limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
@@ -652,21 +657,27 @@ spec:
                           - Never
                           type: string
                         resetAfterSeconds:
-                          description: resetAfterSeconds starts the count afresh after
-                            this long without a process failure. Defaults to 3600.
+                          description: |-
+                            resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+                            its progress must also have got further than at the last one. Defaults to 3600.
                           format: int64
                           maximum: 2147483647
                           minimum: 1
                           type: integer
                         scope:
                           description: |-
-                            scope says what is restarted: All training pods (the default), every pod of the failed role
-                            (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                            scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+                            role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
                           enum:
                           - All
                           - Replica
                           - Pod
                           type: string
+                        standby:
+                          description: |-
+                            standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+                            place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+                          type: boolean
                       type: object
                     terminationGracePeriodSeconds:
                       description: terminationGracePeriodSeconds is how long a pod
@@ -761,8 +772,8 @@ spec:
                       job runs.
                     properties:
                       allowRestart:
-                        description: allowRestart lets Auto resize the job by restarting
-                          it, where it can't be resized in place.
+                        description: allowRestart lets Auto resize the job by replacing
+                          all its pods, where it can't be resized in place.
                         type: boolean
                       maxNodes:
                         description: maxNodes is the most nodes that the job can use.
@@ -840,6 +851,11 @@ spec:
                         maxItems: 255
                         type: array
                         x-kubernetes-list-type: atomic
+                      inPlace:
+                        description: |-
+                          inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+                          false, every pod in the scope is made again. Defaults to true.
+                        type: boolean
                       limit:
                         description: |-
                           limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
@@ -861,21 +877,27 @@ spec:
                         - Never
                         type: string
                       resetAfterSeconds:
-                        description: resetAfterSeconds starts the count afresh after
-                          this long without a process failure. Defaults to 3600.
+                        description: |-
+                          resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+                          its progress must also have got further than at the last one. Defaults to 3600.
                         format: int64
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       scope:
                         description: |-
-                          scope says what is restarted: All training pods (the default), every pod of the failed role
-                          (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                          scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+                          role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
                         enum:
                         - All
                         - Replica
                         - Pod
                         type: string
+                      standby:
+                        description: |-
+                          standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+                          place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+                        type: boolean
                     type: object
                   schedulerName:
                     description: schedulerName is the scheduler of every pod.
@@ -3632,19 +3654,28 @@ spec:
                     description: agentImage is the image that the attempt's pods got
                       their agent from. It is unset if they have none.
                     type: string
+                  inPlace:
+                    description: inPlace means that the attempt's pods were built
+                      to have their programs restarted in place.
+                    type: boolean
+                  initialNodes:
+                    description: initialNodes is the size that the pods' templates
+                      were written for. It is set only with inPlace.
+                    format: int32
+                    type: integer
                   jobSetRestarts:
                     description: jobSetRestarts counts the restarts that JobSet made
                       under the template's own failurePolicy.
                     format: int32
                     type: integer
                   maxNodes:
-                    description: maxNodes is the most nodes that it was told to accept.
-                      Beyond these two, a resize is a new attempt.
+                    description: maxNodes is the most nodes that it can be resized
+                      to. Beyond these two, a resize is a new attempt.
                     format: int32
                     type: integer
                   minNodes:
-                    description: minNodes is the fewest nodes that the attempt's launcher
-                      was told to train on.
+                    description: minNodes is the fewest nodes that the attempt can
+                      be resized to.
                     format: int32
                     type: integer
                   number:
@@ -3720,6 +3751,11 @@ spec:
                             maxItems: 255
                             type: array
                             x-kubernetes-list-type: atomic
+                          inPlace:
+                            description: |-
+                              inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+                              false, every pod in the scope is made again. Defaults to true.
+                            type: boolean
                           limit:
                             description: |-
                               limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
@@ -3741,22 +3777,27 @@ spec:
                             - Never
                             type: string
                           resetAfterSeconds:
-                            description: resetAfterSeconds starts the count afresh
-                              after this long without a process failure. Defaults
-                              to 3600.
+                            description: |-
+                              resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+                              its progress must also have got further than at the last one. Defaults to 3600.
                             format: int64
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           scope:
                             description: |-
-                              scope says what is restarted: All training pods (the default), every pod of the failed role
-                              (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                              scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+                              role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
                             enum:
                             - All
                             - Replica
                             - Pod
                             type: string
+                          standby:
+                            description: |-
+                              standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+                              place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+                            type: boolean
                         type: object
                       roles:
                         description: roles is from spec.roles.
@@ -3813,6 +3854,11 @@ spec:
                                   maxItems: 255
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                inPlace:
+                                  description: |-
+                                    inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+                                    false, every pod in the scope is made again. Defaults to true.
+                                  type: boolean
                                 limit:
                                   description: |-
                                     limit is how many process failures of one role are retried. Lost nodes and preemptions are free.
@@ -3834,22 +3880,27 @@ spec:
                                   - Never
                                   type: string
                                 resetAfterSeconds:
-                                  description: resetAfterSeconds starts the count
-                                    afresh after this long without a process failure.
-                                    Defaults to 3600.
+                                  description: |-
+                                    resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+                                    its progress must also have got further than at the last one. Defaults to 3600.
                                   format: int64
                                   maximum: 2147483647
                                   minimum: 1
                                   type: integer
                                 scope:
                                   description: |-
-                                    scope says what is restarted: All training pods (the default), every pod of the failed role
-                                    (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+                                    scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+                                    role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
                                   enum:
                                   - All
                                   - Replica
                                   - Pod
                                   type: string
+                                standby:
+                                  description: |-
+                                    standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+                                    place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+                                  type: boolean
                               type: object
                           required:
                           - name
@@ -3860,6 +3911,11 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                     type: object
+                  restartsInPlace:
+                    description: restartsInPlace counts those that the attempt has
+                      begun, for any reason. It numbers the programs' starts.
+                    format: int32
+                    type: integer
                   startTime:
                     description: startTime is when the attempt began.
                     format: date-time
@@ -3914,6 +3970,10 @@ spec:
                         description: fatal means that one of the platform team's plugins
                           has found that no restart can help.
                         type: boolean
+                      inPlace:
+                        description: inPlace means that the programs started again
+                          in their pods, and that this pod was kept.
+                        type: boolean
                       index:
                         description: index of the pod in its role.
                         format: int32
@@ -3928,6 +3988,11 @@ spec:
                       pod:
                         description: pod is the pod's name.
                         type: string
+                      podReplaced:
+                        description: |-
+                          podReplaced means that this pod was made again, and that the others were kept. If a restart has neither
+                          this nor inPlace, all pods in its scope were made again.
+                        type: boolean
                       rank:
                         description: rank of the process that failed, where it has
                           one.
@@ -4009,8 +4074,8 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  conditions are Suspended, Admitted, Running, AgentsConnected, Stalled, GracePeriodExceeded, OutputNotKept,
-                  ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
+                  conditions are Suspended, Admitted, Running, AgentsConnected, RestartsInPlace, StandbyReady, Stalled, GracePeriodExceeded,
+                  OutputNotKept, ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -4124,6 +4189,10 @@ spec:
                       description: fatal means that one of the platform team's plugins
                         has found that no restart can help.
                       type: boolean
+                    inPlace:
+                      description: inPlace means that the programs started again in
+                        their pods, and that this pod was kept.
+                      type: boolean
                     index:
                       description: index of the pod in its role.
                       format: int32
@@ -4138,6 +4207,11 @@ spec:
                     pod:
                       description: pod is the pod's name.
                       type: string
+                    podReplaced:
+                      description: |-
+                        podReplaced means that this pod was made again, and that the others were kept. If a restart has neither
+                        this nor inPlace, all pods in its scope were made again.
+                      type: boolean
                     rank:
                       description: rank of the process that failed, where it has one.
                       format: int32
@@ -4319,6 +4393,20 @@ spec:
                       description: budget is how much of restart.limit the role has
                         used.
                       properties:
+                        lastFailureProgress:
+                          description: lastFailureProgress is how far the job had
+                            got by then, if it had said.
+                          properties:
+                            percentage:
+                              description: percentage is trainerStatus.progressPercentage.
+                              format: int32
+                              type: integer
+                            step:
+                              description: step is the metric current_step, global_step
+                                or step.
+                              format: int64
+                              type: integer
+                          type: object
                         lastFailureTime:
                           description: lastFailureTime is when the latest of them
                             was.
@@ -4369,10 +4457,65 @@ spec:
                             job is the UID of the Job that made those pods, for a role whose pods wait at no gate. If it is
                             deleted, nothing else tells its successor's pods from them.
                           type: string
+                        joining:
+                          description: joining are the indexes that the programs have
+                            been started without. Their pods wait for the next restart
+                            in place.
+                          type: string
                         replacing:
                           description: replacing are the indexes that a restart has
                             stopped, and whose new pod has not started.
                           type: string
+                        restart:
+                          description: restart is the restart in place that is under
+                            way.
+                          properties:
+                            answeredBelow:
+                              description: answeredBelow is the number of the first
+                                start whose failures have not been dealt with.
+                              format: int32
+                              type: integer
+                            beginTime:
+                              description: beginTime is when the programs were told
+                                to stop.
+                              format: date-time
+                              type: string
+                            indexes:
+                              description: indexes are the pods that restart, under
+                                the scope Pod. Under the others, all do.
+                              type: string
+                            number:
+                              description: number is that of the start which it leads
+                                to. Roles with the same number wait for each other.
+                              format: int32
+                              type: integer
+                            reason:
+                              description: reason is Failure, Request or Resize.
+                              enum:
+                              - Failure
+                              - Request
+                              - Resize
+                              type: string
+                            scope:
+                              description: scope is All, Replica or Pod.
+                              enum:
+                              - All
+                              - Replica
+                              - Pod
+                              type: string
+                            state:
+                              description: state is Stopping or Starting.
+                              enum:
+                              - Stopping
+                              - Starting
+                              type: string
+                          required:
+                          - beginTime
+                          - number
+                          - reason
+                          - scope
+                          - state
+                          type: object
                         retired:
                           description: retired are the UIDs of the pods and Jobs that
                             Trainyard is removing, so that their end is no failure.
@@ -4437,6 +4580,10 @@ spec:
                               description: fatal means that one of the platform team's
                                 plugins has found that no restart can help.
                               type: boolean
+                            inPlace:
+                              description: inPlace means that the programs started
+                                again in their pods, and that this pod was kept.
+                              type: boolean
                             index:
                               description: index of the pod in its role.
                               format: int32
@@ -4452,6 +4599,11 @@ spec:
                             pod:
                               description: pod is the pod's name.
                               type: string
+                            podReplaced:
+                              description: |-
+                                podReplaced means that this pod was made again, and that the others were kept. If a restart has neither
+                                this nor inPlace, all pods in its scope were made again.
+                              type: boolean
                             rank:
                               description: rank of the process that failed, where
                                 it has one.
@@ -4489,13 +4641,13 @@ spec:
                       format: int32
                       type: integer
                     restarting:
-                      description: restarting pods replace others after a failure,
-                        and have not started.
+                      description: restarting pods wait to start their program again,
+                        or replace others and have not started.
                       format: int32
                       type: integer
                     restarts:
-                      description: restarts counts the restarts that replaced pods
-                        of this role.
+                      description: restarts counts the restarts that started this
+                        role's programs again.
                       format: int32
                       type: integer
                     scheduled:
@@ -4530,6 +4682,35 @@ spec:
                 description: selector is the label selector of the training nodes'
                   pods.
                 type: string
+              silentNodes:
+                description: |-
+                  silentNodes were lately found dead by their agents' silence and their Leases. Kubernetes may still take them
+                  for Ready, so new pods are kept off them.
+                items:
+                  description: SilentNode is a node that two witnesses have found
+                    dead.
+                  properties:
+                    lastHeardTime:
+                      description: lastHeardTime is when an agent on it last reported.
+                      format: date-time
+                      type: string
+                    lostTime:
+                      description: lostTime is when it was given up.
+                      format: date-time
+                      type: string
+                    name:
+                      description: name of the node.
+                      type: string
+                  required:
+                  - lastHeardTime
+                  - lostTime
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               startRunningTime:
                 description: startRunningTime is when the job first ran.
                 format: date-time

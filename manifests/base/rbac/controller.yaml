@@ -42,6 +42,10 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
+# To find out whether a node whose agents have fallen silent is dead.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
 # To check that a subdomain is free, and to remove the Service of a JobSet that it has deleted.
 - apiGroups: [""]
   resources: [services]

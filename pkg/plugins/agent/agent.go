@@ -108,7 +108,8 @@ func (a Plugin) Build(b *framework.Builder) {
 		if role.MayStall {
 			framework.SetEnv(main, framework.Env(plan.HeartbeatEnv, protocol.Folder+"/"+protocol.HeartbeatFile))
 		}
-		main.Command = slices.Concat([]string{protocol.Program, "run"}, flags(b, role), []string{"--"}, main.Command)
+		restartFlags := prepareRestarts(b, role)
+		main.Command = slices.Concat([]string{protocol.Executable, "run"}, flags(b, role), restartFlags, fenceFlags(b, role), []string{"--"}, main.Command)
 	}
 }
 

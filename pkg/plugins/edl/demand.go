@@ -22,7 +22,7 @@ func (Plugin) Demand(s policy.Sizing) policy.Demand {
 
 	// A queue counts quota and knows no nodes, and only the pods of a role that regroups can be made to keep off a node.
 	// Other pods merely prefer other nodes, so each that is on an excluded node found no other. The job shrinks by that many.
-	if s.Queued && auto && demand.Restarts && !p.Sized.Regroups && len(demand.ExcludedNodes) > 0 {
+	if s.Queued && auto && p.Elastic.AllowRestart && !p.Sized.Regroups && len(demand.ExcludedNodes) > 0 {
 		demand.Max = p.Elastic.Clamp(status.DesiredNodes - podsOn(s, demand.ExcludedNodes))
 		demand.WhyMax = "its pods keep failing on " + strings.Join(demand.ExcludedNodes, ", ")
 	}
@@ -55,9 +55,11 @@ func excludedNodes(s policy.Sizing) (nodes []string, expires time.Duration) {
 			nodes, expires = append(nodes, failure.Node), lifecycle.Sooner(expires, left)
 		}
 	}
-	// A node on which a pod keeps running is not excluded. Without regrouping none can, since all pods stop at each failure.
+	// A node on which a pod keeps running is not excluded. Without regrouping, only a pod that has outlived the failure shows that.
+	lastFailure := lo.LastOrEmpty(s.Status.Failures)
 	for _, pod := range s.Pods {
-		if !sized.Regroups || pod.State != observed.PodRunning || !isSizedPodOn(s, pod, nodes) {
+		hasOutlivedFailure := (lastFailure.InPlace || lastFailure.PodReplaced) && pod.Started.Before(lastFailure.Time.Time)
+		if !sized.Regroups && !hasOutlivedFailure || pod.State != observed.PodRunning || !isSizedPodOn(s, pod, nodes) {
 			continue
 		}
 		if left := pod.Started.Add(policy.QuickFailure).Sub(s.Now); left > 0 {

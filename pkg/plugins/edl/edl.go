@@ -3,6 +3,7 @@
 package edl
 
 import (
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -53,11 +54,18 @@ func (Plugin) Shape(p *plan.Plan) {
 		p.NoEffect(source(func(e *api.Elastic) bool { return e.AllowRestart != nil }, "allowRestart"),
 			"is for the policy Auto; a Manual resize restarts the job whenever it has to")
 	}
-	if elastic.Policy == api.ElasticAuto && !elastic.AllowRestart && !p.Sized.Regroups && !p.Abstract {
+	if elastic.Policy == api.ElasticAuto && !elastic.AllowRestart && !p.Sized.Regroups && !p.Abstract && !mayRestartInPlace(p) {
 		p.Warn(plan.JobPath("runPolicy", "elastic", "allowRestart"),
-			"role %q can change size only by a restart, so the job stays at minNodes unless this is true", p.Sized.Name)
+			"role %q can change size only in new pods, so the job stays at minNodes unless this is true", p.Sized.Name)
 	}
 	setStartSize(p)
+}
+
+// mayRestartInPlace looks ahead to what the restart and agent plugins are going to say.
+func mayRestartInPlace(p *plan.Plan) bool {
+	return ptr.Deref(p.RunPolicy.Agent, api.AgentEnabled) == api.AgentEnabled && lo.EveryBy(p.TrainingRoles(), func(role *plan.Role) bool {
+		return len(role.Main().Command) > 0 && ptr.Deref(role.Policies.Restart.InPlace, true)
+	})
 }
 
 // setStartSize sets the size that the job starts at. `kubectl scale` bypasses the webhook, so no value of

@@ -59,10 +59,10 @@ func (Plugin) Limit(s policy.Sizing) explain.Why {
 			return explain.Because("NotElastic", "The job stays at %d nodes until it is next resumed; to resize it while it runs, set runPolicy.elastic", nodes)
 		}
 	case reach.Max > 0 && (reach.Min > elastic.Min || reach.Max < elastic.Max):
-		return explain.Because("NeedsRestart", "The launcher was started for %d to %d nodes, and the job stays within that until it next restarts; "+
+		return explain.Because("NeedsRestart", "The pods were started for %d to %d nodes, and the job stays within that until it next restarts; "+
 			"to restart it for a resize, set runPolicy.elastic.allowRestart", attempt.MinNodes, attempt.MaxNodes)
 	case auto && !mayResize(s, nodes):
-		return explain.Because("NeedsRestart", "A resize would restart the job, because its framework can't regroup or JobSet's ElasticJobSet gate is off; "+
+		return explain.Because("NeedsRestart", "A resize would replace all pods, because JobSet's ElasticJobSet gate is off or the job can't restart in place; "+
 			"set runPolicy.elastic.allowRestart to permit that")
 	case s.Queued && s.Grant != nil:
 		if manual && nodes < p.Nodes() || auto && nodes < elastic.Clamp(elastic.Max) {

@@ -89,7 +89,9 @@ func (Plugin) Build(b *framework.Builder) {
 		}
 	}
 	addKey(b)
-	if !addHostfile(b, hosts) {
+	if p.Elastic.Enabled() && b.Attempt.InPlace && p.Trainer.RestartsInPlace() {
+		writeHostfileAtEachStart(b)
+	} else if !addHostfile(b, hosts) {
 		return
 	}
 	main := b.Main(p.Trainer)
@@ -118,6 +120,26 @@ func addHostfile(b *framework.Builder, hosts []string) bool {
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: new(int32(0o444))},
 	}})
 	return true
+}
+
+// hostfileScript takes the start and the end of a node's line, the number of nodes, the launcher's own line, and then the command.
+const hostfileScript = `{
+  [ -z "$4" ] || echo "$4"
+  index=0
+  while [ "$index" -lt "$3" ]; do echo "$1$index$2"; : $((index += 1)); done
+} >` + hostfileFolder + "/" + hostfileKey + ` && shift 4 && exec "$@"`
+
+// writeHostfileAtEachStart is for a job that is resized in place. An edit of a ConfigMap would reach the pod a minute late.
+func writeHostfileAtEachStart(b *framework.Builder) {
+	p, main := b.Plan, b.Main(b.Plan.Trainer)
+	suffix, own := fmt.Sprint(" slots=", slots(p)), ""
+	if p.IsNode(p.Trainer) {
+		own = b.Host(p.Trainer, 0) + suffix
+	}
+	start := p.Hostname(p.Sized, "0", "")
+	end := strings.TrimPrefix(b.Host(p.Sized, 0), start+"0") + suffix
+	b.Mount(p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	main.Command = append([]string{"sh", "-c", hostfileScript, "write-hostfile", start, end, strconv.Itoa(int(b.Pods(p.Sized))), own}, main.Command...)
 }
 
 // slots is the number of ranks on each node.

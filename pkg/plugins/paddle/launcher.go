@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/dnswait"
@@ -43,7 +45,7 @@ func wireStatic(b *framework.Builder) {
 	)
 	framework.DefaultEnv(main, unbuffered)
 	setProcesses(b)
-	requireLauncher(b, b.Pods(trainer))
+	requireLauncher(b, lo.Ternary(b.Plan.Elastic.Enabled(), b.Plan.Elastic.Max, b.Pods(trainer)))
 	// Pod 0 crashes if it can't resolve its own name.
 	dnswait.Add(b, trainer, master)
 }
@@ -51,12 +53,14 @@ func wireStatic(b *framework.Builder) {
 func wireElastic(b *framework.Builder) {
 	p := b.Plan
 	main := b.Main(p.Trainer)
+	// A start in place waits for no further pods, and must not meet the keys that the last one has left in etcd.
+	most := lo.Ternary(b.Attempt.Start > 0, b.Pods(p.Trainer), p.Elastic.Max)
 	framework.SetEnv(main,
 		// A launcher that finds fewer peers than its minimum gives up and exits 0, which would pass for
 		// success. With a minimum of 1 it never does, and Trainyard keeps to minNodes itself.
-		framework.Env("PADDLE_NNODES", fmt.Sprintf("1:%d", p.Elastic.Max)),
+		framework.Env("PADDLE_NNODES", fmt.Sprintf("1:%d", most)),
 		// A node that joins deletes every key that starts with the id, so no id may start with another.
-		framework.Env("PADDLE_JOB_ID", plan.Digest([]any{p.Job.Namespace, p.Job.Name, p.Job.UID, b.Attempt.Number})),
+		framework.Env("PADDLE_JOB_ID", plan.Digest([]any{p.Job.Namespace, p.Job.Name, p.Job.UID, b.Attempt.Number, b.Attempt.Start})),
 		framework.Env("PADDLE_MASTER", etcdURL(b)),
 		// At the lower levels the launcher exits when a peer leaves.
 		framework.Env("PADDLE_ELASTIC_LEVEL", "1"),

@@ -3,6 +3,7 @@ package restart
 import (
 	"math"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,7 +16,7 @@ func (Plugin) Build(b *framework.Builder) {
 	if b.Plan.ManagesRestarts {
 		b.JobSet.Spec.FailurePolicy = nil
 		for _, role := range b.Roles() {
-			takeOver(&b.Job(role).Template.Spec, b.Plan.Gated(role))
+			takeOver(&b.Job(role).Template.Spec, b.Plan.GatedIn(b.Attempt, role))
 		}
 	}
 	for _, role := range b.Roles() {
@@ -25,7 +26,7 @@ func (Plugin) Build(b *framework.Builder) {
 				container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 			}
 		}
-		plan.AvoidNodes(pod, b.Attempt.AvoidNodes)
+		plan.AvoidNodes(pod, lo.Union(b.Attempt.AvoidNodes, b.Attempt.SilentNodes))
 		addStallProbe(b, role)
 	}
 }

@@ -1,5 +1,5 @@
 // Package restart owns restart policy: which failures each role recovers from, at what scope and how often (retry.go).
-// It sets the Jobs up to restart nothing themselves (jobs.go), and says which roles may stall (stall.go).
+// It says which may restart in place (inplace.go), sets the Jobs up to restart nothing themselves (jobs.go), and says which roles may stall (stall.go).
 package restart
 
 import (
@@ -47,6 +47,7 @@ func (Plugin) Shape(p *plan.Plan) {
 		}
 	}
 	checkEffects(p)
+	shapeInPlace(p)
 	shapeStalls(p)
 }
 
@@ -54,7 +55,7 @@ func setsTrainyardPolicy(p *plan.Plan) bool {
 	return p.RunPolicy.FailPolicy != nil || p.Elastic.Enabled() || slices.ContainsFunc(p.Roles, func(role *plan.Role) bool {
 		r := role.Policies.Restart
 		return role.Policies.Fail != nil || r.Policy != nil || r.Scope != nil || r.Limit != nil ||
-			r.ResetAfterSeconds != nil || r.ExitCodes != nil || r.FatalExitCodes != nil
+			r.ResetAfterSeconds != nil || r.ExitCodes != nil || r.FatalExitCodes != nil || ptr.Deref(r.InPlace, false) || ptr.Deref(r.Standby, false)
 	})
 }
 

@@ -49,10 +49,16 @@ func scope(role policy.Role, index int32) api.RestartScope {
 
 // budgetUsed is how many earlier process failures still count against the role's limit when this one comes.
 func budgetUsed(role policy.Role, failure api.Failure) int32 {
-	if last := role.Budget.LastFailureTime; last == nil || failure.Time.Sub(last.Time) >= role.Restart.ResetAfter {
+	if last := role.Budget.LastFailureTime; last == nil || failure.Time.Sub(last.Time) >= role.Restart.ResetAfter && !isNoFurther(role) {
 		return 0
 	}
 	return role.Budget.Used
+}
+
+// isNoFurther finds a job that fails at the same point each time, however long it takes to get there.
+func isNoFurther(role policy.Role) bool {
+	then, now := role.Budget.LastFailureProgress, role.Progress
+	return then != nil && now != nil && now.Step <= then.Step && now.Percentage <= then.Percentage
 }
 
 const (
@@ -68,7 +74,7 @@ const (
 func (Plugin) Charge(role policy.Role, failure api.Failure, status *api.TrainJobStatus, now time.Time) policy.Charge {
 	budget, blamed := role.Budget, status.BlamedNodes
 	if failure.Cause == api.CauseProcess && !failure.AlreadyCounted {
-		budget.Used, budget.LastFailureTime = budgetUsed(role, failure)+1, &failure.Time
+		budget.Used, budget.LastFailureTime, budget.LastFailureProgress = budgetUsed(role, failure)+1, &failure.Time, role.Progress
 	}
 	if cause.BlamesNode(failure) {
 		blamed = slices.Concat(blamed[max(len(blamed)+1-keptBlamedNodes, 0):], []string{failure.Node})

@@ -151,8 +151,13 @@ func wireElastic(b *framework.Builder, container *corev1.Container) {
 			conf = append(conf, variable.Value)
 		}
 	}
+	least, most := p.Elastic.Min, p.Elastic.Max
+	if b.Attempt.Start > 0 {
+		// A rendezvous that is full waits for no last call. Further pods come in by another restart in place.
+		least, most = min(least, b.Pods(p.Trainer)), b.Pods(p.Trainer)
+	}
 	framework.SetEnv(container,
-		framework.Env("PET_NNODES", fmt.Sprintf("%d:%d", p.Elastic.Min, p.Elastic.Max)),
+		framework.Env("PET_NNODES", fmt.Sprintf("%d:%d", least, most)),
 		framework.Env("PET_NPROC_PER_NODE", processes(p)),
 		framework.Env("PET_RDZV_BACKEND", "c10d"),
 		framework.Env("PET_RDZV_ENDPOINT", fmt.Sprintf("%s:%d", b.Host(p.Trainer, 0), port)),

@@ -96,7 +96,7 @@ func (r running) agentProcess() (procfs.Proc, error) {
 		return procfs.Proc{}, err
 	}
 	for _, process := range processes {
-		if args, _ := process.CmdLine(); len(args) > 0 && args[0] == protocol.Program && args[len(args)-1] == r.name {
+		if args, _ := process.CmdLine(); len(args) > 0 && args[0] == protocol.Executable && args[len(args)-1] == r.name {
 			return process, nil
 		}
 	}

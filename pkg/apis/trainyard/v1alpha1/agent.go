@@ -22,6 +22,10 @@ const (
 	ConditionGracePeriodExceeded = "GracePeriodExceeded"
 	// ConditionOutputNotKept means that the program writes to /workspace/output, and that folder ends with its pod.
 	ConditionOutputNotKept = "OutputNotKept"
+	// ConditionRestartsInPlace is false, and says why, for a job that restarts in new pods though its policy doesn't ask for that.
+	ConditionRestartsInPlace = "RestartsInPlace"
+	// ConditionStandbyReady is for a job with restart.standby. It is false, and says why, if the next start would be a cold one.
+	ConditionStandbyReady = "StandbyReady"
 )
 
 // Output says whether a job's program has written files.

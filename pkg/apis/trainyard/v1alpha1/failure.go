@@ -89,4 +89,13 @@ type Failure struct {
 	// the pod), Continue (without the pod) or EndJob.
 	// +optional
 	Action Action `json:"action,omitempty"`
+
+	// inPlace means that the programs started again in their pods, and that this pod was kept.
+	// +optional
+	InPlace bool `json:"inPlace,omitempty"`
+
+	// podReplaced means that this pod was made again, and that the others were kept. If a restart has neither
+	// this nor inPlace, all pods in its scope were made again.
+	// +optional
+	PodReplaced bool `json:"podReplaced,omitempty"`
 }

@@ -81,7 +81,7 @@ const (
 	RestartNever                  RestartPolicy = "Never"
 )
 
-// RestartScope says which pods a restart replaces.
+// RestartScope says whose programs start again.
 // +kubebuilder:validation:Enum=All;Replica;Pod
 type RestartScope string
 
@@ -100,8 +100,8 @@ type Restart struct {
 	// +optional
 	Policy *RestartPolicy `json:"policy,omitempty"`
 
-	// scope says what is restarted: All training pods (the default), every pod of the failed role
-	// (Replica), or the failed Pod alone (the default for an elastic role that can regroup).
+	// scope says whose programs start again: those of All training pods (the default), of every pod of the failed
+	// role (Replica), or of the failed Pod alone (the default for an elastic role that can regroup).
 	// +optional
 	Scope *RestartScope `json:"scope,omitempty"`
 
@@ -111,7 +111,8 @@ type Restart struct {
 	// +kubebuilder:validation:Minimum=0
 	Limit *int32 `json:"limit,omitempty"`
 
-	// resetAfterSeconds starts the count afresh after this long without a process failure. Defaults to 3600.
+	// resetAfterSeconds starts the count afresh after this long without a process failure. A job that reports
+	// its progress must also have got further than at the last one. Defaults to 3600.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=2147483647
@@ -133,6 +134,16 @@ type Restart struct {
 	// +kubebuilder:validation:items:Minimum=1
 	// +kubebuilder:validation:items:Maximum=255
 	FatalExitCodes []int32 `json:"fatalExitCodes,omitempty"`
+
+	// inPlace has the agents start the programs again in their pods, and replaces only a pod that is lost. With
+	// false, every pod in the scope is made again. Defaults to true.
+	// +optional
+	InPlace *bool `json:"inPlace,omitempty"`
+
+	// standby keeps the Python processes of the next start waiting with their imports done, so that a restart in
+	// place skips those. They hold a few hundred MiB of memory each. Defaults to false.
+	// +optional
+	Standby *bool `json:"standby,omitempty"`
 }
 
 // EndingPolicy says whose outcome counts: that of All, of Any one, of Rank0 (a role's pod 0, or a
@@ -196,7 +207,7 @@ type Elastic struct {
 	// +kubebuilder:validation:Maximum=20000
 	Step *int32 `json:"step,omitempty"`
 
-	// allowRestart lets Auto resize the job by restarting it, where it can't be resized in place.
+	// allowRestart lets Auto resize the job by replacing all its pods, where it can't be resized in place.
 	// +optional
 	AllowRestart *bool `json:"allowRestart,omitempty"`
 }

@@ -108,8 +108,8 @@ type TrainJobStatus struct {
 	// +optional
 	Output Output `json:"output,omitempty"`
 
-	// conditions are Suspended, Admitted, Running, AgentsConnected, Stalled, GracePeriodExceeded, OutputNotKept,
-	// ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
+	// conditions are Suspended, Admitted, Running, AgentsConnected, RestartsInPlace, StandbyReady, Stalled, GracePeriodExceeded,
+	// OutputNotKept, ScalingLimited, WorkspaceMismatch, WorkspaceReused, WorkspaceShared, Complete and Failed.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -168,6 +168,14 @@ type TrainJobStatus struct {
 	// +kubebuilder:validation:MaxItems=16
 	BlamedNodes []string `json:"blamedNodes,omitempty"`
 
+	// silentNodes were lately found dead by their agents' silence and their Leases. Kubernetes may still take them
+	// for Ready, so new pods are kept off them.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=32
+	SilentNodes []SilentNode `json:"silentNodes,omitempty"`
+
 	// observedRestart is the value of the annotation trainyard.dev/restart that was last acted on.
 	// +optional
 	ObservedRestart string `json:"observedRestart,omitempty"`
@@ -203,11 +211,23 @@ type AttemptStatus struct {
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`
 
-	// minNodes is the fewest nodes that the attempt's launcher was told to train on.
+	// inPlace means that the attempt's pods were built to have their programs restarted in place.
+	// +optional
+	InPlace bool `json:"inPlace,omitempty"`
+
+	// restartsInPlace counts those that the attempt has begun, for any reason. It numbers the programs' starts.
+	// +optional
+	RestartsInPlace int32 `json:"restartsInPlace,omitempty"`
+
+	// initialNodes is the size that the pods' templates were written for. It is set only with inPlace.
+	// +optional
+	InitialNodes int32 `json:"initialNodes,omitempty"`
+
+	// minNodes is the fewest nodes that the attempt can be resized to.
 	// +optional
 	MinNodes int32 `json:"minNodes,omitempty"`
 
-	// maxNodes is the most nodes that it was told to accept. Beyond these two, a resize is a new attempt.
+	// maxNodes is the most nodes that it can be resized to. Beyond these two, a resize is a new attempt.
 	// +optional
 	MaxNodes int32 `json:"maxNodes,omitempty"`
 
@@ -280,13 +300,13 @@ type RoleStatus struct {
 	Scheduled int32 `json:"scheduled"`
 	// active pods are running.
 	Active int32 `json:"active"`
-	// restarting pods replace others after a failure, and have not started.
+	// restarting pods wait to start their program again, or replace others and have not started.
 	Restarting int32 `json:"restarting"`
 	// succeeded pods exited 0 without being told to stop.
 	Succeeded int32 `json:"succeeded"`
 	// failed pods are not coming back. At the end, those that failed with them count too.
 	Failed int32 `json:"failed"`
-	// restarts counts the restarts that replaced pods of this role.
+	// restarts counts the restarts that started this role's programs again.
 	Restarts int32 `json:"restarts"`
 
 	// budget is how much of restart.limit the role has used.
@@ -307,6 +327,10 @@ type RestartBudget struct {
 	// lastFailureTime is when the latest of them was.
 	// +optional
 	LastFailureTime *metav1.Time `json:"lastFailureTime,omitempty"`
+
+	// lastFailureProgress is how far the job had got by then, if it had said.
+	// +optional
+	LastFailureProgress *ProgressMark `json:"lastFailureProgress,omitempty"`
 
 	// lastRetriedCrashTime is when the latest one was that a launcher retried inside its pod. The workers that had
 	// started by then count as one failure.
@@ -344,6 +368,14 @@ type Ledger struct {
 	// replacing are the indexes that a restart has stopped, and whose new pod has not started.
 	// +optional
 	Replacing string `json:"replacing,omitempty"`
+
+	// joining are the indexes that the programs have been started without. Their pods wait for the next restart in place.
+	// +optional
+	Joining string `json:"joining,omitempty"`
+
+	// restart is the restart in place that is under way.
+	// +optional
+	Restart *RestartInPlace `json:"restart,omitempty"`
 
 	// retired are the UIDs of the pods and Jobs that Trainyard is removing, so that their end is no failure.
 	// +optional

@@ -8,8 +8,10 @@ import (
 
 // Annotations that steer a TrainJob.
 const (
-	// RestartAnnotation restarts every pod whenever its value changes, at no cost to the restart limit.
+	// RestartAnnotation restarts every program whenever its value changes, at no cost to the restart limit. A value
+	// that starts with NewPodsPrefix has the pods made again too.
 	RestartAnnotation = "trainyard.dev/restart"
+	NewPodsPrefix     = "new-pods"
 	// StopAnnotation ends the job in the phase that it names: Preempted or Failed.
 	StopAnnotation = "trainyard.dev/stop"
 	// RepinAnnotation moves a job with no live attempt to the current runtime whenever its value changes.

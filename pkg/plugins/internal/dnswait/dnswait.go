@@ -5,6 +5,7 @@ package dnswait
 import (
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -13,8 +14,9 @@ import (
 const container = "await-peers"
 
 // A name has to resolve several times in a row, because one replica of the DNS server may still
-// remember that it didn't.
+// remember that it didn't. A pod that joins a restart in place gets the new pods' addresses from its agent instead.
 const script = `trap 'exit 143' TERM
+[ -z "$` + protocol.AwaitsStartEnv + `" ] || exit 0
 command -v getent >/dev/null || exit 0
 for host; do
   echo "waiting for $host"
@@ -33,5 +35,8 @@ func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
 	}
 	waiter := framework.InitContainerFor(main, container, "sh", "-c", script, container)
 	waiter.Args = hosts
+	if b.Attempt.InPlace && role.RestartsInPlace() {
+		framework.SetEnv(&waiter, framework.AnnotationEnv(protocol.AwaitsStartEnv, plan.AwaitsStartAnnotation))
+	}
 	pod.InitContainers = append(pod.InitContainers, waiter)
 }
