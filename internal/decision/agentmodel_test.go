@@ -28,8 +28,8 @@ type agents struct {
 // agent is connected, and its program alive, until a test says otherwise.
 type agent struct {
 	observed.Agent
-	pod                     *corev1.Pod
-	quietSince, cutOffSince time.Time
+	pod                              *corev1.Pod
+	started, quietSince, cutOffSince time.Time
 	// reconnecting means that it has yet to find a new leader.
 	reconnecting bool
 	// program is nil unless the pod restarts in place.
@@ -49,11 +49,15 @@ func runningWithAgents(t testing.TB, spec string) *world {
 func runningUnderAgents(t testing.TB, runtime, spec string) *world {
 	t.Helper()
 	w := newWorld(t, runtime, spec)
-	w.agents = &agents{since: w.now, byPod: map[types.UID]*agent{}}
-	w.job.CreationTimestamp.Time = w.now
+	w.serveAgents()
 	w.wait(time.Minute)
 	w.expect(api.PhaseRunning, 0)
 	return w
+}
+
+func (w *world) serveAgents() {
+	w.agents = &agents{since: w.now, byPod: map[types.UID]*agent{}}
+	w.job.CreationTimestamp.Time = w.now
 }
 
 // tell changes the agents of these pods.
@@ -82,7 +86,7 @@ func (w *world) agentReports() observed.Agents {
 		if died, isDead := w.diedAt[pod.Spec.NodeName]; isDead {
 			lost = died
 		}
-		a.Connected, a.Since = lost.IsZero() && !a.reconnecting && !ended(pod), lost
+		a.Connected, a.Since = lost.IsZero() && !a.reconnecting && !ended(pod), cmp.Or(lost, a.started)
 		if a.Connected {
 			a.Heard, a.LastLife = w.now, cmp.Or(a.quietSince, w.now)
 		}
@@ -90,6 +94,20 @@ func (w *world) agentReports() observed.Agents {
 		seen.ByPod[pod.UID] = a.Agent
 	}
 	return seen
+}
+
+// noticeSilence wakes the controller for a node that has fallen silent.
+func (w *world) noticeSilence() {
+	if w.agents == nil {
+		return
+	}
+	countSilent := func() int {
+		return len(lo.PickBy(w.agents.byPod, func(_ types.UID, a *agent) bool { return a.NodeIsSilent }))
+	}
+	before := countSilent()
+	if w.agentReports(); countSilent() > before {
+		w.version++
+	}
 }
 
 // leases returns those of all nodes. A live one has just been renewed, unless the API server is slow.

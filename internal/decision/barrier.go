@@ -130,7 +130,12 @@ func leftOutOfStart(v *view, r *role) (left lifecycle.Indexes, possible bool) {
 		return r.joining, onlyJoiners
 	}
 	isEnough := r.status.Desired-missing.Len() >= v.minPods(r) && !(r.HostsRendezvous && missing.Has(0))
-	return missing, isEnough && (onlyJoiners || v.hasPassed(r.restart.BeginTime.Add(joinPatience)))
+	// A pod that has run its program is either heard again, or replaced. Left out, it would keep a failure that has been answered.
+	awaitsMember := slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool {
+		program := v.programOf(pod)
+		return missing.Has(r.index(pod)) && pod.MayRun && r.matters(pod) && program != nil && !program.Waiting
+	})
+	return missing, isEnough && !awaitsMember && (onlyJoiners || v.hasPassed(r.restart.BeginTime.Add(joinPatience)))
 }
 
 func allHaveStartedAgain(v *view, r *role) bool {

@@ -34,7 +34,7 @@ func (w *world) startAgent(pod *corev1.Pod) {
 	if w.agents == nil {
 		return
 	}
-	a := &agent{pod: pod, frames: "train.py:10 in step\ndistributed_c10d.py:30 in all_reduce"}
+	a := &agent{pod: pod, started: w.now, frames: "train.py:10 in step\ndistributed_c10d.py:30 in all_reduce"}
 	a.cutOffSince, w.agents.byPod[pod.UID] = w.agents.blockedSince, a
 	if !w.status().Attempt.InPlace || !w.plan.Role(roleOf(pod)).RestartsInPlace() {
 		return
@@ -65,6 +65,9 @@ func (w *world) startProgram(a *agent, start protocol.Start) {
 }
 
 func (w *world) liveAgents() []*agent {
+	if w.agents == nil {
+		return nil
+	}
 	return lo.FilterMap(w.runningPods(), func(pod *corev1.Pod, _ int) (*agent, bool) { return w.agentOf(pod), w.agentOf(pod) != nil })
 }
 
@@ -82,10 +85,8 @@ func (w *world) crashProgram(pod *corev1.Pod, failure *protocol.Failure) {
 
 // runAgents has each agent carry out its orders.
 func (w *world) runAgents() {
-	if w.agents != nil {
-		for _, a := range w.liveAgents() {
-			w.runAgent(a)
-		}
+	for _, a := range w.liveAgents() {
+		w.runAgent(a)
 	}
 }
 
@@ -121,10 +122,8 @@ func (w *world) runAgent(a *agent) {
 
 // deliverReports brings the controller the news of every agent that reaches it.
 func (w *world) deliverReports() {
-	if w.agents != nil {
-		for _, a := range w.liveAgents() {
-			w.deliverReport(a)
-		}
+	for _, a := range w.liveAgents() {
+		w.deliverReport(a)
 	}
 }
 

@@ -37,6 +37,17 @@ func (c chaos) stir(steps int) {
 	c.lagging = true
 	reconcile := func() { c.reconcile(func() bool { return c.IntN(8) > 0 }) }
 	moves := append(c.controllers(), c.watchPods, c.watchParents, reconcile, c.crash, func() { c.now = c.now.Add(time.Second) })
+	if c.agents != nil {
+		// One agent may be far behind the others.
+		someAgent := func(move func(*agent)) func() {
+			return func() {
+				if agents := c.liveAgents(); len(agents) > 0 {
+					move(pick(c.Rand, agents...))
+				}
+			}
+		}
+		moves = append(moves, c.changeLeader, someAgent(c.runAgent), someAgent(c.deliverReport))
+	}
 	// Uneven weights make one part much slower than the others for a while.
 	var weighted []func()
 	for _, move := range moves {
@@ -51,6 +62,10 @@ func (c chaos) stir(steps int) {
 }
 
 func (c chaos) strike(pod *corev1.Pod) {
+	if c.agents != nil && c.IntN(2) == 0 && (c.agentOf(pod).program == nil || c.agentOf(pod).program.state.Runs()) {
+		c.crashProgram(pod, c.crashOf(indexOf(pod), "KeyError: 'x'"))
+		return
+	}
 	fault := pick(c.Rand, "crash", "preempt", "evict", "delete", "power off")
 	c.logf("%s: %s", fault, pod.Name)
 	switch fault {
@@ -72,6 +87,11 @@ func (c chaos) strike(pod *corev1.Pod) {
 func (c chaos) rest() {
 	c.wait(6 * time.Minute)
 	c.crash()
+	for _, a := range c.liveAgents() {
+		if a.program != nil && !a.program.state.Runs() && a.pod.DeletionTimestamp == nil {
+			c.fatalf("at rest, the program of %s doesn't run: %+v", a.pod.Name, a.program.state)
+		}
+	}
 	if result := c.decide(); !reflect.DeepEqual(&result.Status, c.status()) || len(result.Events) > 0 || len(c.actions(result)) > 0 {
 		c.fatalf("at rest, Decide still has something to do: %+v", result)
 	}
@@ -97,7 +117,45 @@ func TestOneFaultIsOneRestart(t *testing.T) {
 	})
 }
 
+func TestOneFaultIsOneRestartInPlaceWhateverBecomesOfTheAgents(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		runtime, spec := pick(random, torch, jax, twoRoles), "trainer: {numNodes: 3, command: [train]}, "
+		if runtime == twoRoles {
+			spec += "roles: [{name: ps, command: [serve]}], "
+		}
+		spec += "runPolicy: {" + pick(random, "", "", elasticThree, "restart: {scope: Replica}", "restart: {scope: Pod}", "failPolicy: All") + "}"
+		c := chaos{runningUnderAgents(t, runtime, spec), random}
+		c.termCode = pick[int32](random, 0, 1, 143)
+		c.logf("programs exit %d when stopped", c.termCode)
+		size := len(c.runningPods())
+		for faults := range int32(3) {
+			c.strike(pick(random, c.runningPods()...))
+			c.stir(c.IntN(30))
+			if agents := c.liveAgents(); len(agents) > 0 && c.IntN(3) == 0 {
+				vanished := pick(random, agents...)
+				c.logf("cut off: %s", vanished.pod.Name)
+				vanished.cutOffSince = c.now
+				c.stir(30)
+				c.wait(pick(random, time.Second, time.Minute))
+				vanished.cutOffSince = time.Time{}
+				c.version++
+			}
+			c.stir(30)
+			c.rest()
+			c.expect(api.PhaseRunning, faults+1)
+			if count := len(c.runningPods()); count != size {
+				c.fatalf("%d pods run, want %d", count, size)
+			}
+		}
+	})
+}
+
 func TestAnyHistoryEnds(t *testing.T) {
+	t.Run("without agents", func(t *testing.T) { anyHistoryEnds(t, false) })
+	t.Run("with agents", func(t *testing.T) { anyHistoryEnds(t, true) })
+}
+
+func anyHistoryEnds(t *testing.T, withAgents bool) {
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
 		ending := func() string { return pick(random, "All", "All", "Any", "Any", "Rank0", "None") }
 		elastic := pick(random, "", "", "elastic: {policy: Manual, maxNodes: 4}")
@@ -108,6 +166,14 @@ func TestAnyHistoryEnds(t *testing.T) {
 			ending(), ending(), pick(random, "None", "All"), elastic, pick(random, "", "", "", withDataset))), random}
 		c.termCode = pick[int32](random, 0, 1, 143)
 		c.logf("programs exit %d when stopped", c.termCode)
+		if withAgents {
+			c.serveAgents()
+			c.job.Spec.Trainer.Command = []string{"train"}
+			for i := range c.runtime.Spec.Template.Spec.ReplicatedJobs {
+				c.runtime.Spec.Template.Spec.ReplicatedJobs[i].Template.Spec.Template.Spec.Containers[0].Command = []string{"serve"}
+			}
+			c.edit("")
+		}
 		c.settle()
 		var causes, successes int32
 		for range 12 {
@@ -123,6 +189,9 @@ func TestAnyHistoryEnds(t *testing.T) {
 				c.settle()
 			case event < 7:
 				pod := pick(random, pods...)
+				if withAgents && c.agentOf(pod).program != nil && !c.agentOf(pod).program.state.Runs() {
+					continue
+				}
 				c.logf("succeed: %s", pod.Name)
 				c.terminate(pod, 0, "Completed", "")
 				successes++

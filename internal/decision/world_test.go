@@ -129,6 +129,7 @@ func (w *world) settle() {
 	w.t.Helper()
 	for range 200 {
 		version := w.version
+		w.noticeSilence()
 		for _, run := range w.controllers() {
 			if w.decided != w.version || !w.due.IsZero() && !w.due.After(w.now) {
 				w.watchPods()
