@@ -49,3 +49,10 @@ func (c *Cluster) StartPeer(ctx context.Context) error {
 	}
 	return nil
 }
+
+// AgentFlags returns the flags with which a simulated cluster's controller serves agents, as a real cluster's always does.
+// Something then has to play them: see the package simulatedagents.
+func (c *Cluster) AgentFlags(ctx context.Context) ([]string, error) {
+	port, err := c.Port(ctx, "controller-agents")
+	return []string{"--agent-bind-address=127.0.0.1:" + port, "--agent-address=127.0.0.1:" + port}, err
+}
