@@ -82,7 +82,7 @@ no-suite:
 suite-%:
 	$(GINKGO) --procs=$(PROCS) ./test/integration/$*
 
-suite-chaos: GINKGO += --label-filter='!long'
+suite-chaos suite-recovery: GINKGO += --label-filter='!long'
 
 suite-cluster:
 	go test -count=1 -parallel=8 ./test/cluster
@@ -91,6 +91,7 @@ suite-cluster:
 test-chaos: need-go ## Run 200 jobs while the controller and the cluster keep failing (options: SEED)
 	@hack/tools.sh kubernetes jobset kwok kueue
 	$(GINKGO) -v ./test/integration/chaos -- --jobs=200 --chaos-seed=$(or $(SEED),1)
+	$(GINKGO) --procs=$(PROCS) --label-filter=long ./test/integration/recovery
 
 .PHONY: test-fuzz
 test-fuzz: export TRAINYARD_FUZZ_FINDS := $(TRAINYARD_CACHE)/fuzz-finds

@@ -77,7 +77,7 @@ var _ = Describe("An agent", func() {
 
 		Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
 		a.Send(percent(50))
-		serveAgents()
+		scenario.ServeAgents()
 		job.Await(api.PhaseRunning, done("50%"), scenario.Restarted(1))
 		Expect(job.Events()).NotTo(ContainElement(HavePrefix("AgentsNotConnected")))
 	})

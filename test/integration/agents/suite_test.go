@@ -25,14 +25,7 @@ func TestAgents(t *testing.T) {
 	RunSpecs(t, "Agents")
 }
 
-var _ = scenario.Suite(cluster.Options{Nodes: 2}, serveAgents)
-
-func serveAgents() {
-	GinkgoHelper()
-	port, err := scenario.Cluster.Port(scenario.Ctx, "controller-agents")
-	Expect(err).NotTo(HaveOccurred())
-	scenario.StartController("--agent-bind-address=127.0.0.1:"+port, "--agent-address=127.0.0.1:"+port)
-}
+var _ = scenario.Suite(cluster.Options{Nodes: 2}, func() { scenario.ServeAgents() })
 
 var ns scenario.Namespace
 

@@ -136,7 +136,7 @@ func connectThrough(lock *sync.RWMutex) {
 	patient := *scenario.Cluster
 	patient.Config = rest.CopyConfig(patient.Config)
 	patient.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(request *http.Request) (*http.Response, error) {
+		return scenario.RoundTripper(func(request *http.Request) (*http.Response, error) {
 			lock.RLock()
 			defer lock.RUnlock()
 			response, err := next.RoundTrip(request)

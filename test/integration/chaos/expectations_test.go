@@ -29,7 +29,7 @@ func startJobController() *podBlinds {
 	pauseControllerManager()
 	blinds := &podBlinds{}
 	Expect(scenario.Cluster.Spawn(scenario.Ctx, "job-controller", "kube-controller-manager", "--controllers=job-controller",
-		"--kubeconfig="+startProxy(scenario.Cluster.Kubeconfig(), blinds.carry), "--leader-elect=false", "--secure-port=0")).To(Succeed())
+		"--kubeconfig="+scenario.StartProxy(scenario.Cluster.Kubeconfig(), blinds.carry), "--leader-elect=false", "--secure-port=0")).To(Succeed())
 	DeferCleanup(scenario.Cluster.Kill, scenario.Ctx, "job-controller")
 	return blinds
 }

@@ -5,26 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"log"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"path"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
@@ -66,41 +56,14 @@ func startNetwork(random *rand.Rand) *network {
 	return n
 }
 
-// carrier passes a request on to the API server, or answers in its place.
-type carrier func(upstream http.RoundTripper, request *http.Request) (*http.Response, error)
-
 // startProxy returns a kubeconfig for the controller, whose requests go through carry unless the API server is down.
-func (n *network) startProxy(carry carrier) string {
-	return startProxy(scenario.Cluster.ControllerKubeconfig(), func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
+func (n *network) startProxy(carry scenario.Carrier) string {
+	return scenario.StartProxy(scenario.Cluster.ControllerKubeconfig(), func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
 		if n.down.Load() {
 			return nil, io.ErrClosedPipe
 		}
 		return carry(upstream, request)
 	})
-}
-
-// startProxy returns a kubeconfig that acts as the original does, and whose requests go through carry.
-func startProxy(original string, carry carrier) string {
-	config, err := clientcmd.BuildConfigFromFlags("", original)
-	Expect(err).NotTo(HaveOccurred())
-	upstream, err := rest.TransportFor(config)
-	Expect(err).NotTo(HaveOccurred())
-	target, err := url.Parse(config.Host)
-	Expect(err).NotTo(HaveOccurred())
-
-	server := httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: roundTripper(func(request *http.Request) (*http.Response, error) { return carry(upstream, request) }),
-		ErrorLog:  log.New(io.Discard, "", 0),
-	})
-	DeferCleanup(server.Close)
-	kubeconfig := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
-	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
-		CurrentContext: "chaos",
-		Contexts:       map[string]*clientcmdapi.Context{"chaos": {Cluster: "chaos"}},
-		Clusters:       map[string]*clientcmdapi.Cluster{"chaos": {Server: server.URL}},
-	}, kubeconfig)).To(Succeed())
-	return kubeconfig
 }
 
 func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
@@ -202,10 +165,6 @@ func (l lagging) Read(buffer []byte) (int, error) {
 	<-time.After(time.Until(l.until()))
 	return count, err
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
 // readWhole moves a response's body into memory, where the end of its connection can't cut it short.
 func readWhole(response *http.Response) error {
