@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/internal/observed"
@@ -115,6 +116,12 @@ func (e Evidence) IgnoringDeletion() Evidence {
 		pod.Stop, e.Pod = nil, &pod
 	}
 	return e
+}
+
+// Same reports whether two entries of status.failures tell of one failure. An entry changes if its restart falls back to new pods.
+func Same(a, b api.Failure) bool {
+	a.InPlace, a.PodReplaced = b.InPlace, b.PodReplaced
+	return equality.Semantic.DeepEqual(a, b)
 }
 
 // BlamesNode reports whether the next pod on the failure's node might fail in the same way.

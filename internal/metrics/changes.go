@@ -7,11 +7,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/samber/lo"
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/cause"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -29,7 +28,7 @@ var buckets = []float64{1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600
 // changes counts what happens between one status of a job and the next.
 type changes struct {
 	*prometheus.Registry
-	queued, firstRun, recovery  prometheus.Histogram
+	queued, firstRun            prometheus.Histogram
 	restarts, resizes, finished *prometheus.CounterVec
 }
 
@@ -50,7 +49,6 @@ func newChanges() *changes {
 		Registry: registry,
 		queued:   histogram("trainyard_job_queued_seconds", "Time that a job waited in its queue, for each admission."),
 		firstRun: histogram("trainyard_job_first_run_seconds", "Time that a job took to run for the first time, apart from time queued or suspended."),
-		recovery: histogram("trainyard_job_recovery_seconds", "Time from when a restart stopped a job until it ran again."),
 		restarts: counter("trainyard_job_restarts_total", "Restarts of every scope.", "cause",
 			string(api.CauseProcess), string(api.CauseNode), string(api.CauseDisruption), causeRequested, causeUnknown),
 		resizes:  counter("trainyard_job_resizes_total", "Changes of size of jobs that had started.", "direction", "up", "down"),
@@ -74,10 +72,6 @@ func (c *changes) count(old, job *api.TrainJob) {
 	if first := after.StartRunningTime; first != nil && before.StartRunningTime == nil && active != nil {
 		observe(c.firstRun, time.Duration(after.Clock.PastActiveSeconds)*time.Second+first.Sub(active.Time))
 	}
-	if ran := turned(job, api.ConditionRunning, metav1.ConditionTrue); !ran.IsZero() && before.Phase == api.PhaseRestarting &&
-		meta.IsStatusConditionFalse(before.Conditions, api.ConditionRunning) {
-		observe(c.recovery, ran.Sub(waitingSince(old)))
-	}
 	// The size that a job takes when it is resumed or admitted is no resize.
 	if before.Attempt.State == api.AttemptLive && active != nil && active.Equal(before.Clock.ActiveSince) {
 		if after.DesiredNodes > before.DesiredNodes {
@@ -92,7 +86,7 @@ func (c *changes) count(old, job *api.TrainJob) {
 }
 
 // observe allows for timestamps that come from different clocks.
-func observe(histogram prometheus.Histogram, duration time.Duration) {
+func observe(histogram prometheus.Observer, duration time.Duration) {
 	histogram.Observe(max(duration.Seconds(), 0))
 }
 
@@ -104,7 +98,7 @@ func (c *changes) countRestarts(before, after *api.TrainJobStatus) {
 	}
 	var causes []string
 	for _, failure := range newFailures(before.Failures, after.Failures) {
-		if slices.Contains([]api.Action{api.ActionRestartAll, api.ActionRestartReplica, api.ActionRestartPod}, failure.Action) {
+		if isRestart(failure.Action) {
 			causes = append(causes, string(failure.Cause))
 		}
 	}
@@ -114,15 +108,19 @@ func (c *changes) countRestarts(before, after *api.TrainJobStatus) {
 	for len(causes) < restarts {
 		causes = append(causes, causeUnknown)
 	}
-	for _, cause := range causes[:restarts] {
-		c.restarts.WithLabelValues(cause).Inc()
+	for _, label := range causes[:restarts] {
+		c.restarts.WithLabelValues(label).Inc()
 	}
+}
+
+func isRestart(action api.Action) bool {
+	return slices.Contains([]api.Action{api.ActionRestartAll, api.ActionRestartReplica, api.ActionRestartPod, api.ActionRestartWorkers}, action)
 }
 
 // newFailures returns what was appended to a list whose oldest entries fall out.
 func newFailures(before, after []api.Failure) []api.Failure {
 	for kept := min(len(before), len(after)); kept > 0; kept-- {
-		if equality.Semantic.DeepEqual(before[len(before)-kept:], after[:kept]) {
+		if slices.EqualFunc(before[len(before)-kept:], after[:kept], cause.Same) {
 			return after[kept:]
 		}
 	}
@@ -132,16 +130,16 @@ func newFailures(before, after []api.Failure) []api.Failure {
 // waitingSince is when a job that doesn't run began to wait: for its queue if it is Queued, and else for its pods.
 func waitingSince(job *api.TrainJob) time.Time {
 	since := lo.Latest(job.CreationTimestamp.Time, ptr.Deref(job.Status.Clock.ActiveSince, metav1.Time{}).Time,
-		turned(job, api.ConditionRunning, metav1.ConditionFalse), turned(job, api.ConditionSuspended, metav1.ConditionFalse))
+		turned(&job.Status, api.ConditionRunning, metav1.ConditionFalse), turned(&job.Status, api.ConditionSuspended, metav1.ConditionFalse))
 	if job.Status.Phase == api.PhaseQueued {
 		// A gang that was never placed was never Admitted, though its queue let it make an attempt.
-		return lo.Latest(since, turned(job, api.ConditionAdmitted, metav1.ConditionFalse), ptr.Deref(job.Status.Attempt.StartTime, metav1.Time{}).Time)
+		return lo.Latest(since, turned(&job.Status, api.ConditionAdmitted, metav1.ConditionFalse), ptr.Deref(job.Status.Attempt.StartTime, metav1.Time{}).Time)
 	}
 	return since
 }
 
 // turned is when a condition took that status, or zero if it has another.
-func turned(job *api.TrainJob, kind string, status metav1.ConditionStatus) time.Time {
-	condition, _ := lo.Find(job.Status.Conditions, func(c metav1.Condition) bool { return c.Type == kind && c.Status == status })
+func turned(job *api.TrainJobStatus, kind string, status metav1.ConditionStatus) time.Time {
+	condition, _ := lo.Find(job.Conditions, func(c metav1.Condition) bool { return c.Type == kind && c.Status == status })
 	return condition.LastTransitionTime.Time
 }

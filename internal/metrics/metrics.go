@@ -1,7 +1,7 @@
 // Package metrics tells Prometheus how the cluster's jobs fare.
 //
 // Everything is derived from changes of the jobs' status. A controller that starts therefore counts
-// nothing that happened before, and no label takes its values from a job.
+// nothing that happened before, and only the goodput has labels that take their values from jobs.
 package metrics
 
 import (
@@ -58,8 +58,10 @@ type collector struct {
 	clock   clock.PassiveClock
 	changes *changes
 
-	mutex   sync.Mutex
-	leading bool
+	mutex      sync.Mutex
+	leading    bool
+	recoveries *recoveries
+	goodput    *goodput
 	// jobs are the informer's own objects.
 	jobs    map[types.UID]*api.TrainJob
 	inPhase map[api.Phase]float64
@@ -70,7 +72,7 @@ type collector struct {
 
 func newCollector(clock clock.PassiveClock) *collector {
 	return &collector{
-		clock: clock, changes: newChanges(),
+		clock: clock, changes: newChanges(), recoveries: newRecoveries(), goodput: newGoodput(),
 		jobs: map[types.UID]*api.TrainJob{}, inPhase: map[api.Phase]float64{}, seconds: map[api.Phase]float64{},
 	}
 }
@@ -79,6 +81,7 @@ func (c *collector) lead() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.leading, c.accrued = true, c.clock.Now()
+	c.goodput.lead(c.accrued)
 }
 
 // OnAdd implements cache.ResourceEventHandler.
@@ -100,17 +103,27 @@ func (c *collector) replace(oldObject, object any) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.accrue()
+	now := c.clock.Now()
 	if old != nil {
 		delete(c.jobs, old.UID)
 		c.inPhase[old.Status.Phase]--
+		c.goodput.remove(old.UID, now)
 	}
 	if job != nil {
 		c.jobs[job.UID] = job
 		c.inPhase[job.Status.Phase]++
+		c.goodput.add(job, now)
 	}
+	switch {
+	case old == nil:
 	// After a broken watch, an update may be from one job to another of the same name.
-	if c.leading && old != nil && job != nil && old.UID == job.UID {
-		c.changes.count(old, job)
+	case job == nil || old.UID != job.UID:
+		c.recoveries.forget(old.UID)
+	default:
+		c.recoveries.follow(old, job, now, c.leading)
+		if c.leading {
+			c.changes.count(old, job)
+		}
 	}
 }
 
@@ -138,7 +151,10 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- jobsDesc
 	out <- longestWaitDesc
 	out <- phaseSecondsDesc
+	out <- heldDesc
+	out <- trainingDesc
 	c.changes.Describe(out)
+	c.recoveries.Describe(out)
 }
 
 // Collect implements prometheus.Collector.
@@ -147,6 +163,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	defer c.mutex.Unlock()
 	c.accrue()
 	c.changes.Collect(out)
+	c.recoveries.Collect(out)
+	c.goodput.collect(out, c.clock.Now())
 	for _, phase := range phases {
 		if !phase.Final() {
 			out <- prometheus.MustNewConstMetric(phaseSecondsDesc, prometheus.CounterValue, c.seconds[phase], string(phase))

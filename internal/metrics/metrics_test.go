@@ -118,15 +118,10 @@ func TestChanges(t *testing.T) {
 			"phase: Running, startRunningTime: @20:10, clock: {activeSince: @20:00, pastActiveSeconds: 7}",
 			series{"job_first_run_seconds/count": 1, "job_first_run_seconds/sum": 17},
 		},
-		"recovery": {
-			"phase: Restarting, conditions: [" + condition("Running", "False", "05:00") + "]",
-			"phase: Running, conditions: [" + condition("Running", "True", "05:09") + "]",
-			series{"job_recovery_seconds/count": 1, "job_recovery_seconds/sum": 9},
-		},
-		"a resume is no recovery": {
-			"phase: Creating, conditions: [" + condition("Running", "False", "05:00") + "]",
-			"phase: Running, conditions: [" + condition("Running", "True", "05:09") + "]",
-			series{},
+		"a crash that the launcher has retried": {"", "restarts: 1, " + failures("Process RestartWorkers 0"), series{"job_restarts_total/Process": 1}},
+		"a restart after one that fell back to new pods": {
+			"restarts: 1, failures: [{cause: Process, action: RestartAll, inPlace: true}]",
+			"restarts: 2, " + failures("Process RestartAll 0", "Node RestartAll 1"), series{"job_restarts_total/Node": 1},
 		},
 		"a restart, with a failure that got none": {
 			"restarts: 1, " + failures("Process RestartAll 0"),
@@ -203,6 +198,7 @@ func TestTheManualListsEveryMetric(t *testing.T) {
 	}
 	c := newCollector(clocktesting.NewFakePassiveClock(epoch))
 	c.lead()
+	c.OnAdd(job(t, "a", "roles: [{active: 1}]"), true)
 	for series := range gather(t, c) {
 		if name, _, _ := strings.Cut(series, "/"); !strings.Contains(string(manual), "| `trainyard_"+name+"`") {
 			t.Errorf("docs/operations.md has no row for trainyard_%s", name)

@@ -57,6 +57,8 @@ func scraperToken() string {
 }
 
 var (
+	// grouping matches a list of labels, which may read as metrics.
+	grouping = regexp.MustCompile(`\bby \(.*?\)`)
 	// series matches what reads as a metric, with its matchers, or else a function, by its opening bracket.
 	series       = regexp.MustCompile(`\b[a-z]+(_[a-z]+)+(\{.*?\}|\()?`)
 	alternatives = regexp.MustCompile(`(\w+)[=!]~"(.*?)"`)
@@ -66,7 +68,7 @@ var (
 // selectors returns those of a query, and one more for each value that a regular expression lists.
 func selectors(query string) []string {
 	var all []string
-	for _, selector := range series.FindAllString(query, -1) {
+	for _, selector := range series.FindAllString(grouping.ReplaceAllString(query, ""), -1) {
 		if strings.HasSuffix(selector, "(") {
 			continue
 		}
@@ -134,13 +136,16 @@ runPolicy: {restart: {scope: All}, elastic: {policy: Manual, minNodes: 1, maxNod
 			`trainyard_jobs_finished_total{phase="Succeeded"} == 1`,
 			`trainyard_jobs{phase="Succeeded"} == 1`, `sum(trainyard_jobs) == 1`,
 			`trainyard_job_restarts_total{cause="Process"} == 1`, `trainyard_job_restarts_total{cause="Disruption"} == 1`,
-			`sum(trainyard_job_restarts_total) == 2`, `trainyard_job_recovery_seconds_count == 2`,
+			`sum(trainyard_job_restarts_total) == 2`, `sum(trainyard_job_recovery_seconds_count) == 2`,
+			// No agent runs in a simulated pod.
+			`trainyard_job_recovery_seconds_count{step="NewAttempt"} == 2`,
+			fmt.Sprintf(`trainyard_pod_held_seconds_total{job_namespace=%q} > trainyard_pod_training_seconds_total > 0`, job.Namespace),
 			`trainyard_job_resizes_total{direction="up"} == 1`, `sum(trainyard_job_resizes_total) == 1`,
 			`trainyard_job_first_run_seconds_count == 1`, `trainyard_job_queued_seconds_count == 0`,
 			`trainyard_job_phase_seconds_total{phase="Running"} > 0`, `trainyard_job_phase_seconds_total{phase="Restarting"} > 0`,
 		)
 		Expect(server.query(`{job="trainyard-metrics"}`)).NotTo(ContainElement(
-			HaveField("Metric", ContainElement(Or(ContainSubstring(job.Name), ContainSubstring(string(job.Namespace)))))))
+			HaveField("Metric", ContainElement(ContainSubstring(job.Name)))))
 	})
 
 	It("time a job's wait for Kueue", func() {
@@ -169,7 +174,8 @@ runPolicy: {restart: {scope: All}, elastic: {policy: Manual, minNodes: 1, maxNod
 				query := strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h").Replace(target.Expr)
 				server.shows(append(selectors(query), query)...)
 				for _, label := range legendLabel.FindAllStringSubmatch(target.LegendFormat, -1) {
-					Eventually(server.query).WithArguments(query).Should(HaveEach(HaveField("Metric", HaveKey(label[1]))), query)
+					// Prometheus drops an empty label, such as the queue of a job in none.
+					Eventually(server.query).WithArguments(query).Should(ContainElement(HaveField("Metric", HaveKey(label[1]))), query)
 				}
 			}
 		}
