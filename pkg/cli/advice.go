@@ -83,7 +83,7 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 			return []string{fmt.Sprintf("If this lasts, check that the scheduler %q runs in the cluster.", pods[0].Spec.SchedulerName)}
 		}
 	case api.ConditionStalled:
-		steps := []string{"For the whole stacks, as they are now: " + own("stacks"), "To replace its pods: " + own("restart")}
+		steps := []string{"For the whole stacks, as they are now: " + own("stacks"), "To restart it: " + own("restart")}
 		if job.Spec.RunPolicy == nil || job.Spec.RunPolicy.StallTimeoutSeconds == nil {
 			steps = append(steps, "To have a stall count as a failure, set spec.runPolicy.stallTimeoutSeconds.")
 		}

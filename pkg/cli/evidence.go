@@ -27,12 +27,22 @@ const (
 )
 
 var actions = map[api.Action]string{
-	api.ActionRestartAll:     "restarted all",
-	api.ActionRestartReplica: "restarted its role",
-	api.ActionRestartPod:     "restarted the pod",
+	api.ActionRestartAll:     "new pods for all",
+	api.ActionRestartReplica: "new pods for its role",
+	api.ActionRestartPod:     "replaced the pod",
 	api.ActionRestartWorkers: "restarted the workers",
 	api.ActionContinue:       "went on without it",
 	api.ActionEndJob:         "ended the job",
+}
+
+func answerTo(failure api.Failure) string {
+	switch {
+	case failure.InPlace:
+		return "restarted in place"
+	case failure.PodReplaced:
+		return actions[api.ActionRestartPod]
+	}
+	return actions[failure.Action]
 }
 
 func lastFailure(job *api.TrainJob) api.Failure {
@@ -42,7 +52,7 @@ func lastFailure(job *api.TrainJob) api.Failure {
 func failureRows(job *api.TrainJob, now time.Time) (rows [][]any) {
 	for i, failure := range job.Status.Failures {
 		lines := failureLines(failure, i == len(job.Status.Failures)-1)
-		rows = append(rows, []any{ago(failure.Time.Time, now), lo.FirstOrEmpty(lines), actions[failure.Action]})
+		rows = append(rows, []any{ago(failure.Time.Time, now), lo.FirstOrEmpty(lines), answerTo(failure)})
 		for _, line := range lo.Drop(lines, 1) {
 			rows = append(rows, []any{"", line, ""})
 		}
@@ -83,7 +93,7 @@ func evidenceRows(job *api.TrainJob) [][]any {
 
 // stallOf returns the two parts of the message of the condition Stalled, while that is true.
 func stallOf(job *api.TrainJob) (summary, stacks string) {
-	summary, stacks, _ = strings.Cut(plaintext.Clean(messageIf(job, api.ConditionStalled, true)), "\n")
+	summary, stacks, _ = strings.Cut(plaintext.Clean(messageIfTrue(job, api.ConditionStalled)), "\n")
 	return summary, strings.TrimSpace(stacks)
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"reflect"
 	"slices"
 	"time"
 
@@ -67,7 +66,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 		routine := status.Reason == explain.ReasonCreatingPods || status.Reason == explain.ReasonScheduling
 		for _, failure := range status.Failures {
 			// The outcome names the failure that ends the job.
-			if failure.Action != api.ActionEndJob && !slices.ContainsFunc(told, func(f api.Failure) bool { return reflect.DeepEqual(f, failure) }) {
+			if failure.Action != api.ActionEndJob && !slices.ContainsFunc(told, func(f api.Failure) bool { return cause.Same(f, failure) }) {
 				s.note("Failure: %s", cause.Describe(failure))
 			}
 		}

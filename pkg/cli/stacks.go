@@ -54,7 +54,7 @@ func (a *app) stacksCommand() *cobra.Command {
 }
 
 func (s *session) whyNoAgent(job *api.TrainJob) string {
-	if why := messageIf(job, api.ConditionAgentsConnected, false); why != "" {
+	if why := messageUnlessTrue(job, api.ConditionAgentsConnected); why != "" {
 		return why
 	}
 	return "Only training pods have one; for what the job is doing: " + s.typed(s.name, "status", job.Name)

@@ -43,12 +43,20 @@ func (s *session) printStatus(ctx context.Context, job *api.TrainJob, pods []cor
 	return table(s.Out, slices.Concat(summary(job, now), roleRows(job), podRows(pods, now), failureRows(job, now), evidenceRows(job), headed(steps, "Next:")))
 }
 
-// messageIf returns the message of a condition if that is true, or else if it is false, as wanted.
-func messageIf(job *api.TrainJob, kind string, wanted bool) string {
-	if !meta.IsStatusConditionPresentAndEqual(job.Status.Conditions, kind, lo.Ternary(wanted, metav1.ConditionTrue, metav1.ConditionFalse)) {
+// messageIfTrue returns the message of a condition that is true.
+func messageIfTrue(job *api.TrainJob, kind string) string {
+	if !meta.IsStatusConditionTrue(job.Status.Conditions, kind) {
 		return ""
 	}
 	return meta.FindStatusCondition(job.Status.Conditions, kind).Message
+}
+
+// messageUnlessTrue returns the message of a condition that is false or unknown.
+func messageUnlessTrue(job *api.TrainJob, kind string) string {
+	if condition := meta.FindStatusCondition(job.Status.Conditions, kind); condition != nil && condition.Status != metav1.ConditionTrue {
+		return condition.Message
+	}
+	return ""
 }
 
 func summary(job *api.TrainJob, now time.Time) [][]any {
@@ -70,9 +78,13 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 	}
 	add("Message", status.Message)
 	rows = append(rows, progressRows(status, now)...)
-	add("Warning", messageIf(job, api.ConditionGracePeriodExceeded, true))
-	add("Warning", messageIf(job, api.ConditionOutputNotKept, true))
-	add("Agent", messageIf(job, api.ConditionAgentsConnected, false))
+	add("Warning", messageIfTrue(job, api.ConditionGracePeriodExceeded))
+	add("Warning", messageIfTrue(job, api.ConditionOutputNotKept))
+	add("Agent", messageUnlessTrue(job, api.ConditionAgentsConnected))
+	if !status.Phase.Final() {
+		add("Restarts", messageUnlessTrue(job, api.ConditionRestartsInPlace))
+		add("Standby", messageUnlessTrue(job, api.ConditionStandbyReady))
+	}
 	add("Runtime", job.Spec.RuntimeRef.Name)
 
 	queue := status.Queue
@@ -84,7 +96,7 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 	if status.Attempt.MayHavePods() {
 		add("Nodes", fmt.Sprintf("%d of %d running", status.Nodes, status.DesiredNodes))
 	}
-	add("Size", messageIf(job, api.ConditionScalingLimited, true))
+	add("Size", messageIfTrue(job, api.ConditionScalingLimited))
 
 	history := "created " + ago(job.CreationTimestamp.Time, now)
 	if status.StartRunningTime != nil {

@@ -93,7 +93,7 @@ Nodes:     2 of 2 running
 Time:      created 30m ago
 
 WHEN     FAILURE                                                 ACTION
-20m ago  OSError: stale file handle (rank 9 in node[1])          restarted all
+20m ago  OSError: stale file handle (rank 9 in node[1])          new pods for all
 12m ago  KeyError: 'input_idz'                                   restarted the workers
          rank 9 in pod node[1] on Node gpu-7 exited with code 1
 
@@ -132,6 +132,7 @@ func TestStatusShowsOnlyTheConditionsThatNeedAttention(t *testing.T) {
 	for kind, shownWhen := range map[string]metav1.ConditionStatus{
 		api.ConditionAgentsConnected: metav1.ConditionFalse, api.ConditionStalled: metav1.ConditionTrue,
 		api.ConditionGracePeriodExceeded: metav1.ConditionTrue, api.ConditionOutputNotKept: metav1.ConditionTrue,
+		api.ConditionRestartsInPlace: metav1.ConditionFalse, api.ConditionStandbyReady: metav1.ConditionFalse,
 	} {
 		for _, status := range []metav1.ConditionStatus{metav1.ConditionTrue, metav1.ConditionFalse} {
 			job := runningJob()
@@ -140,6 +141,34 @@ func TestStatusShowsOnlyTheConditionsThatNeedAttention(t *testing.T) {
 				t.Errorf("with %s=%s:\n%s", kind, status, screen)
 			}
 		}
+	}
+}
+
+func TestStatusShowsATrialOfNewPodsUntilTheJobEnds(t *testing.T) {
+	job := runningJob()
+	job.Status.Conditions = []metav1.Condition{{Type: api.ConditionRestartsInPlace, Status: metav1.ConditionUnknown, Message: "git clone has failed"}}
+	expectTexts(t, statusScreen(t, job), "Restarts:  git clone has failed")
+	job.Status.Phase = api.PhaseSucceeded
+	if screen := statusScreen(t, job); strings.Contains(screen, "git clone") {
+		t.Errorf("a job that has ended is told about its next restart:\n%s", screen)
+	}
+}
+
+func TestStatusSaysHowEachFailureWasAnswered(t *testing.T) {
+	for _, test := range []struct {
+		failure api.Failure
+		want    string
+	}{
+		{api.Failure{Action: api.ActionRestartAll, InPlace: true}, "restarted in place"},
+		{api.Failure{Action: api.ActionRestartPod, InPlace: true}, "restarted in place"},
+		{api.Failure{Action: api.ActionRestartAll, PodReplaced: true}, "replaced the pod"},
+		{api.Failure{Action: api.ActionRestartPod}, "replaced the pod"},
+		{api.Failure{Action: api.ActionRestartReplica}, "new pods for its role"},
+		{api.Failure{Action: api.ActionRestartAll}, "new pods for all"},
+	} {
+		job := runningJob()
+		job.Status.Failures = []api.Failure{test.failure}
+		expectTexts(t, statusScreen(t, job), "  "+test.want+"\n")
 	}
 }
 

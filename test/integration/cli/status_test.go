@@ -45,7 +45,7 @@ var _ = Describe("status", func() {
 
 		scenario.Exit(job.Pod("node", 1), 3, "step 6\rstep 7\n\x1b[31mloss is NaN")
 		job.Await(api.PhaseRunning, scenario.Restarted(1))
-		Expect(succeeds("status hungry")).To(shows(`pod node\[1\] on Node node-\d exited with code 3 +restarted all`, `\| step 7\n +\| loss is NaN`, `node\[0\] +Running +node-\d`))
+		Expect(succeeds("status hungry")).To(shows(`pod node\[1\] on Node node-\d exited with code 3 +new pods for all`, `\| step 7\n +\| loss is NaN`, `node\[0\] +Running +node-\d`))
 
 		scenario.Terminate(job.Pod("node", 0), &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"})
 		_, stderr := scenario.Ends(waiting, 2)
