@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -15,6 +16,11 @@ type Request struct {
 	ResponseStatus struct{ Code int }
 	Received       time.Time `json:"requestReceivedTimestamp"`
 	Answered       time.Time `json:"stageTimestamp"`
+}
+
+// IsWrite reports whether the request could have changed something. A TokenReview is a question, though it is created.
+func (r Request) IsWrite() bool {
+	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) && r.ObjectRef.Resource != "tokenreviews"
 }
 
 // Audit reads an audit log as it grows.

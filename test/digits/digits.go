@@ -1,5 +1,5 @@
 // Package digits runs examples/torch/train.py on a real cluster, under Trainyard or its peer. It reads
-// the training's progress from the pods' logs, and signals its workers.
+// the training's progress from the pods' logs, and strikes its workers and pods.
 package digits
 
 import (
@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/trainyard-dev/trainyard/test/cluster"
@@ -116,4 +117,15 @@ func (t *Training) Signal(ctx context.Context, index int, signal string) (time.T
 	sent := time.Unix(0, nanoseconds)
 	t.note(sent, worker.Pod, "sent SIG"+signal)
 	return sent, nil
+}
+
+// DeletePod deletes the pod of the latest worker of that index, with its grace period, and returns when it did.
+func (t *Training) DeletePod(ctx context.Context, index int) (time.Time, error) {
+	worker, found := t.Worker(index)
+	if !found {
+		return time.Time{}, fmt.Errorf("no worker has begun in pod %d", index)
+	}
+	sent := time.Now()
+	t.note(sent, worker.Pod, "is being deleted")
+	return sent, t.clientset.CoreV1().Pods(t.namespace).Delete(ctx, worker.Pod, metav1.DeleteOptions{})
 }

@@ -5,13 +5,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
+	"io"
+	"os"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -19,117 +17,50 @@ import (
 	"github.com/trainyard-dev/trainyard/test/digits"
 )
 
-// subject is an operator with its settings. Its name is also its namespace.
-type subject struct {
-	name, title, group string
-	// spec is what its TrainJob holds beyond the trainer, and runtime is a runtime that is not shipped.
-	spec, runtime string
-}
+// cleanUpTime is left for what follows a recovery, such as the removal of old pods, before another job is struck.
+const cleanUpTime = 2 * time.Second
 
-const shippedRuntime = "runtimeRef: {name: torch-distributed}"
-
-var subjects = []subject{
-	{name: "trainyard", title: "Trainyard", group: api.GroupVersion.Group, spec: shippedRuntime + "\nrunPolicy: {restart: {limit: 100}}"},
-	{name: "shipped", title: "peer, as shipped", group: benchmark.PeerGroup, spec: shippedRuntime},
-	{name: "tuned", title: "peer, tuned", group: benchmark.PeerGroup, spec: "runtimeRef: {name: tuned, kind: TrainingRuntime}", runtime: tunedRuntime},
-}
-
-func (s subject) isPeer() bool { return s.group == benchmark.PeerGroup }
-
-// tunedRuntime has JobSet recreate the whole group at the first failure, where the shipped one lets
-// the kubelet restart single containers, with its back-off.
-const tunedRuntime = `apiVersion: trainer.kubeflow.org/v1alpha1
-kind: TrainingRuntime
-metadata: {name: tuned, labels: {trainer.kubeflow.org/framework: torch}}
-spec:
-  mlPolicy: {numNodes: 1, torch: {}}
-  template:
-    spec:
-      failurePolicy: {maxRestarts: 100, restartStrategy: BlockingRecreate}
-      replicatedJobs:
-      - name: node
-        template:
-          metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}
-          spec:
-            backoffLimit: 0
-            template: {spec: {restartPolicy: Never, containers: [{name: node}]}}
-`
-
-const (
-	// The times come from the pods' logs, so polling slowly costs no precision.
-	pollInterval  = 500 * time.Millisecond
-	startPatience = 5 * time.Minute
-)
-
-// job is a subject's TrainJob, which trains without end at ten steps and one checkpoint a second.
+// job is a subject's TrainJob on two real pods. It trains without end, at ten steps and one checkpoint a second, and mostly sleeps.
 type job struct {
 	*digits.Training
-	subject
-	bench *bench
+	*subject
+	stage *stage
+	// resumed is the time of the first step of its latest start.
+	submitted, resumed time.Time
 }
 
 // submit creates a subject's job. The caller closes it.
-func (b *bench) submit(ctx context.Context, s subject) (*job, error) {
-	training, err := digits.Follow(ctx, b.Cluster, s.name, b.trace)
+func (st *stage) submit(ctx context.Context, s *subject) (*job, error) {
+	trace := io.Discard
+	if *tracing {
+		trace = os.Stderr
+	}
+	training, err := digits.Follow(ctx, st.Cluster, s.name, trace)
 	if err != nil {
 		return nil, err
 	}
-	j := &job{training, s, b}
-	if err := j.create(ctx); err != nil {
-		j.Close()
+	submitted := time.Now()
+	err = training.SetFlags("--steps=1000000", "--step-seconds=0.1", "--log-every=1", "--checkpoint-every=10", "--output="+digits.Shared)
+	if err == nil {
+		err = st.create(ctx, s, training.Spec("numNodes: 2"))
+	}
+	if err != nil {
+		training.Close()
 		return nil, err
 	}
-	return j, nil
-}
-
-func (j *job) create(ctx context.Context) error {
-	if err := j.SetFlags("--steps=1000000", "--step-seconds=0.1", "--log-every=1", "--checkpoint-every=10", "--output="+digits.Shared); err != nil {
-		return err
-	}
-	manifest := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", j.name)
-	manifest = fmt.Sprintf("---\n%s\n---\n%s\n---\napiVersion: %s/v1alpha1\nkind: TrainJob\nmetadata: {name: %s}\nspec:\n  %s",
-		manifest, j.runtime, j.group, digits.Name, strings.ReplaceAll(j.spec+"\n"+j.Spec("numNodes: 2"), "\n", "\n  "))
-	// The peer's webhook refuses a job until its cache holds the runtime.
-	var refusal error
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, 30*time.Second, true, func(context.Context) (bool, error) {
-		refusal = j.bench.kubectl(ctx, manifest, "apply", "--namespace", j.name, "--filename", "-")
-		return refusal == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("%w: %w", err, refusal)
-	}
-	return nil
-}
-
-// remove deletes the job, and returns once its pods are gone.
-func (j *job) remove(ctx context.Context) error {
-	return j.bench.kubectl(ctx, "", "delete", "--namespace", j.name, "trainjobs."+j.group, digits.Name, "--cascade=foreground", "--timeout=2m")
-}
-
-// recovery is how a job came out of one fault.
-type recovery struct {
-	// took runs from the fault to the next step. noticed is how long Kubernetes took to see a dead node.
-	took, noticed time.Duration
-	// instead says what happened, if no step came.
-	instead string
-}
-
-func (r recovery) String() string {
-	if r.instead != "" {
-		return r.instead
-	}
-	return fmt.Sprintf("%.1f", r.took.Seconds())
+	return &job{Training: training, subject: s, stage: st, submitted: submitted}, nil
 }
 
 // awaitStep waits for a step of workers that began after a moment, at most until patience has passed since then.
 func (j *job) awaitStep(ctx context.Context, moment time.Time, patience time.Duration) (recovery, error) {
 	var result recovery
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		failed, err := j.failed(ctx)
+		status, err := j.stage.status(ctx, j.subject)
 		switch steps := j.StepsSince(moment); {
 		case len(steps) > 0:
-			result.took = steps[0].Time.Sub(moment)
-		case failed:
+			result.took, j.resumed = steps[0].Time.Sub(moment), steps[0].Time
+		// Both operators have this condition.
+		case meta.IsStatusConditionTrue(status.Conditions, api.ConditionFailed):
 			result.instead = "job failed"
 		case time.Since(moment) > patience:
 			result.instead = fmt.Sprintf("over %.0f", patience.Seconds())
@@ -141,26 +72,47 @@ func (j *job) awaitStep(ctx context.Context, moment time.Time, patience time.Dur
 	return result, err
 }
 
-// awaitStart waits until the job has trained for long enough to be struck.
-func (j *job) awaitStart(ctx context.Context, submitted time.Time) error {
-	start, err := j.awaitStep(ctx, submitted, startPatience)
+// awaitFirstStep returns once the job trains, and is at rest.
+func (j *job) awaitFirstStep(ctx context.Context) error {
+	start, err := j.awaitStep(ctx, j.submitted, startPatience)
 	if err != nil {
 		return err
 	}
 	if start.instead != "" {
 		return fmt.Errorf("%s never made a step (%s); -trace shows why", j.title, start)
 	}
-	return benchmark.Pause(ctx, start.took+leastTraining-time.Since(submitted))
+	return j.awaitRest(ctx, j.submitted)
 }
 
-func (j *job) failed(ctx context.Context) (bool, error) {
-	resource := schema.GroupVersionResource{Group: j.group, Version: "v1alpha1", Resource: "trainjobs"}
-	object, err := j.bench.dynamic.Resource(resource).Namespace(j.name).Get(ctx, digits.Name, metav1.GetOptions{})
-	if err != nil {
-		return false, err
+// awaitRest waits until both workers have begun since a moment, and the job does nothing but train. A standby's imports
+// would otherwise slow the next subject down.
+func (j *job) awaitRest(ctx context.Context, moment time.Time) error {
+	if err := benchmark.Pause(ctx, time.Until(j.resumed.Add(cleanUpTime))); err != nil {
+		return err
 	}
-	// Both operators have the condition Failed.
-	var read api.TrainJob
-	err = runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": object.Object["status"]}, &read)
-	return meta.IsStatusConditionTrue(read.Status.Conditions, "Failed"), err
+	var status api.TrainJobStatus
+	err := await(ctx, "both workers, and any standby", func(ctx context.Context) (ready bool, err error) {
+		first, _ := j.Worker(0)
+		second, _ := j.Worker(1)
+		if ready = first.Time.After(moment) && second.Time.After(moment); ready && j.subject == standby {
+			status, err = j.stage.status(ctx, j.subject)
+			ready = meta.IsStatusConditionTrue(status.Conditions, api.ConditionStandbyReady)
+		}
+		return ready, err
+	})
+	if condition := meta.FindStatusCondition(status.Conditions, api.ConditionStandbyReady); err != nil && condition != nil {
+		return fmt.Errorf("%w: %s", err, condition.Message)
+	}
+	return err
+}
+
+// awaitLeastRun waits until the job may be struck.
+func (j *job) awaitLeastRun(ctx context.Context) error {
+	return benchmark.Pause(ctx, time.Until(j.resumed.Add(leastRun)))
+}
+
+// remove deletes the job, and returns once its pods are gone.
+func (j *job) remove(ctx context.Context) error {
+	_, err := j.stage.Kubectl(ctx, "delete", "--namespace", j.name, "trainjobs."+j.group(), digits.Name, "--cascade=foreground", "--timeout=2m")
+	return err
 }

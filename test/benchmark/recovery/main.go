@@ -1,8 +1,7 @@
 //go:build benchmark
 
-// Command recovery measures how long a two-node PyTorch job takes from a fault to its next training
-// step, under Trainyard and under Kubeflow Trainer. It runs real pods, so it needs root, and the machine
-// to itself.
+// Command recovery measures how long a job takes from a fault to its next training step: under Trainyard, under Kubeflow Trainer,
+// and under an earlier release. It needs the machine to itself, and root for all but its scenario of simulated pods.
 package main
 
 import (
@@ -10,127 +9,94 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
+	"github.com/samber/lo"
 
 	"github.com/trainyard-dev/trainyard/test/benchmark"
-	"github.com/trainyard-dev/trainyard/test/cluster"
 )
 
 var (
-	scenarioNames = flag.String("scenarios", "kill,dns,power", "the faults to run")
-	subjectNames  = flag.String("subjects", "trainyard,shipped,tuned", "whom to run them on; the last two are the peer")
-	kills         = flag.Int("kills", 10, "kills in the scenario kill")
-	dnsKills      = flag.Int("dns-kills", 3, "kills in the scenario dns")
-	killPatience  = flag.Duration("kill-patience", 90*time.Second, "how long to wait for a step after a kill")
-	powerPatience = flag.Duration("power-patience", 400*time.Second, "how long to wait for a step after the power cut")
-	nodeGrace     = flag.Duration("node-grace", 50*time.Second, "how long a silent node stays Ready")
-	tracing       = flag.Bool("trace", false, "print every change of a pod and every line of its log, with the time")
+	scenarioNames = flag.String("scenarios", "kill,delete,power,large", "the faults to run")
+	subjectNames  = flag.String("subjects", "trainyard,standby,tuned,release,new-pods", "whom to run them on; add shipped for the peer as it is shipped")
+	kills         = flag.Int("kills", 10, "workers to kill for each subject, in the scenario kill")
+	deletions     = flag.Int("deletions", 10, "pods to delete for each subject, in the scenario delete")
+	cuts          = flag.Int("cuts", 3, "power cuts for each subject, in the scenario power")
+	crashes       = flag.Int("crashes", 3, "crashes for each subject, in the scenario large")
+	largePods     = flag.Int("pods", 1000, "pods of a job in the scenario large")
+	patience      = flag.Duration("patience", 120*time.Second, "how long to wait for a step after a kill or a deletion")
+	longPatience  = flag.Duration("long-patience", 400*time.Second, "how long to wait after a power cut, or a crash of the large job")
+	tracing       = flag.Bool("trace", false, "print every change of a real pod and every line of its log, with the time")
 )
 
-// scenario is one kind of fault. run returns the recoveries of each subject.
+// scenario is one kind of fault, which each of its subjects gets that many times.
 type scenario struct {
 	name, title string
-	dnsCache    time.Duration
-	run         func(context.Context, *bench) ([][]recovery, error)
-	rows        []row
+	subjects    []*subject
+	faults      *int
+	run         func(ctx context.Context, subjects []*subject, faults int) (results, error)
+	targets     []target
 }
 
 var scenarios = []scenario{
-	{name: "kill", title: "Worker killed", run: killing(kills), rows: killRows},
-	{name: "dns", title: "Worker killed, DNS caches for 30 s", dnsCache: 30 * time.Second, run: killing(dnsKills), rows: killRows},
-	{name: "power", title: "Node loses power", run: cutPower, rows: powerRows},
-}
-
-// bench is a cluster with the subjects' controllers in it.
-type bench struct {
-	*cluster.Cluster
-	clientset kubernetes.Interface
-	dynamic   dynamic.Interface
-	subjects  []subject
-	trace     io.Writer
+	{
+		name: "kill", title: "Worker killed", subjects: []*subject{trainyard, standby, tuned, shipped}, faults: kills, run: killWorkers,
+		targets: []target{{ours: trainyard, theirs: tuned, atMost: 0.7}, {ours: standby, theirs: tuned, atMost: 0.15}},
+	},
+	{
+		name: "delete", title: "Pod deleted, DNS caches for 30 s", subjects: []*subject{trainyard, tuned, shipped}, faults: deletions, run: deletePods,
+		targets: []target{{ours: trainyard, theirs: tuned, atMost: 0.4, also: keepsOtherPod}},
+	},
+	{
+		name: "power", title: "Node loses power", subjects: []*subject{trainyard, release, shipped}, faults: cuts, run: cutPower,
+		targets: []target{{ours: trainyard, theirs: release, atMost: 0.5, also: beatsNotReady}},
+	},
+	{
+		name: "large", title: "A crash among simulated pods", subjects: []*subject{trainyard, newPods}, faults: crashes, run: crashLargeJobs,
+		targets: []target{{ours: trainyard, theirs: newPods, atMost: 1.0 / 20, also: writesAtMost(10)}},
+	},
 }
 
 func main() { benchmark.Main(run) }
 
 func run(ctx context.Context) error {
-	chosenScenarios, err := choose("-scenarios", *scenarioNames, scenarios, func(s scenario) string { return s.name })
-	if err != nil {
+	chosenScenarios, badScenario := choose("-scenarios", *scenarioNames, scenarios, func(s scenario) string { return s.name })
+	chosenSubjects, badSubject := choose("-subjects", *subjectNames, subjects, func(s *subject) string { return s.name })
+	if err := errors.Join(badScenario, badSubject); err != nil {
 		return err
 	}
-	chosenSubjects, err := choose("-subjects", *subjectNames, subjects, func(s subject) string { return s.name })
-	if err != nil {
-		return err
+	if min(*kills, *deletions, *cuts, *crashes) < 1 || *largePods < 2 {
+		return errors.New("-kills, -deletions, -cuts and -crashes must be at least 1, and -pods at least 2")
 	}
-	if min(*kills, *dnsKills) < 1 {
-		return errors.New("-kills and -dns-kills must be at least 1")
-	}
-	// What was measured before an error is printed all the same.
-	table := newTable(chosenSubjects)
-	defer table.print()
+	// A scenario that fails costs neither the others nor what it had measured.
+	var report report
+	var errs []error
 	for _, s := range chosenScenarios {
-		log.Printf("%s: starting a cluster", s.title)
-		results, err := measure(ctx, s, chosenSubjects)
-		if err != nil {
-			return fmt.Errorf("%s: %w", s.title, err)
+		s.subjects = lo.Filter(s.subjects, func(s *subject, _ int) bool { return slices.Contains(chosenSubjects, s) })
+		if len(s.subjects) == 0 || ctx.Err() != nil {
+			continue
 		}
-		table.add(s, results)
+		log.Printf("%s: starting", s.title)
+		began := time.Now()
+		measured, err := s.run(ctx, s.subjects, *s.faults)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", s.title, err))
+		}
+		log.Printf("%s: took %v", s.title, time.Since(began).Round(time.Second))
+		report.add(s, measured)
 	}
-	return nil
+	report.print()
+	return errors.Join(errs...)
 }
 
 // choose returns the items that a flag's comma-separated list names.
 func choose[T any](flagName, list string, items []T, nameOf func(T) string) ([]T, error) {
-	var known []string
-	for _, item := range items {
-		known = append(known, nameOf(item))
+	known, names := lo.Map(items, func(item T, _ int) string { return nameOf(item) }), strings.Split(list, ",")
+	if unknown := lo.Without(names, known...); len(unknown) > 0 {
+		return nil, fmt.Errorf("%s: %q is none of %s", flagName, unknown[0], strings.Join(known, ", "))
 	}
-	names := strings.Split(list, ",")
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%s: %q is none of %s", flagName, name, strings.Join(known, ", "))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !slices.Contains(names, nameOf(item)) }), nil
-}
-
-func measure(ctx context.Context, s scenario, subjects []subject) (_ [][]recovery, err error) {
-	c, err := cluster.Start(ctx, cluster.Options{Real: true, Nodes: 3, NodeGrace: *nodeGrace, DNSCache: s.dnsCache, Environments: []string{"torch"}})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, c.Stop(context.WithoutCancel(ctx))) }()
-
-	b := &bench{Cluster: c, clientset: kubernetes.NewForConfigOrDie(c.Config), dynamic: dynamic.NewForConfigOrDie(c.Config), subjects: subjects, trace: io.Discard}
-	if *tracing {
-		b.trace = os.Stderr
-	}
-	if !subjects[0].isPeer() {
-		if err := c.Install(ctx); err != nil {
-			return nil, err
-		}
-		if err := c.StartController(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if slices.ContainsFunc(subjects, subject.isPeer) {
-		if err := c.StartPeer(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return s.run(ctx, b)
-}
-
-func (b *bench) kubectl(ctx context.Context, input string, args ...string) error {
-	cmd := b.Command(ctx, "kubectl", args...)
-	cmd.Stdin = strings.NewReader(input)
-	_, err := cluster.Output(cmd)
-	return err
+	return lo.Filter(items, func(item T, _ int) bool { return slices.Contains(names, nameOf(item)) }), nil
 }

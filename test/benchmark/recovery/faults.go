@@ -1,0 +1,69 @@
+//go:build benchmark
+
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/trainyard-dev/trainyard/test/cluster"
+)
+
+func killWorkers(ctx context.Context, subjects []*subject, faults int) (results, error) {
+	return sideBySide(ctx, realNodes(0), subjects, faults, func(j *job, victim int) (time.Time, error) { return j.Signal(ctx, victim, "KILL") })
+}
+
+func deletePods(ctx context.Context, subjects []*subject, faults int) (results, error) {
+	return sideBySide(ctx, realNodes(30*time.Second), subjects, faults, func(j *job, victim int) (time.Time, error) { return j.DeletePod(ctx, victim) })
+}
+
+// fault strikes the pod of an index, and returns when it did.
+type fault func(j *job, victim int) (time.Time, error)
+
+// sideBySide runs all subjects' jobs in one cluster. Whichever is struck, the others do the same light training meanwhile.
+func sideBySide(ctx context.Context, options cluster.Options, subjects []*subject, faults int, strike fault) (measured results, err error) {
+	err = onStage(ctx, options, func(st *stage) error {
+		if err := st.startOperators(ctx, subjects); err != nil {
+			return err
+		}
+		jobs := map[*subject]*job{}
+		for _, s := range subjects {
+			j, err := st.submit(ctx, s)
+			if err != nil {
+				return err
+			}
+			defer j.Close()
+			if err := j.awaitFirstStep(ctx); err != nil {
+				return err
+			}
+			jobs[s] = j
+		}
+		measured, err = inTurns(subjects, faults, func(s *subject, _, victim int) (recovery, error) { return jobs[s].suffer(ctx, strike, victim) })
+		return err
+	})
+	return measured, err
+}
+
+// suffer returns once the job is at rest again. One that doesn't recover is removed, since it would go on restarting.
+func (j *job) suffer(ctx context.Context, strike fault, victim int) (recovery, error) {
+	if err := j.awaitLeastRun(ctx); err != nil {
+		return recovery{}, err
+	}
+	before, _ := j.Worker(1 - victim)
+	struck, err := strike(j, victim)
+	if err != nil {
+		return recovery{}, err
+	}
+	result, err := j.awaitStep(ctx, struck, *patience)
+	switch {
+	case err != nil:
+		return result, err
+	case result.instead != "":
+		return result, j.remove(ctx)
+	}
+	err = j.awaitRest(ctx, struck)
+	// A pod's name has a random end.
+	after, _ := j.Worker(1 - victim)
+	result.keptOtherPod = after.Pod == before.Pod
+	return result, err
+}
