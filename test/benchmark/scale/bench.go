@@ -42,7 +42,12 @@ var (
 		name: "Trainyard", group: api.GroupVersion.Group, process: "controller",
 		install: func(b *bench) error { return b.Install(b.ctx) },
 		restart: func(b *bench) error {
-			return b.StartController(b.ctx, "--metrics-bind-address="+b.metricsAddress, "--pprof-bind-address="+flags.Pprof)
+			// As installed, it serves agents. That gives every training pod a scheduling gate to lift, though no agent connects here.
+			agents, err := b.AgentFlags(b.ctx)
+			if err != nil {
+				return err
+			}
+			return b.StartController(b.ctx, append(agents, "--metrics-bind-address="+b.metricsAddress, "--pprof-bind-address="+flags.Pprof)...)
 		},
 	}
 	peer = subject{
@@ -67,6 +72,7 @@ type bench struct {
 	metricsAddress string
 	audit          benchmark.Audit
 	written        []benchmark.Request
+	reads          int
 }
 
 // abort carries an error out of a work.
@@ -199,16 +205,28 @@ func (b *bench) expect(kind schema.GroupVersionKind, count int, match func(clien
 	}
 }
 
-func hasCondition(kind string) func(client.Object) bool {
-	return func(object client.Object) bool {
-		conditions, _, _ := unstructured.NestedSlice(object.(*unstructured.Unstructured).Object, "status", "conditions")
-		return slices.ContainsFunc(conditions, func(c any) bool {
-			return c.(map[string]any)["type"] == kind && c.(map[string]any)["status"] == "True"
-		})
+// condition returns the status of a job's condition, or "" if it has none of that type.
+func condition(job client.Object, kind string) string {
+	conditions, _, _ := unstructured.NestedSlice(job.(*unstructured.Unstructured).Object, "status", "conditions")
+	for _, c := range conditions {
+		if fields := c.(map[string]any); fields["type"] == kind {
+			return fields["status"].(string)
+		}
 	}
+	return ""
 }
 
-// phases returns a function that lists the phase in every status that has been written since the call.
+func hasCondition(kind string) func(client.Object) bool {
+	return func(job client.Object) bool { return condition(job, kind) == "True" }
+}
+
+// missesItsAgents holds half a minute after a job's pods have started, since simulated ones run no agent.
+func missesItsAgents(job client.Object) bool {
+	return condition(job, api.ConditionAgentsConnected) == "False"
+}
+
+// phases returns a function that lists the phase in every status that has been written since the call. Finding the agents
+// missing counts as a new phase, because that too is a decision, and is written at once.
 func (b *bench) phases() func() []string {
 	var mutex sync.Mutex
 	var phases []string
@@ -216,7 +234,7 @@ func (b *bench) phases() func() []string {
 		mutex.Lock()
 		defer mutex.Unlock()
 		if phase, _, _ := unstructured.NestedString(object.(*unstructured.Unstructured).Object, "status", "phase"); phase != "" {
-			phases = append(phases, phase)
+			phases = append(phases, fmt.Sprint(phase, missesItsAgents(object)))
 		}
 	})
 	return func() []string {

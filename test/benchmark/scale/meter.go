@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -21,11 +20,11 @@ type meter struct {
 	*bench
 	began          time.Time
 	cpu, serverCPU float64
-	writes         int
+	writes, reads  int
 }
 
 func (b *bench) startMeter() meter {
-	return meter{b, time.Now(), b.cpuSeconds(b.subject.process), b.cpuSeconds("apiserver", "etcd"), len(b.writes())}
+	return meter{b, time.Now(), b.cpuSeconds(b.subject.process), b.cpuSeconds("apiserver", "etcd"), len(b.writes()), b.reads}
 }
 
 // read counts the wall time up to end, and the rest up to now.
@@ -36,6 +35,7 @@ func (m meter) read(end time.Time, jobs int) []figure {
 		{"API server's and etcd's CPU a job, ms", 1000 * (m.cpuSeconds("apiserver", "etcd") - m.serverCPU) / float64(jobs)},
 		{"peak memory, MiB", m.peakMemory()},
 		{"writes a job, events included", float64(len(m.bench.writes())-m.writes) / float64(jobs)},
+		{"reads a job", float64(m.bench.reads-m.reads) / float64(jobs)},
 	}
 }
 
@@ -63,13 +63,15 @@ func (b *bench) peakMemory() float64 {
 	return float64(status.VmHWM) / (1 << 20)
 }
 
-// writes returns all of the controller's requests so far that could have changed something.
+// writes returns all of the controller's requests so far that could have changed something, and counts the reads among the rest.
 func (b *bench) writes() []benchmark.Request {
 	requests, err := b.audit.Next()
 	b.must(err)
 	for _, request := range requests {
-		if slices.Contains([]string{"create", "update", "patch", "delete"}, request.Verb) {
+		if request.IsWrite() {
 			b.written = append(b.written, request)
+		} else if request.Verb != "watch" {
+			b.reads++
 		}
 	}
 	return b.written

@@ -142,8 +142,10 @@ func unrelated(b *bench) []figure {
 }
 
 func atRest(b *bench) []figure {
-	const each, observed = 20, 30 * time.Second
-	running, finished := b.expect(b.jobKind(), each, hasCondition("Running")), b.expect(b.jobKind(), each, hasCondition("Complete"))
+	// A controller that starts gives the agents 30 s to connect, and what it does then belongs to the restart.
+	const each, observed = 20, 35 * time.Second
+	// A running job is at rest only once it has said that its agents are missing.
+	running, finished := b.expect(b.jobKind(), each, missesItsAgents), b.expect(b.jobKind(), each, hasCondition("Complete"))
 	b.submit("running", each, twoNodes)
 	running()
 	b.submit("suspended", each, onHold)
@@ -158,7 +160,7 @@ func atRest(b *bench) []figure {
 		return float64(len(b.writes()) - before)
 	}
 	return []figure{
-		{"writes in 30 s", writesDuring(func() {})},
-		{"writes in a restart and the next 30 s", writesDuring(func() { b.must(b.subject.restart(b)) })},
+		{"writes in 35 s", writesDuring(func() {})},
+		{"writes in a restart and the next 35 s", writesDuring(func() { b.must(b.subject.restart(b)) })},
 	}
 }
