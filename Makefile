@@ -127,12 +127,18 @@ test-agent: need-go ## Run all of the agent's specs on real pods, also those tha
 	@hack/tools.sh kubernetes jobset node torch launchers
 	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/agent
 
+.PHONY: test-recovery
+test-recovery: need-go ## Put real pods of every runtime through every step of recovery, also what CI leaves out (needs root)
+	@hack/tools.sh kubernetes jobset node torch tensorflow jax xgboost mpi paddle paddle-2 etcd
+	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/recovery
+	$(GINKGO) --tags=e2e --procs=2 --timeout=2h --label-filter=recovery ./test/e2e/frameworks
+
 .PHONY: test-endings
 test-endings: need-go ## End real pods in every way that a kubelet can (needs root; RECORD=1 rewrites the recordings)
 	@hack/tools.sh kubernetes jobset node
 	$(GINKGO) --tags=e2e ./test/e2e/endings $(if $(RECORD),-- --record-endings)
 
-e2e-frameworks e2e-agent: E2E_PROCS = 2
+e2e-frameworks e2e-agent e2e-recovery: E2E_PROCS = 2
 e2e-%:
 	$(GINKGO) --tags=e2e --procs=$(or $(E2E_PROCS),1) --label-filter='$(E2E_LABELS)' ./test/e2e/$*
 

@@ -18,6 +18,7 @@
 #   hack/cluster.sh peer                       starts or restarts Kubeflow Trainer, for the benchmarks
 #   hack/cluster.sh restart-apiserver          kills the API server, and starts it again
 #   hack/cluster.sh power-off|power-on NODE    real only; the nodes are node-1, node-2 and so on
+#   hack/cluster.sh cut-off NODE               real only: takes a node off the network until it is powered off
 #   hack/cluster.sh import TARBALL             real only: loads an image into every node that is on
 #   hack/cluster.sh run COMMAND...             runs a command on the cluster's network, as its administrator
 #   hack/cluster.sh spawn NAME COMMAND...      the same in the background, until "stop NAME" or "down"
@@ -114,12 +115,12 @@ action=${1:-}
 shift || usage
 case $action in
   up | down) ;;
-  status | install | controller | kueue | peer | restart-apiserver | power-off | power-on | import | run | spawn | port | stop)
+  status | install | controller | kueue | peer | restart-apiserver | power-off | power-on | cut-off | import | run | spawn | port | stop)
     running apiserver || die "no cluster is running in $STATE"
     kind=$(<"$STATE/kind")
     ;;&
-  power-off | power-on | import) [[ $kind == real ]] || die "$action needs a real cluster" ;;&
-  power-off | power-on | import | run | spawn | port | stop) (($# > 0)) || usage ;;
+  power-off | power-on | cut-off | import) [[ $kind == real ]] || die "$action needs a real cluster" ;;&
+  power-off | power-on | cut-off | import | run | spawn | port | stop) (($# > 0)) || usage ;;
 esac
 case $action in
   up) up "$@" ;;
@@ -132,6 +133,7 @@ case $action in
   restart-apiserver) stop apiserver && start_apiserver ;;
   power-off) power_off "$1" ;;
   power-on) power_on "$1" ;;
+  cut-off) cut_off "$1" ;;
   import) import_image "$1" ;;
   run) find_network && exec "${enter[@]}" "$@" ;;
   spawn) spawn_inside "$@" ;;

@@ -80,6 +80,13 @@ power_off() {
   remove_cgroups "$1"
 }
 
+# The kubelets share the API server's network, so this one is frozen instead. Its pods run on, and keep their volumes.
+cut_off() {
+  known_node "$1"
+  on_node "$1" pkill -STOP --exact kubelet
+  on_node "$1" ip -all netns exec ip link set eth0 down >/dev/null
+}
+
 power_on() {
   known_node "$1"
   ! running "$1" || return 0

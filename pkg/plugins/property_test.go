@@ -147,16 +147,16 @@ func expectKept(t *testing.T, p *plan.Plan, role *plan.Role, got *corev1.PodTemp
 }
 
 var (
-	longExponent = regexp.MustCompile(`[0-9.][eE][+-]?[0-9]{5}`)
-	reserved     = regexp.MustCompile(`^(TRAININGJOB|JOB|PET|PADDLE|TF|JAX|DMLC|OMPI|PRTE|POD|TRAINING)_|^PYTHONPATH$|^(trainyard|scheduling|volcano|yunikorn)\.`)
-	reference    = regexp.MustCompile(`\$\((TRAININGJOB_\w+|JOB_\w+)\)`)
+	longExponent      = regexp.MustCompile(`[0-9.][eE][+-]?[0-9]{5}`)
+	reserved          = regexp.MustCompile(`^(TRAININGJOB|JOB|PET|PADDLE|TF|JAX|DMLC|OMPI|PRTE|POD|TRAINING)_|^PYTHONPATH$|^(trainyard|scheduling|volcano|yunikorn)\.`)
+	variableReference = regexp.MustCompile(`\$\((TRAININGJOB_\w+|JOB_\w+)\)`)
 )
 
 // expectReferencesExpand checks that a variable which a plugin added refers only to earlier ones.
 func expectReferencesExpand(t *testing.T, merged, built *corev1.Container) {
 	t.Helper()
 	for i, variable := range built.Env {
-		for _, match := range reference.FindAllStringSubmatch(variable.Value, -1) {
+		for _, match := range variableReference.FindAllStringSubmatch(variable.Value, -1) {
 			if !plan.HasEnv(merged, variable.Name) && !plan.HasEnv(&corev1.Container{Env: built.Env[:i]}, match[1]) {
 				t.Errorf("%s uses %s, which is not set before it", variable.Name, match[1])
 			}

@@ -57,6 +57,11 @@ func (c *Cluster) PowerOff(ctx context.Context, node string) error {
 	return c.script(ctx, "power-off", node)
 }
 
+// CutOff takes a real node off the network, until it is powered off. Its pods go on running, and can still write to their volumes.
+func (c *Cluster) CutOff(ctx context.Context, node string) error {
+	return c.script(ctx, "cut-off", node)
+}
+
 // PowerOn boots a real node again, and returns once it is Ready.
 func (c *Cluster) PowerOn(ctx context.Context, node string) error {
 	return c.script(ctx, "power-on", node)

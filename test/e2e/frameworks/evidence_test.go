@@ -13,7 +13,7 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-// withBug returns an example's job with no restarts. Its second pod runs a statement ahead of the script's line that starts with these words.
+// withBug returns an example's job with no restarts. In its first start, its second pod runs a statement ahead of the script's line that starts with these words.
 func withBug(folder, line, statement string) *api.TrainJob {
 	GinkgoHelper()
 	ns := scenario.NewNamespace()
@@ -21,7 +21,7 @@ func withBug(folder, line, statement string) *api.TrainJob {
 	object.Spec.RunPolicy = &api.RunPolicy{Restart: &api.Restart{Limit: new(int32(0))}}
 	var all corev1.ConfigMapList
 	Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
-	bug := `if __import__("os").environ["TRAININGJOB_REPLICA_INDEX"] == "1": ` + statement
+	bug := `if __import__("os").environ["TRAININGJOB_REPLICA_INDEX"] == "1" and __import__("os").environ["TRAININGJOB_REPLICA_RESTARTCOUNT"] == "0": ` + statement
 	for _, scripts := range all.Items {
 		if script, found := scripts.Data["train.py"]; found {
 			scripts.Data["train.py"] = regexp.MustCompile(`(?m)^( +)`+regexp.QuoteMeta(line)).ReplaceAllString(script, "${1}"+bug+"\n$0")

@@ -28,7 +28,7 @@ var environments = map[string][]string{
 func TestFrameworks(t *testing.T) {
 	needed := sets.New[string]()
 	for label, names := range environments {
-		if Label(label).MatchesLabelFilter(GinkgoLabelFilter()) {
+		if Label(label).MatchesLabelFilter(GinkgoLabelFilter()) || Label(label, "recovery").MatchesLabelFilter(GinkgoLabelFilter()) {
 			needed.Insert(names...)
 		}
 	}

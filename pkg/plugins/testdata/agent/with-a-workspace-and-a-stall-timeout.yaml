@@ -1,4 +1,4 @@
-attempt: {Number: 1, Nodes: 2, AgentEndpoint: {Address: "trainyard-agents.trainyard-system.svc:9444", Certificate: MIIB}}
+attempt: {Number: 1, Nodes: 2, InPlace: true, AgentEndpoint: {Address: "trainyard-agents.trainyard-system.svc:9444", Certificate: MIIB}}
 job:
   runtimeRef: {name: xgboost-distributed}
   trainer:
