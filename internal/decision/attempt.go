@@ -18,6 +18,11 @@ import (
 // stopIfPaused stops the attempt of a job that is suspended, that Kueue has evicted, or that can't be built.
 func stopIfPaused(d *draft) {
 	if d.isPaused() || d.attemptIsUnbuilt() && d.Blocked.Reason != "" {
+		for _, r := range d.roles {
+			if d.attemptIsLive() && r.restart != nil && r.restart.State == api.RestartStopping {
+				noteNewPods(d, r)
+			}
+		}
 		d.stopAttempt()
 	}
 }

@@ -216,9 +216,7 @@ func whyGiveUp(v *view, roles []*role) string {
 // useNewPods turns a restart in place into one with new pods. If its suspect has not been counted, it is counted then.
 func useNewPods(d *draft, roles []*role) {
 	r := roles[0]
-	if last := len(d.status.Failures) - 1; last >= 0 && r.restart.Reason == api.RestartForFailure && r.restart.AnsweredBelow == r.restart.Number {
-		d.status.Failures[last].InPlace, d.status.Failures[last].PodReplaced = false, false
-	}
+	noteNewPods(d, r)
 	if len(roles) == 1 && r.restart.Scope == api.ScopeReplica && !r.resizable {
 		r.retireJobs()
 		return
@@ -228,6 +226,13 @@ func useNewPods(d *draft, roles []*role) {
 		for _, r := range d.roles {
 			r.replacing = lifecycle.Indexes{}
 		}
+	}
+}
+
+// noteNewPods corrects the failure that a role's restart in place was for, since no pod is kept after all.
+func noteNewPods(d *draft, r *role) {
+	if last := len(d.status.Failures) - 1; last >= 0 && r.restart.Reason == api.RestartForFailure && r.restart.AnsweredBelow == r.restart.Number {
+		d.status.Failures[last].InPlace, d.status.Failures[last].PodReplaced = false, false
 	}
 }
 
