@@ -49,6 +49,9 @@ func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		spec := corev1.PodSpec{NodeName: o.Spec.NodeName, RestartPolicy: o.Spec.RestartPolicy, SchedulingGates: o.Spec.SchedulingGates}
+		if spec.NodeName == "" {
+			spec.NodeSelector = o.Spec.NodeSelector
+		}
 		// Removing the gate may add to it.
 		if len(spec.SchedulingGates) > 0 && o.Spec.Affinity != nil {
 			spec.Affinity = &corev1.Affinity{NodeAffinity: o.Spec.Affinity.NodeAffinity}

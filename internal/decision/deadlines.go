@@ -37,6 +37,9 @@ func nextDeadline(v *view) (soonest time.Duration) {
 		if lostAt, isSilent := silentNodeLostAt(v, pod); isSilent {
 			at(lostAt, 0)
 		}
+		if pod.AssignedNode != "" {
+			at(pod.Created, reassignTime)
+		}
 		if pod.AwaitsFinalPhase {
 			at(pod.Finished, finalPhaseTimeout)
 		}

@@ -52,6 +52,7 @@ func Decide(in Input) Result {
 			resize,                      // Asks the EDL plugin, sets the desired size, and may do either too.
 			admitJoiners,                // May begin a restart in place.
 			replaceOverconstrainedPods,  // May retire pods.
+			replaceStrandedPods,         // May retire pods.
 
 			// Go from one start or attempt to the next.
 			concludeSuspects, // Asks the restart plugin, and counts a restart or ends the job.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/explain"
@@ -62,6 +63,8 @@ type Pod struct {
 	Node, IP           string
 	// ExcludedNodes are those that its node affinity was made to rule out, separated by commas.
 	ExcludedNodes string
+	// AssignedNode is the host that Kueue has tied it to. It is set only while a pod that AwaitsStart has no Node.
+	AssignedNode string
 	// IsReplacement means that its Job created it because an earlier pod failed.
 	IsReplacement bool
 	// HasStorageLimit means that the kubelet may evict it and leave no trace of that in its status.
@@ -136,6 +139,9 @@ func PodOf(pod *corev1.Pod, previous *Pod) *Pod {
 	if awaited := pod.Annotations[plan.AwaitsStartAnnotation]; awaited != "" {
 		// Only such a pod's address is ever needed, and a change of the summary costs a reconcile.
 		p.AwaitsStart, p.AwaitedAt, p.IP = true, parseCount(awaited), pod.Status.PodIP
+		if p.Node == "" && pod.Annotations[kueue.WorkloadAnnotation] != "" {
+			p.AssignedNode = pod.Spec.NodeSelector[corev1.LabelHostname]
+		}
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.JobUID = owner.UID

@@ -2,6 +2,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -84,16 +85,17 @@ func (s *Store) lookUp(pods []*observed.Pod) (down map[string]observed.DownNode,
 	for _, pod := range pods {
 		// What becomes of a node after its pod has ended by itself doesn't matter.
 		ended := !pod.MayRun && !pod.AwaitsFinalPhase && !pod.Deleting && !pod.Gone
-		if pod.Node == "" || ended || s.ready.Has(pod.Node) {
+		name := cmp.Or(pod.Node, pod.AssignedNode)
+		if name == "" || ended || s.ready.Has(name) {
 			continue
 		}
-		node, known := s.down[pod.Node]
+		node, known := s.down[name]
 		if !known {
-			unknown.Insert(pod.Node)
+			unknown.Insert(name)
 			continue
 		}
 		node.InOutage = !node.Responding && observed.InOutage(node.Since, silentSince(), s.ready.Len())
-		down[pod.Node] = node
+		down[name] = node
 	}
 	return down, unknown
 }

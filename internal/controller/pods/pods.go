@@ -109,12 +109,12 @@ func (s *Store) DropGone(key client.ObjectKey, listed []*observed.Pod) {
 	}
 }
 
-// JobsOn returns the jobs that have a pod on a node.
+// JobsOn returns the jobs that have a pod on a node, or assigned to it.
 func (s *Store) JobsOn(node string) (keys []client.ObjectKey) {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	for key, pods := range s.byJob {
-		if slices.ContainsFunc(pods.entries, func(known *entry) bool { return known.summary.Node == node }) {
+		if slices.ContainsFunc(pods.entries, func(known *entry) bool { return known.summary.Node == node || known.summary.AssignedNode == node }) {
 			keys = append(keys, key)
 		}
 	}
