@@ -76,6 +76,8 @@ func parseFlags(args []string) (c agent.Config, command []string) {
 	flags.StringVar(&c.DownloadsClaim, "downloads-claim", "", "workspace that was made only for downloads, to report other files in")
 	flags.BoolVar(&c.InPlace, "in-place", false, "keep the container when the program fails, for the controller to start it again")
 	flags.StringVar(&c.SharedMemory, "shared-memory", "", "folder of shared memory that only this container uses, to clear between two starts")
+	flags.DurationVar(&c.StandbyAfter, "standby-after", 0, "keep Python processes waiting for the next start, once the program has imported nothing for this long")
+	flags.StringVar(&c.Cgroup, "cgroup", "/sys/fs/cgroup", "the container's cgroup, whose memory limit the standbys keep clear of")
 	flags.StringVar(&c.FenceFile, "fence-file", "", "file in the workspace in which a successor of this pod announces itself")
 	flags.StringVar(&c.FenceOrder, "fence-order", "", "numbers, separated by dots, that are no lower for any successor")
 	// With ExitOnError it returns none.

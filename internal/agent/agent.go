@@ -21,6 +21,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/agent/output"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/agent/rpc"
+	"github.com/trainyard-dev/trainyard/internal/agent/standby"
 	"github.com/trainyard-dev/trainyard/internal/recovery"
 )
 
@@ -44,6 +45,10 @@ type Config struct {
 	InPlace bool
 	// SharedMemory is the folder to clear between two starts. It is empty if others use that too.
 	SharedMemory string
+	// StandbyAfter is zero in a job without standbys. They are started when the program has imported nothing for that long,
+	// and if there is memory to spare in the Cgroup that is mounted at that folder.
+	StandbyAfter time.Duration
+	Cgroup       string
 	// FenceFile and LogFolder are empty if the job has no workspace.
 	FenceFile, FenceOrder string
 	LogFolder, LogName    string
@@ -70,6 +75,7 @@ type agent struct {
 	dumps     *dumps
 	life      *life
 	leftovers *leftovers
+	standbys  *standby.Pool
 	hosts     hosts
 	fence     *fence.Fence
 	client    *rpc.Client
@@ -135,6 +141,7 @@ func newAgent(config Config, command []string) (*agent, error) {
 	if a.InPlace {
 		a.leftovers = watchLeftovers(a.children, a.SharedMemory)
 	}
+	a.startStandbys()
 
 	signal.Notify(a.signals, forwardedSignals()...)
 	// Without a handler, Go would exit when the container runtime closes the agent's output.
@@ -159,7 +166,7 @@ func (a *agent) readToken() (string, error) {
 
 func (a *agent) pulse() protocol.Report {
 	quiet, heartbeat := a.life.check(time.Now())
-	report := protocol.Report{QuietMillis: quiet.Milliseconds(), Heartbeat: heartbeat}
+	report := protocol.Report{QuietMillis: quiet.Milliseconds(), Heartbeat: heartbeat, Standby: a.standbys.Status()}
 	if a.foundOutput.Load() {
 		report.Output = protocol.OutputFound
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/trainyard-dev/trainyard/internal/agent/evidence"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	"github.com/trainyard-dev/trainyard/internal/agent/standby"
 	"github.com/trainyard-dev/trainyard/internal/plaintext"
 )
 
@@ -32,18 +33,22 @@ const (
 // dumps reads what Python's faulthandler writes. It implements evidence.System.
 type dumps struct {
 	folder string
+	// The tracker knows a standby by its proxy, as a launcher does.
+	standbys *standby.Pool
 	// taking keeps two requests for stacks apart.
 	taking sync.Mutex
 }
 
-func (d *dumps) path(pid int) string { return filepath.Join(d.folder, strconv.Itoa(pid)) }
+func (d *dumps) path(pid int) string {
+	return filepath.Join(d.folder, strconv.Itoa(d.standbys.RunnerOf(pid)))
+}
 
 func (d *dumps) read(pid int) string {
 	text, _ := os.ReadFile(d.path(pid))
 	return string(text)
 }
 
-func (d *dumps) Parent(pid int) int { return parentOf(pid) }
+func (d *dumps) Parent(pid int) int { return d.standbys.ProxyOf(parentOf(pid)) }
 
 func (d *dumps) Forget(pid int) { _ = os.Remove(d.path(pid)) }
 
@@ -75,11 +80,11 @@ func (a *agent) takeStacks() *protocol.Stacks {
 	d := a.dumps
 	d.taking.Lock()
 	defer d.taking.Unlock()
-	trainers := slices.DeleteFunc(a.tracker.Trainers(), func(t evidence.Trainer) bool { return !d.isListening(t.PID) })
+	trainers := slices.DeleteFunc(a.tracker.Trainers(), func(t evidence.Trainer) bool { return !d.isListening(d.standbys.RunnerOf(t.PID)) })
 	trainers = trainers[:min(len(trainers), protocol.MaxStacks)]
 	for _, t := range trainers {
-		if os.Truncate(d.path(t.PID), 0) == nil {
-			_ = syscall.Tgkill(t.PID, t.PID, stackSignal)
+		if pid := d.standbys.RunnerOf(t.PID); os.Truncate(d.path(t.PID), 0) == nil {
+			_ = syscall.Tgkill(pid, pid, stackSignal)
 		}
 	}
 	stacks := &protocol.Stacks{Processes: make([]protocol.Stack, len(trainers))}

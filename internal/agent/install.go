@@ -20,6 +20,7 @@ const (
 	pythonFolder = "python"
 	// stacksFolder has a file for each Python process, which faulthandler writes to.
 	stacksFolder      = "stacks"
+	standbyFolder     = "standby"
 	socketFile        = "agent.sock"
 	progressTokenFile = "progress-token"
 )

@@ -25,6 +25,8 @@ type child struct {
 	exited chan syscall.WaitStatus
 	// isHelper means that it works for the agent, and is no part of the program.
 	isHelper bool
+	// proxy is set for a standby that has taken over. It is the process that passes signals on to it.
+	proxy int
 }
 
 func newChildren() *children {
@@ -77,10 +79,14 @@ func (c *children) ofProgram() (direct, all []int) {
 	processes, _ := procfs.AllProcs()
 	byParent := map[int][]int{}
 	for _, process := range processes {
-		if started := c.byPID[process.PID]; started != nil && started.isHelper {
+		started := c.byPID[process.PID]
+		if started != nil && started.isHelper {
 			continue
 		}
 		if stat, err := process.Stat(); err == nil {
+			if started != nil && started.proxy != 0 && parentOf(started.proxy) != 0 {
+				stat.PPID = started.proxy
+			}
 			byParent[stat.PPID] = append(byParent[stat.PPID], process.PID)
 		}
 	}

@@ -93,6 +93,7 @@ func (a *agent) forgetLastStart() {
 	fmt.Fprintln(a.stderr, "--- Trainyard starts the program again ---")
 	a.relay.ForgetTail()
 	a.tracker.Reset()
+	a.standbys.Restart()
 	a.inGracePeriod.Store(false)
 	a.programMessage = ""
 	_ = os.Truncate(a.TerminationLog, 0)

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -141,6 +142,7 @@ func (a *agent) answer(request string) string {
 	if err != nil {
 		return err.Error()
 	}
+	event.PID = a.standbys.ProxyOf(event.PID)
 	now := time.Now()
 	if retried := a.tracker.Record(event, now, a.relay.Tail); retried != nil {
 		offer(a.retries, retried)
@@ -151,6 +153,8 @@ func (a *agent) answer(request string) string {
 	case event.Kind == evidence.Signalling && event.Number != nil && *event.Number == int(syscall.SIGKILL) && a.inGracePeriod.Load():
 		// It is killed when the pod's grace period is over.
 		return "spare"
+	case event.Kind == evidence.Signalling && a.standbys.RunnerOf(event.PID) != event.PID:
+		return strconv.Itoa(a.standbys.RunnerOf(event.PID))
 	}
 	return ""
 }

@@ -64,6 +64,7 @@ func Decide(in Input) Result {
 			// Write down the result.
 			recordOutput,   // Writes status.output.
 			checkAgents,    // Sets the condition AgentsConnected.
+			checkStandbys,  // Sets the condition StandbyReady.
 			report,         // Writes the counts, the phase and the other conditions.
 			recordProgress, // Writes status.trainerStatus.
 			orderPrograms,  // Has the agents stop and start their programs.

@@ -38,6 +38,8 @@ type Agent struct {
 	Heartbeat       protocol.Heartbeat
 	Output          protocol.Output
 	Retried         *protocol.Failure
+	// Standby is nil unless it keeps standbys.
+	Standby *protocol.Standby
 	// Program is nil unless it restarts its program in place. Its times are by the node's clock, which is ClockOffset ahead.
 	Program     *protocol.Program
 	ClockOffset time.Duration

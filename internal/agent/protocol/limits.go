@@ -43,7 +43,7 @@ func (r *Report) Check() error {
 	case r.Log != nil && len(r.Log.Text) > MaxLogBytes:
 		return fmt.Errorf("log has more than %d bytes", MaxLogBytes)
 	}
-	return errors.Join(r.Output.check(), r.Program.check(), r.Retried.Check(), r.Progress.Check(), r.Stacks.check())
+	return errors.Join(r.Output.check(), r.Program.check(), r.Retried.Check(), r.Progress.Check(), r.Stacks.check(), r.Standby.Check())
 }
 
 func (o Output) check() error {

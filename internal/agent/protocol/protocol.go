@@ -34,6 +34,8 @@ type Report struct {
 	QuietMillis int64     `json:"quietMillis"`
 	Heartbeat   Heartbeat `json:"heartbeat,omitempty"`
 	Output      Output    `json:"output,omitempty"`
+	// Standby is in every report of an agent that keeps standbys.
+	Standby *Standby `json:"standby,omitempty"`
 
 	// Program is sent only by an agent that can restart its program in place.
 	Program *Program `json:"program,omitempty"`

@@ -4,9 +4,6 @@ The agent puts this folder on PYTHONPATH. Scripts often replace that variable, s
 base, where a .pth file brings it back. Every Python of the container imports this file, so any version has to parse it.
 """
 
-# pathlib is not built in, and could hide a module of the program's.
-# ruff: noqa: PTH120
-
 import os
 import site
 import sys
@@ -34,6 +31,14 @@ if _folder in sys.path and sys.version_info >= (3, 5):
     if _supported:
         import trainyard_agent
 
+    # The agent makes that folder for a job with restart.standby.
+    _has_standby = sys.version_info >= (3, 8) and os.access(os.path.join(os.path.dirname(_folder), "standby"), os.W_OK)
+    _order = os.environ.pop("TRAININGJOB_STANDBY", "")
+    if _order:
+        import trainyard_standby
+    elif _has_standby:
+        import trainyard_handover
+
     # A sitecustomize that is earlier on the path has run already, and is what has imported this one.
     _done = sys.path[: sys.path.index(_folder)]
     # The program gets the path that it would have had.
@@ -46,5 +51,11 @@ if _folder in sys.path and sys.version_info >= (3, 5):
             sys.modules[_hidden.name] = module_from_spec(_hidden)
             _hidden.loader.exec_module(sys.modules[_hidden.name])
     finally:
+        _recorder = trainyard_handover.begin() if _has_standby and not _order else None
         if _supported:
-            trainyard_agent.start()
+            trainyard_agent.install()
+            if _order:
+                _recorder = trainyard_standby.stand_by(_order)
+            trainyard_agent.announce()
+        if _recorder:
+            _recorder.start()

@@ -4,8 +4,8 @@ The agent draws the conclusions. Nothing here prints, raises or starts a thread.
 that are built in, since any other could hide a module of the program's that has the same name.
 """
 
-# What is patched here belongs to packages whose types are unknown. contextlib and pathlib are not built in.
-# ruff: noqa: ANN401, SIM105, PTH113, PTH116, PTH118, PTH120, PTH123
+# What is patched here belongs to packages whose types are unknown.
+# ruff: noqa: ANN401
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ import atexit
 import faulthandler
 import os
 import sys
+
+import trainyard_torchrun
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,6 +97,7 @@ def watch_exceptions() -> None:
         # For a program that has replaced the hook. pytest sets last_value too, for exceptions that it has caught.
         if "pytest" not in sys.modules:
             report(getattr(sys, "last_value", None))
+        trainyard_torchrun.skip_teardown()
 
     sys.excepthook = excepthook
     atexit.register(at_exit)
@@ -116,8 +119,15 @@ def watch_signals(name: str) -> None:
     original = getattr(os, name)
 
     def send(pid: int, signal: int) -> None:
+        answer = tell("signalling", pid, int(signal)) if signal and pid in workers else b""
+        if answer.isdigit():
+            # The worker has handed over to that standby. Its group has the data loaders, which a proxy wouldn't signal.
+            try:
+                original(int(answer), signal)
+            except ProcessLookupError:
+                pass
         # The agent spares a worker that may still be saving. torchrun would kill it 30 s after SIGTERM.
-        if not signal or pid not in workers or tell("signalling", pid, int(signal)) != b"spare":
+        elif answer != b"spare":
             original(pid, signal)
 
     if original.__module__ != __name__:
@@ -207,6 +217,7 @@ def patch_process_group(module: Any) -> None:
 PATCHES: dict[str, Callable[[Any], None]] = {
     "subprocess": patch_subprocess,
     "torch.distributed.distributed_c10d": patch_process_group,
+    **trainyard_torchrun.PATCHES,
 }
 
 
@@ -245,7 +256,7 @@ class PatchOnImport:
         return spec
 
 
-def start() -> None:
+def install() -> None:
     try:
         offer_stacks()
     except (OSError, ValueError, RuntimeError):
@@ -255,4 +266,8 @@ def start() -> None:
     for name in PATCHES.keys() & sys.modules.keys():
         patch(sys.modules[name])
     sys.meta_path.insert(0, PatchOnImport())
+
+
+def announce() -> None:
+    """A standby does this only when it takes over."""
     tell("started", os.getpid(), rank_in(os.environ))

@@ -14,6 +14,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -124,6 +125,8 @@ func (s *Store) record(from *stream, report *protocol.Report, now time.Time) {
 		return
 	}
 	isNews := !a.Connected || a.Heartbeat != report.Heartbeat || a.Output != report.Output || report.Retried != nil
+	isNews = isNews || !ptr.Equal(a.Standby, report.Standby)
+	a.Standby = report.Standby
 	if !a.Connected {
 		a.Connected, a.Since, a.Refusal = true, now, ""
 	}

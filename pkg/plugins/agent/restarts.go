@@ -30,6 +30,10 @@ func prepareRestarts(b *framework.Builder, role *plan.Role) (flags []string) {
 	if ownsSharedMemory(&b.Pod(role).Spec, main) {
 		flags = append(flags, "--shared-memory="+sharedMemory)
 	}
+	if role.Restart.Standby {
+		// By then a start has got going, and a step such as `python -c 'import x'` is over.
+		flags = append(flags, "--standby-after=2s")
+	}
 	return flags
 }
 

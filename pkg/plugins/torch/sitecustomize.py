@@ -30,14 +30,26 @@ READS_GUARD = "torch._dynamo.config"
 USE_TORCHRUN = "Start it as `torchrun SCRIPT`, with no flags"
 
 # A program may change these before it has to be started again under torchrun.
-START_ENV = dict(os.environ)
+START_ENV = {name: value for name, value in os.environ.items() if name != "TRAININGJOB_STANDBY"}
 START_FOLDER = Path("/proc/self/cwd").resolve()
 START_COMMAND = os.fsdecode(Path("/proc/self/cmdline").read_bytes()).split("\0")[:-1]
-
-ELASTIC = ":" in START_ENV.get("PET_NNODES", "")
-# An elastic job has at least this many.
-NODES = int(START_ENV.get("PET_NNODES", "1").split(":")[0])
 POD_INDEX = int(START_ENV.get("TRAININGJOB_REPLICA_INDEX", "0"))
+
+
+def read_size() -> tuple[bool, int]:
+    """Returns whether the job is elastic, and its pods. An elastic job has at least that many."""
+    nodes = START_ENV.get("PET_NNODES", "1")
+    return ":" in nodes, int(nodes.split(":")[0])
+
+
+ELASTIC, NODES = read_size()
+
+
+def trainyard_variables_changed(changes: dict[str, str | None]) -> None:
+    """A standby of the agent calls this when it takes over, since it imported this file during an earlier start."""
+    global START_ENV, ELASTIC, NODES
+    START_ENV = {name: value for name, value in {**START_ENV, **changes}.items() if value is not None}
+    ELASTIC, NODES = read_size()
 
 
 def leave_for_status(message: str) -> None:

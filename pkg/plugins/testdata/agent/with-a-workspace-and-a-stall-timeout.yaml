@@ -7,4 +7,4 @@ job:
     args: [--epochs=3]
     resourcesPerNode: {limits: {cpu: 2, memory: 4Gi}}
   workspace: {claimName: team}
-  runPolicy: {stallTimeoutSeconds: 600}
+  runPolicy: {stallTimeoutSeconds: 600, restart: {standby: true}}
