@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -125,11 +126,22 @@ func watchJobSetsAndJobs(ctx context.Context, c *kube.Cluster) error {
 		return !reflect.DeepEqual(observed.JobSetOf(e.ObjectOld.(*jobset.JobSet)), observed.JobSetOf(e.ObjectNew.(*jobset.JobSet))) ||
 			!reflect.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 	}}
-	jobChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return *observed.JobOf(e.ObjectOld.(*batchv1.Job)) != *observed.JobOf(e.ObjectNew.(*batchv1.Job))
-	}}
 	return errors.Join(c.Children.IndexField(ctx, &batchv1.Job{}, kube.OwnerIndex, kube.IndexByOwner),
-		c.Watch(c.ChildSource(&jobset.JobSet{}, jobSetChanged)), c.Watch(c.ChildSource(&batchv1.Job{}, jobChanged)))
+		c.Watch(c.ChildSource(&jobset.JobSet{}, jobSetChanged)), c.Watch(kube.StoreSource(c.Children, &batchv1.Job{}, newsOfJob)))
+}
+
+// newsOfJob takes it for routine that a Job has no pods yet, which matters only after many seconds.
+func newsOfJob(before, after *batchv1.Job, _ bool) kube.News {
+	jobs := lo.Uniq([]client.ObjectKey{kube.OwnerKey(before), kube.OwnerKey(after)})
+	old, summary := *observed.JobOf(before), *observed.JobOf(after)
+	switch {
+	case before == after:
+		return kube.News{Jobs: jobs}
+	case old == summary:
+		return kube.News{}
+	}
+	old.NoPodsSince, old.ResourceVersion = summary.NoPodsSince, summary.ResourceVersion
+	return kube.News{Jobs: jobs, IsRoutine: old == summary}
 }
 
 // addRunnables starts the planner and the agents' endpoint. Each enqueues the jobs that it has news for.

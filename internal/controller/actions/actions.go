@@ -238,7 +238,10 @@ func (e Executor) patchPod(ctx context.Context, pod *observed.Pod, fields map[st
 	if err != nil {
 		return err
 	}
-	return e.Writer.Patch(ctx, &corev1.Pod{ObjectMeta: e.meta(pod.Name, pod.UID)}, client.RawPatch(types.StrategicMergePatchType, patch), why)
+	// This asks to be answered with the metadata alone.
+	object := kube.MetadataOf(corev1.SchemeGroupVersion.WithKind("Pod"))
+	object.ObjectMeta = e.meta(pod.Name, pod.UID)
+	return e.Writer.Patch(ctx, object, client.RawPatch(types.StrategicMergePatchType, patch), why)
 }
 
 func (e Executor) meta(name string, uid types.UID) metav1.ObjectMeta {

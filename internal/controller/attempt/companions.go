@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,6 +121,17 @@ type Memory struct {
 	counts map[schema.GroupVersionKind]int
 }
 
+// MemoryOf returns what to remember of an attempt whose companions have all been created.
+func MemoryOf(companions []framework.Companion) Memory {
+	counts := map[schema.GroupVersionKind]int{}
+	for _, companion := range companions {
+		if companion.Lifetime == framework.OfAttempt {
+			counts[companion.Object.GetObjectKind().GroupVersionKind()]++
+		}
+	}
+	return Memory{counts}
+}
+
 // SyncCompanions deletes the attempt's companions of the watched kinds when it stops, and creates them again if they
 // go missing while it has its JobSet. It calls build only then.
 func (c Creator) SyncCompanions(ctx context.Context, f kube.Findings, kinds []schema.GroupVersionKind, stops bool, memory *Memory,
@@ -155,24 +167,27 @@ func (c Creator) restoreCompanions(ctx context.Context, built []framework.Compan
 	if err := c.applyCompanions(ctx, companions); err != nil {
 		return err
 	}
-	memory.counts = map[schema.GroupVersionKind]int{}
-	for _, companion := range companions {
-		memory.counts[companion.Object.GetObjectKind().GroupVersionKind()]++
-	}
+	*memory = MemoryOf(companions)
 	return nil
 }
 
 // cachedCompanions lists the objects of a kind that belong to this attempt or an earlier one. A later attempt's would only
 // show that the cached job is behind. The kind is watched from the first time that a job needs it.
 func (c Creator) cachedCompanions(ctx context.Context, kind schema.GroupVersionKind) ([]metav1.PartialObjectMetadata, error) {
+	// This waits for the kind's first list, which may never come. IndexField would do that under a lock that all jobs need.
+	if _, err := c.Cluster.Children.GetInformer(ctx, kube.MetadataOf(kind)); err != nil {
+		return nil, err
+	}
+	var indexErr error
 	err := c.Cluster.WatchOnce(kind, func() source.Source {
+		indexErr = c.Cluster.Children.IndexField(ctx, kube.MetadataOf(kind), kube.OwnerIndex, kube.IndexByOwner)
 		return c.Cluster.ChildSource(kube.MetadataOf(kind), predicate.GenerationChangedPredicate{})
 	})
-	if err != nil {
+	if err := cmp.Or(err, indexErr); err != nil {
 		return nil, err
 	}
 	list := kube.MetadataListOf(kind)
-	err = c.Cluster.Children.List(ctx, list, client.InNamespace(c.Job.Namespace), client.MatchingLabels{api.JobUIDLabel: string(c.Job.UID)})
+	err = c.Cluster.Children.List(ctx, list, client.MatchingFields{kube.OwnerIndex: client.ObjectKeyFromObject(c.Job).String()})
 	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
 		attempt := observed.AttemptOf(&object)
 		return !metav1.IsControlledBy(&object, c.Job) || attempt == 0 || attempt > c.Attempt

@@ -33,10 +33,13 @@ func (c Creator) Check(ctx context.Context, objects *framework.Objects, queued b
 	}
 	trial := objects.JobSet.DeepCopy()
 	kube.SetOwner(trial, c.Job)
+	if !queued {
+		return c.explainTaken(ctx, c.Cluster.Writer.DryRunCreateJobSet(ctx, trial))
+	}
 	if err := c.DryRun(ctx, trial); err != nil {
 		return err
 	}
-	if queued && (trial.Labels[plan.QueueLabel] != "" || ptr.Deref(trial.Spec.Suspend, false)) {
+	if trial.Labels[plan.QueueLabel] != "" || ptr.Deref(trial.Spec.Suspend, false) {
 		return errors.New("Kueue would count the job's JobSet a second time. Ask the platform team to add " + //nolint:staticcheck // A name.
 			"TrainJob.v1alpha1.trainyard.dev to integrations.externalFrameworks in Kueue's configuration")
 	}

@@ -74,12 +74,12 @@ func NewCluster(mgr manager.Manager, jobs controller.Controller, transform tools
 	if err != nil {
 		return nil, err
 	}
-	// The children have a cache of their own, because a filter for a single kind needs that kind to be installed at the start.
-	children, err := AddCache(mgr, cache.Options{DefaultLabelSelector: selector, DefaultTransform: transform})
+	metadataClient, err := rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(mgr.GetConfig()), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
 	}
-	metadataClient, err := rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(mgr.GetConfig()), mgr.GetHTTPClient())
+	// The children have a cache of their own, because a filter for a single kind needs that kind to be installed at the start.
+	children, err := AddCache(mgr, cache.Options{DefaultLabelSelector: selector, DefaultTransform: transform, NewInformer: newChildInformer(metadataClient, selector.String())})
 	return &Cluster{
 		Cache: mgr.GetCache(), Children: children, APIReader: mgr.GetAPIReader(),
 		Writer: Writer{mgr.GetClient(), metadataClient}, Recorder: mgr.GetEventRecorder("trainyard"),
@@ -120,12 +120,25 @@ func (c *Cluster) ChildSource(kind client.Object, predicates ...predicate.Predic
 	}), predicates...)
 }
 
+// News names the jobs that an event concerns. It is routine if it only tells how far their pods have come, and no decision waits for it.
+type News struct {
+	Jobs      []client.ObjectKey
+	IsRoutine bool
+}
+
+// routineDelay lets one reconcile take in much routine news, unless other news brings it about sooner.
+const routineDelay = 500 * time.Millisecond
+
 // StoreSource gives each event of a kind to a store, and enqueues the jobs that the store returns. Only in an update
 // does before differ from after.
-func StoreSource[T client.Object](from cache.Cache, kind T, record func(before, after T, deleted bool) []client.ObjectKey) source.Source {
-	enqueue := func(queue WorkQueue, keys []client.ObjectKey) {
-		for _, key := range keys {
-			queue.Add(reconcile.Request{NamespacedName: key})
+func StoreSource[T client.Object](from cache.Cache, kind T, record func(before, after T, deleted bool) News) source.Source {
+	enqueue := func(queue WorkQueue, news News) {
+		for _, key := range news.Jobs {
+			if request := (reconcile.Request{NamespacedName: key}); news.IsRoutine {
+				queue.AddAfter(request, routineDelay)
+			} else {
+				queue.Add(request)
+			}
 		}
 	}
 	return source.Kind(from, kind, handler.TypedFuncs[T, reconcile.Request]{

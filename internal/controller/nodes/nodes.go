@@ -29,11 +29,11 @@ type Store struct {
 // NewStore returns a store that enqueues the jobs on a node when the node goes down, comes back or is deleted.
 func NewStore(c *kube.Cluster, jobsOn func(node string) []client.ObjectKey) (*Store, error) {
 	s := &Store{apiReader: c.APIReader, ready: sets.New[string](), down: map[string]observed.DownNode{}}
-	return s, c.Watch(kube.StoreSource(c.Cache, &corev1.Node{}, func(_, node *corev1.Node, deleted bool) []client.ObjectKey {
+	return s, c.Watch(kube.StoreSource(c.Cache, &corev1.Node{}, func(_, node *corev1.Node, deleted bool) kube.News {
 		if changed := s.record(node, deleted, time.Now()); !changed {
-			return nil
+			return kube.News{}
 		}
-		return jobsOn(node.Name)
+		return kube.News{Jobs: jobsOn(node.Name)}
 	}))
 }
 

@@ -38,16 +38,16 @@ type entry struct {
 // NewStore returns a store that enqueues a job when the summary of one of its pods changes.
 func NewStore(c *kube.Cluster) (*Store, error) {
 	s := &Store{byJob: map[client.ObjectKey]*jobPods{}}
-	return s, c.Watch(kube.StoreSource(c.Children, &corev1.Pod{}, func(before, after *corev1.Pod, deleted bool) (changed []client.ObjectKey) {
+	return s, c.Watch(kube.StoreSource(c.Children, &corev1.Pod{}, func(before, after *corev1.Pod, deleted bool) kube.News {
 		if kube.OwnerKey(before) != kube.OwnerKey(after) || before.UID != after.UID {
-			changed = s.record(before, true)
+			return kube.News{Jobs: append(s.record(before, true).Jobs, s.record(after, deleted).Jobs...)}
 		}
-		return append(changed, s.record(after, deleted)...)
+		return s.record(after, deleted)
 	}))
 }
 
 // record returns the pod's job if the summary has changed.
-func (s *Store) record(pod *corev1.Pod, gone bool) []client.ObjectKey {
+func (s *Store) record(pod *corev1.Pod, gone bool) kube.News {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	key := kube.OwnerKey(pod)
@@ -58,7 +58,7 @@ func (s *Store) record(pod *corev1.Pod, gone bool) []client.ObjectKey {
 	known := pods.byUID[pod.UID]
 	if known == nil {
 		if !kube.MadeForJob(pod, "Job") {
-			return nil
+			return kube.News{}
 		}
 		known = &entry{owner: types.UID(pod.Labels[api.JobUIDLabel])}
 		pods.entries, pods.byUID[pod.UID], s.byJob[key] = append(pods.entries, known), known, pods
@@ -68,10 +68,26 @@ func (s *Store) record(pod *corev1.Pod, gone bool) []client.ObjectKey {
 		summary.Gone, summary.MayRun = true, false
 	}
 	if reflect.DeepEqual(summary, known.summary) {
-		return nil
+		return kube.News{}
 	}
+	news := kube.News{Jobs: []client.ObjectKey{key}, IsRoutine: isRoutine(known.summary, summary)}
 	known.summary = summary
-	return []client.ObjectKey{key}
+	return news
+}
+
+// isRoutine reports whether a pod is merely on its way from the gate to its start, or has succeeded and been counted by its Job.
+// before is nil for a new pod.
+func isRoutine(before, after *observed.Pod) bool {
+	switch {
+	case before == nil, after.Gone, after.Deleting, after.Stop != nil, after.AwaitsStart:
+		// A restart in place waits for a pod that awaits its start.
+		return false
+	case after.State == observed.PodSucceeded:
+		counted := *before
+		counted.HasJobFinalizer = false
+		return reflect.DeepEqual(&counted, after)
+	}
+	return after.State == observed.PodUnscheduled || after.State == observed.PodStarting
 }
 
 // List returns a job's pods, and those of other jobs that had its name.
