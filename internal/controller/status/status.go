@@ -26,6 +26,8 @@ import (
 const (
 	// minWriteSpacing holds for each job.
 	minWriteSpacing = time.Second
+	// gatherDelay is for a small job, whose first pod starts or ends a moment before the last makes a decision of that.
+	gatherDelay = 250 * time.Millisecond
 	// All jobs together get progressRate such writes a second. Past that, one waits for busyDelay, by
 	// when a decision has often made it needless.
 	progressRate, progressBurst = 2, 20
@@ -106,7 +108,7 @@ func (w Writer) scheduleProgress(memory *Memory, now time.Time) time.Time {
 		return earliest
 	}
 	if memory.progressDue.IsZero() {
-		memory.progressDue = now
+		memory.progressDue = now.Add(gatherDelay)
 		if !w.progressBudget.AllowN(now, 1) {
 			memory.progressDue = now.Add(busyDelay)
 		}

@@ -18,13 +18,13 @@ func TestProgressIsSpacedAndShared(t *testing.T) {
 	}
 	expectDue(&Memory{lastWrite: start}, 0, minWriteSpacing)
 	for range progressBurst {
-		expectDue(&Memory{}, 0, 0)
+		expectDue(&Memory{}, 0, gatherDelay)
 	}
 	late := &Memory{}
 	expectDue(late, 0, busyDelay)
 	// Further progress doesn't put it off again.
 	expectDue(late, busyDelay/2, busyDelay)
-	expectDue(&Memory{}, time.Second, time.Second)
+	expectDue(&Memory{}, time.Second, time.Second+gatherDelay)
 }
 
 func TestOnlyProgressWaits(t *testing.T) {
