@@ -21,8 +21,6 @@ show() {
   "$@"
 }
 
-trainyard() { go run ./cmd/trainyard "$@"; }
-
 pod_of() { kubectl get pods --selector "batch.kubernetes.io/job-completion-index=$1" -o 'jsonpath={.items[0].metadata.name}'; }
 
 # A restart in place keeps the pod, so one log tells the whole story. PyTorch's account of its lost peer would fill the screen.
@@ -87,6 +85,9 @@ watch_job() {
 cd "$ROOT"
 hack/playground.sh --owner $$
 kind=$(hack/cluster.sh status)
+say "Building the command line"
+go build -o "$TRAINYARD_CLUSTER/bin/" ./cmd/trainyard
+PATH=$TRAINYARD_CLUSTER/bin:$PATH
 show kubectl apply -k examples/torch
 watch_job
 show trainyard status digits
