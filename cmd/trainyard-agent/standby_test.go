@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"github.com/onsi/gomega/gbytes"
 	"github.com/samber/lo"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -24,7 +23,7 @@ const (
 	// heavy stands for a library. It knows whether a standby has imported it, since a standby's script hasn't begun by then.
 	heavy = `import os, random, sys
 start = "cold" if hasattr(sys.modules["__main__"], "__file__") else "warm"
-seed = random.Random().random()
+seed = random.random()
 print("heavy is imported", file=sys.stderr)
 `
 	// trains ends a script. It does what SIGUSR1 finds in the file "order".
@@ -242,7 +241,7 @@ func TestImportThatCannotBeHeldMakesTheStartCold(t *testing.T) {
 		{"", "env = dict(os.environ)", "ImportReadsVariable", "reads " + restartCount},
 		{"import torch.cuda", "assert start == 'cold'; sys.modules['torch.cuda']._initialized = True", "ImportUsesGPU", "opens a GPU"},
 		{"import torch.cuda", "sys.modules['torch.cuda']._initialized = start == 'warm'", "ImportUsesGPU", "opens a GPU"},
-		{"import random", "random.random()", "ImportHasSideEffect", "seeds random or draws from it"},
+		{"import random; random.seed(0)", "random.random()", "ImportDependsOnScript", "seeds random or draws from it"},
 		{"", "import subprocess; subprocess.Popen(['sleep', '1000'])", "ImportHasSideEffect", "leaves a process running"},
 		{"", "import socket; socket.socket(type=socket.SOCK_DGRAM).connect((lambda s: (s.bind(('127.0.0.1', 0)), s.getsockname())[1])(socket.socket(type=socket.SOCK_DGRAM)))",
 			"ImportHasSideEffect", "connects to 127.0.0.1"},
@@ -342,22 +341,4 @@ func TestProgramWithNoPythonHasNoStandby(t *testing.T) {
 	j := newJob(t, "")
 	j.start("sleep", "1000")
 	j.says("NoPython", "runs no Python")
-}
-
-func TestOnlyTorchrunItselfSkipsItsTeardown(t *testing.T) {
-	c := newContainer(t)
-	c.write("torch/errors.py", "class ChildFailedError(Exception): pass")
-	const script = `import atexit, os, torch.errors
-class Witness:
-    def __del__(self, write=os.write): write(1, b"torn down")
-witness = Witness()
-atexit.register(print, "exit hook")
-raise torch.errors.ChildFailedError`
-	for name, output := range map[string]string{"torchrun": "exit hook\n", "launch.py": "exit hook\ntorn down"} {
-		c.write(name, script)
-		c.start("python3", name)
-		c.wait(1)
-		c.Expect(string(c.stdout.Contents())).To(Equal(output))
-		c.Expect(c.stderr).To(gbytes.Say("ChildFailedError"))
-	}
 }

@@ -68,6 +68,7 @@ func TestEndingSurvivesTheKubeletsCut(t *testing.T) {
 func TestReportThatNoAgentWouldSendIsRefused(t *testing.T) {
 	const time = `"time": "2030-01-01T00:00:00Z"`
 	for _, text := range []string{
+		`{"standby": {"reason": "Not one word"}}`,
 		`{"quietMillis": -1}`, `{"quietMillis": 9223372036854775807}`, `{"heartbeat": "x"}`, `{"output": "x"}`,
 		`{"retried": {}}`, `{"retried": {"time": "9999-12-31T23:59:59-23:00"}}`, `{"retried": {` + time + `, "startTime": "2031-01-01T00:00:00Z"}}`,
 		`{"retried": {` + time + `, "rank": 2147483647}}`, `{"retried": {` + time + `, "exitCode": -1}}`, `{"retried": {` + time + `, "reason": "OOMKilled"}}`,

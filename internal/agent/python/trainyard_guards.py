@@ -51,16 +51,11 @@ def mapped_files() -> set[str]:
     return {line[line.index("/") :] for line in lines if "/" in line}
 
 
-def random_states() -> dict[str, object]:
-    """Returns the states of the shared generators that have been loaded."""
-    readers: dict[str, Callable[[Any], object]] = {
-        "random": lambda module: module.getstate(),
-        "numpy.random": lambda module: [
-            part.tolist() if hasattr(part, "tolist") else part for part in module.get_state()
-        ],
-        "torch.random": lambda module: module.get_rng_state().tolist(),
-    }
-    return {name: reader(sys.modules[name]) for name, reader in readers.items() if name in sys.modules}
+def whole_generator_states() -> dict[str, object]:
+    states = recording.generator_states()
+    if "torch.random" in states:
+        states["torch.random"] = sys.modules["torch.random"].get_rng_state().tolist()
+    return states
 
 
 def has_children() -> bool:
@@ -170,7 +165,7 @@ class Guards:
     def load(self, entry: dict[str, Any]) -> None:
         """Makes one import of a recording."""
         self.check_before(entry)
-        states, handlers, known = random_states(), recording.count_log_handlers(), set(sys.modules)
+        states, handlers, known = whole_generator_states(), recording.count_log_handlers(), set(sys.modules)
         mapped = mapped_files() if entry["variables"] else set()
         self.variables, self.modules, self.listed = set(), set(), []
         self.is_importing, self.rested = True, time.monotonic()
@@ -188,9 +183,10 @@ class Guards:
             self.refuse("ImportUsesGPU", "opens a GPU")
         if has_children():
             self.refuse("ImportHasSideEffect", "leaves a process running")
-        for name, state in random_states().items():
-            if states.get(name, state) != state:
-                self.refuse("ImportHasSideEffect", f"seeds {name} or draws from it")
+        for name, state in whole_generator_states().items():
+            # TensorFlow draws a number, for one. That changes nothing while the generator has no seed.
+            if name in entry["generators"] and states.get(name) != state:
+                self.refuse("ImportDependsOnScript", f"seeds {name} or draws from it, after the script has")
         if handlers != recording.count_log_handlers() and handlers != entry["log_handlers"]:
             self.refuse("ImportDependsOnScript", "sets up logging, after the script has")
         for name in sorted(self.modules & entry["replaced_modules"]):

@@ -124,8 +124,14 @@ def act_as_proxy(agent: Any, standby: Any, pid: int) -> NoReturn:
     try:
         for number in _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGCHLD}:
             _signal.signal(number, forward)
-        standby.send(b"go", _socket.MSG_NOSIGNAL)
         agent.settimeout(None)
+        agent.send(b"go")
+        agent.recv(16)
+        try:
+            standby.send(b"go")
+        except OSError:
+            # The agent is about to say how it has ended.
+            pass
         code = int(agent.recv(16))
         if code < 0:
             import resource
@@ -154,8 +160,6 @@ def hand_over(agent: Any, pid: int) -> None:
     except (OSError, EOFError):
         refusal = ("NoAnswer", "its standby did not answer")
     send(agent, *refusal)
-    # The agent has then stopped taking the standby for this process.
-    agent.recv(16)
 
 
 def begin() -> recording.Recorder | None:
@@ -170,6 +174,8 @@ def begin() -> recording.Recorder | None:
         script, command = sys.argv[0], process["command"]
         if script == "-m":
             script = os.fsdecode(command[-len(sys.argv)])
+        elif script in ("", "-", "-c"):
+            script = f"`python {script or '-'}`"
         key = recording.digest(repr((sys.executable, command, [os.getenv(name) for name in LOCAL_RANKS])).encode())
         variables = (f"{name}={value}" for name, value in process["first_env"].items() if name.startswith("PYTHON"))
         agent = call_agent("begin", key, script, sys.executable, *variables)

@@ -110,6 +110,20 @@ def settings() -> dict[str, object]:
     }
 
 
+def generator_states() -> dict[str, object]:
+    """Describes the shared random generators that have been loaded. Of torch's it has only the seed.
+
+    The whole state is a tensor, and making one could disturb a torch.compile that is under way.
+    """
+    states = {}
+    for name, reader in (("random", "getstate"), ("numpy.random", "get_state"), ("torch.random", "initial_seed")):
+        function = attributes_of(sys.modules.get(name)).get(reader)
+        if function and not belongs_to_user(sys.modules[name]):
+            state = function()
+            states[name] = (state[1].tobytes(), *state[2:]) if name == "numpy.random" else state
+    return states
+
+
 def count_log_handlers() -> int:
     return len(getattr(attributes_of(sys.modules.get("logging")).get("root"), "handlers", ()))
 
@@ -154,14 +168,17 @@ class Recorder:
         self.variables: set[str] = set()
         self.replaced_modules: set[str] = set()
         self.folders: set[str] = set()
+        self.generators: set[str] = set()
         self.remember()
 
     def remember(self) -> None:
         self.last_env, self.last_path, self.last_modules = dict(os.environb), list(sys.path), set(sys.modules)
+        self.last_states = generator_states()
 
     def note_changes(self) -> None:
         self.variables.update(os.fsdecode(name) for name, _ in self.last_env.items() ^ dict(os.environb).items())
         self.folders.update(os.path.abspath(entry) for entry in sys.path if entry not in self.last_path)
+        self.generators.update(name for name, now in generator_states().items() if self.last_states.get(name) != now)
         added = sys.modules.keys() - self.last_modules
         self.replaced_modules.update(name for name in added if not attributes_of(sys.modules[name]).get("__spec__"))
 
@@ -194,6 +211,7 @@ class Recorder:
             "variables": set(self.variables),
             "replaced_modules": set(self.replaced_modules),
             "folders": set(self.folders),
+            "generators": set(self.generators),
             "settings": settings(),
             "log_handlers": count_log_handlers(),
             "patch": self.find_patch(),

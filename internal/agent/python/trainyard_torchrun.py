@@ -41,16 +41,19 @@ def await_store(host: str, port: int) -> None:
     import socket
 
     deadline, delay = time.monotonic() + STORE_PATIENCE_SECONDS, 0.005
-    while time.monotonic() < deadline:
-        try:
-            socket.create_connection((host, port), timeout=1).close()
-            return
-        except ConnectionRefusedError:
-            time.sleep(delay)
-            delay = min(delay * 1.2, 0.2)
-        except (OSError, ValueError, TypeError, OverflowError):
-            # PyTorch has its own answer to a name that doesn't resolve, and to a wrong address.
-            return
+    try:
+        # The name is looked up once, since every pod of the job is doing the same.
+        address = str(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][4][0])
+        while time.monotonic() < deadline:
+            try:
+                socket.create_connection((address, port), timeout=1).close()
+                return
+            except ConnectionRefusedError:
+                time.sleep(delay)
+                delay = min(delay * 1.2, 0.2)
+    except (OSError, OverflowError):
+        # PyTorch has its own answer to a name that doesn't resolve, and to a wrong address.
+        pass
 
 
 def call_first(owner: Any, name: str, first: Callable[..., None]) -> None:

@@ -83,6 +83,7 @@ type standby struct {
 	pid    int
 	source *source
 	state  state
+	since  time.Time
 	// ended is closed when status is set.
 	ended  chan struct{}
 	status syscall.WaitStatus

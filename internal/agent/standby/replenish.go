@@ -59,7 +59,9 @@ func (p *Pool) update(start int, wanting, ended []*source) bool {
 		return s.problem.Reason == "" && !slices.ContainsFunc(p.standbys, func(other *standby) bool { return other.source == s })
 	})
 	// They start one at a time, so that together they take no more than half a core.
-	isPreparing := slices.ContainsFunc(p.standbys, func(s *standby) bool { return s.state == preparing })
+	isPreparing := slices.ContainsFunc(p.standbys, func(s *standby) bool {
+		return s.state == preparing || s.state == busy && time.Since(s.since) > p.Quiet
+	})
 	switch used := memoryShare(p.Cgroup); {
 	case used > tightMemory:
 		// With the memory that this frees, they would only be started again.

@@ -22,8 +22,8 @@ import (
 //	begin PID KEY SCRIPT PYTHON VARIABLE...   from a process of the program. The answer is its standby's PID, or 0.
 //	STATE PID REASON MESSAGE                  from a standby.
 //
-// A process that has got a standby keeps the connection. It either sends REASON MESSAGE, and starts cold, or waits for the
-// standby's exit code.
+// A process that has got a standby keeps the connection. It either sends REASON MESSAGE, and starts cold. Or it sends "go",
+// gets that back, and then waits for the standby's exit code.
 
 const maxMessageBytes = 64 << 10
 
@@ -85,7 +85,7 @@ func (p *Pool) recordState(pid int, told state, reason, problem string) {
 	defer p.mutex.Unlock()
 	for _, s := range p.standbys {
 		if s.pid == pid {
-			if s.state = told; told == failed {
+			if s.state, s.since = told, time.Now(); told == failed {
 				s.source.fail(reason, problem)
 			}
 		}
@@ -108,30 +108,49 @@ func (p *Pool) begin(begun *source) *standby {
 	}
 	offered := p.standbys[i]
 	p.standbys = slices.Delete(p.standbys, i, i+1)
-	p.proxies[offered.pid], begun.isWarm = begun.pid, true
 	p.Adopt(offered.pid, begun.pid)
 	return offered
 }
 
 // serveProxy ties the lives of a proxy and its standby together.
 func (p *Pool) serveProxy(connection net.Conn, proxy *source, s *standby) {
+	defer func() {
+		select {
+		case <-s.ended:
+		default:
+			// Its children are left, as they would be if the proxy were their parent.
+			_ = syscall.Kill(s.pid, syscall.SIGKILL)
+		}
+	}()
 	_, _ = fmt.Fprint(connection, s.pid)
+	if !p.recordAnswer(proxy, s, receive(connection)) {
+		return
+	}
+	_, _ = fmt.Fprint(connection, "go")
 	go func() {
 		<-s.ended
 		_, _ = fmt.Fprint(connection, s.exitCode())
-	}()
-	refusal := receive(connection)
-	select {
-	case <-s.ended:
-	default:
-		// Its children are left, as they would be if the proxy were their parent.
-		_ = syscall.Kill(s.pid, syscall.SIGKILL)
-	}
-	if len(refusal) == 2 {
+		// By then the evidence of its end has been read, and its process ID may pass on to another.
+		time.Sleep(time.Minute)
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
-		delete(p.proxies, s.pid)
-		proxy.isWarm = false
-		p.noteCold(proxy, refusal[0], refusal[1])
+		if p.proxies[s.pid] == proxy.pid {
+			delete(p.proxies, s.pid)
+		}
+	}()
+	receive(connection)
+}
+
+// recordAnswer reports whether the standby takes over.
+func (p *Pool) recordAnswer(proxy *source, s *standby, answer []string) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	switch {
+	case proxy.start != p.start:
+	case len(answer) == 2:
+		p.noteCold(proxy, answer[0], answer[1])
+	case answer[0] == "go":
+		p.proxies[s.pid], proxy.isWarm = proxy.pid, true
 	}
+	return proxy.isWarm
 }
