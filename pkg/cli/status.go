@@ -85,7 +85,6 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 		add("Restarts", messageUnlessTrue(job, api.ConditionRestartsInPlace))
 		add("Standby", messageUnlessTrue(job, api.ConditionStandbyReady))
 	}
-	add("Standby", messageIf(job, api.ConditionStandbyReady, false))
 	add("Runtime", job.Spec.RuntimeRef.Name)
 
 	queue := status.Queue
