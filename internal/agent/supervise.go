@@ -44,6 +44,7 @@ func superseded() *protocol.Failure {
 
 // runProgram returns when the program has ended, with the evidence of how.
 func (a *agent) runProgram(start *protocol.Start, earlierRunMillis *int64) *run {
+	a.fence.StopAbsent(start.Present)
 	r := &run{Program: protocol.Program{Start: start.Number, StartTime: time.Now(), EarlierRunMillis: earlierRunMillis}}
 	oomKills := countOOMKills()
 	a.life.restart(r.StartTime)
@@ -115,8 +116,12 @@ func (s *supervisor) supervise() {
 		case <-s.graceEnd:
 			s.run.Killed = s.children.killProgram()
 		case <-fenced:
-			// Not even a save on SIGTERM may go on.
-			s.run.Failure, s.run.endsContainer, fenced = superseded(), true, nil
+			fenced = nil
+			if s.toldToStop && s.client.Problem() == nil {
+				// The controller still hears its pod, which is not lost. A runtime's own failurePolicy may start a successor during a save.
+				continue
+			}
+			s.run.Failure, s.run.endsContainer = superseded(), true
 			s.children.killProgram()
 		case crash := <-s.retries:
 			s.reportRetried(crash)

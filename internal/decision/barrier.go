@@ -25,6 +25,8 @@ const (
 	joinPatience = 10 * time.Second
 )
 
+const reasonNewPods = "RestartingInNewPods"
+
 // advanceRestarts takes each restart in place from Stopping to Starting, and ends it.
 func advanceRestarts(d *draft) {
 	for _, r := range d.roles {
@@ -36,7 +38,7 @@ func advanceRestarts(d *draft) {
 			continue
 		}
 		if why := whyGiveUp(d.view, roles); why != "" {
-			d.warn("RestartingInNewPods", "Making the pods again, because "+why)
+			d.warn(reasonNewPods, "Making the pods again, because "+why)
 			useNewPods(d, roles)
 			continue
 		}
@@ -153,9 +155,9 @@ func allHaveStartedAgain(v *view, r *role) bool {
 	return true
 }
 
-// waitsSince is when a role's restart began to wait for more than the grace period. A new leader waits afresh, since no agent could answer before.
+// waitsSince is when a role's restart began to wait for more than the grace period. A new leader waits afresh, since the order may be its to give.
 func waitsSince(v *view, r *role) time.Time {
-	return lo.Latest(r.restart.BeginTime.Add(r.gracePeriod()), backoffEnd(v.restartingWith(r)...), v.Observed.Agents.Since)
+	return lo.Latest(lo.Latest(r.restart.BeginTime.Time, v.Observed.Agents.Since).Add(r.gracePeriod()), backoffEnd(v.restartingWith(r)...))
 }
 
 // unresponsivePods returns the pods whose agents hold a restart up.
@@ -195,13 +197,12 @@ func whyGiveUp(v *view, roles []*role) string {
 		stopping := r.restart.State == api.RestartStopping
 		pods, of := unresponsivePods(v, r)
 		unresponsive, running = unresponsive+len(pods), running+of
-		placed := r.countPods(func(pod *observed.Pod) bool { return isScheduled(pod) && !r.joining.Has(r.index(pod)) })
 		switch {
 		case stopping && r.restart.Scope != api.ScopePod && r.countEnded() > 0:
 			return fmt.Sprintf("a pod of role %q has ended, and its Job would not run it again", r.Name)
 		case slices.ContainsFunc(pods, func(pod *observed.Pod) bool { return isWaitingReplacement(r, pod) }):
 			return "the agent of a new pod doesn't reach the controller"
-		case stopping && v.hasPassed(waitsSince(v, r).Add(placementTimeout)) && placed+r.countEnded() < v.minPods(r):
+		case stopping && v.hasPassed(waitsSince(v, r).Add(placementTimeout)) && !hasNodesToStart(v, r):
 			return fmt.Sprintf("a replacement in role %q has got no node in %v", r.Name, placementTimeout)
 		case v.hasPassed(waitsSince(v, r).Add(restartTimeout)):
 			return fmt.Sprintf("the restart in place has not finished in %v", restartTimeout)
@@ -213,10 +214,25 @@ func whyGiveUp(v *view, roles []*role) string {
 	return ""
 }
 
+func hasNodesToStart(v *view, r *role) bool {
+	placed := r.countPods(func(pod *observed.Pod) bool { return isScheduled(pod) && !r.joining.Has(r.index(pod)) })
+	lacksRendezvous := r.startedElastic && r.HostsRendezvous && r.countPods(func(pod *observed.Pod) bool { return isScheduled(pod) && r.index(pod) == 0 }) == 0
+	return placed+r.countEnded() >= v.minPods(r) && !lacksRendezvous
+}
+
 // useNewPods turns a restart in place into one with new pods. If its suspect has not been counted, it is counted then.
 func useNewPods(d *draft, roles []*role) {
 	r := roles[0]
 	noteNewPods(d, r)
+	if r.restart.Scope == api.ScopePod {
+		for _, pod := range r.pods {
+			if r.isRestarting(r.index(pod)) && r.matters(pod) && pod.State == observed.PodRunning && !isWaitingReplacement(r, pod) && !hasStartedAgain(d.view, r, pod) {
+				r.replacePod(r.index(pod), pod)
+			}
+		}
+		r.restart = nil
+		return
+	}
 	if len(roles) == 1 && r.restart.Scope == api.ScopeReplica && !r.resizable {
 		r.retireJobs()
 		return

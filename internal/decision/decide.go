@@ -42,7 +42,7 @@ func Decide(in Input) Result {
 			recordCutOffSaves,       // Sets the condition GracePeriodExceeded.
 
 			// Find out whether the job or its attempt has to stop. Success comes before failure.
-			restartIncompleteGroup,      // May stop the attempt.
+			restartIncompleteGroup,      // May retire Jobs, or stop the attempt.
 			endIfOver,                   // Asks the plugins, and may set the job's outcome.
 			d.supervisor.handleFailures, // May begin a restart in place, retire pods, name a suspect, stop the attempt or end the job.
 			countRetriedCrashes,         // Counts a restart, or has an agent end its pod.

@@ -139,13 +139,13 @@ func answerInPlace(d *draft, failures []podFailure) (rest []podFailure) {
 			// The answer to an earlier failure has covered this one.
 			continue
 		case !r.Training():
+		case r.joining.Has(f.Index) && d.isRetried(f.Failure):
+			replaceJoiner(d, f)
+			continue
 		case r.isStopping(f.Index):
 			if joinRestart(d, f) {
 				continue
 			}
-		case r.joining.Has(f.Index) && d.isRetried(f.Failure):
-			replaceJoiner(d, f)
-			continue
 		case scope == api.ScopePod:
 			if isHeld && restartOneProgram(d, f) {
 				continue
@@ -158,7 +158,8 @@ func answerInPlace(d *draft, failures []podFailure) (rest []podFailure) {
 			}
 		}
 		decided = decided || scope != api.ScopePod
-		if isHeld {
+		// A pause would delete the pod before it has ended, and its failure would pass for part of that.
+		if isHeld && !d.isPaused() {
 			d.endContainer(f.pod)
 		} else {
 			rest = append(rest, f)
@@ -167,17 +168,19 @@ func answerInPlace(d *draft, failures []podFailure) (rest []podFailure) {
 	return rest
 }
 
-// joinRestart answers the end of a pod whose program was going to stop anyway. It reports false if that gets no restart.
+// joinRestart is for the end of a pod whose program was going to stop anyway. It reports whether the restart takes care of that,
+// now or in a later decision. It doesn't if the policy gives that failure no restart.
 func joinRestart(d *draft, f podFailure) bool {
 	r, roles := f.role, d.restartingWith(f.role)
-	if f.Cause == api.CauseProcess && d.mayProveEvicted(f.pod) || r.retired.Len() >= maxRetired {
+	if mustPostpone(d.view, f) {
 		return true
 	}
 	// Kueue fails a pod that it has sent to a node which is gone, when it has found another.
-	isReplacement := f.pod != nil && f.pod.AwaitsStart && f.pod.AwaitedAt == r.restart.Number && f.Reason != observed.ReasonTerminatedByKueue
+	isReplacement := f.pod != nil && isWaitingReplacement(r, f.pod) && f.Reason != observed.ReasonTerminatedByKueue
 	isNewFault := !hasSuspect(roles) && (r.restart.Reason != api.RestartForFailure || isReplacement)
 	for _, other := range roles {
-		if suspect := other.status.Ledger.Suspect; suspect != nil && explainsCrashInPlace(f.Failure, *suspect) {
+		suspect := other.status.Ledger.Suspect
+		if suspect != nil && explainsCrashInPlace(f.Failure, *suspect) && mayTakeBlame(d.view, r, f.Failure, *suspect) {
 			other.status.Ledger.Suspect = &f.Failure
 		}
 	}
@@ -200,6 +203,11 @@ func joinRestart(d *draft, f podFailure) bool {
 	return true
 }
 
+// mustPostpone reports whether a pod can't be retired yet: its kubelet may still say that it was evicted, or the ledger is full.
+func mustPostpone(v *view, f podFailure) bool {
+	return f.Cause == api.CauseProcess && v.mayProveEvicted(f.pod) || f.role.retired.Len() >= maxRetired
+}
+
 // explainsCrashInPlace is cause.Explains for an attempt in which no pod is deleted because another has crashed. An agent
 // reports a crash sooner than the API server shows the deletion that caused it.
 func explainsCrashInPlace(loss, crash api.Failure) bool {
@@ -211,10 +219,11 @@ func explainsCrashInPlace(loss, crash api.Failure) bool {
 // restartOneProgram is for the scope Pod. It reports false if the pod is to end instead.
 func restartOneProgram(d *draft, f podFailure) bool {
 	r := f.role
+	beganEarlier := r.restart != nil && r.restart.Number <= d.Plan.Job.Status.Attempt.RestartsInPlace
 	switch {
 	case !attemptMayRestartInPlace(d.view):
 		return false
-	case r.restart != nil && r.restart.BeginTime.Time != d.Now.Truncate(time.Microsecond):
+	case beganEarlier:
 		// A role has one restart at a time, and this one's turn is next.
 	case mayBeCausedByRestart(d.view, f.Failure):
 		tryNewPods(d, f.Failure)
@@ -243,12 +252,17 @@ func needsNewPod(v *view, failure api.Failure) bool {
 func concludeSuspectInPlace(d *draft, r *role) {
 	roles, suspect, mayBeRevised := d.restartingWith(r), *r.status.Ledger.Suspect, false
 	for _, other := range roles {
-		suspect = likeliestCause(d.view, suspect, other, other.pods)
+		// A joiner runs no program, and the end of a pod that has a successor was answered by an earlier restart.
+		members := lo.Reject(other.pods, func(pod *observed.Pod, _ int) bool {
+			return other.joining.Has(other.index(pod)) || other.isRetired(pod) && other.seen.Has(other.index(pod))
+		})
+		suspect = likeliestCause(d.view, suspect, other, members)
 		mayBeRevised = mayBeRevised || slices.ContainsFunc(other.pods, func(pod *observed.Pod) bool {
 			return mayRunProgram(d.view, other, pod) || d.mayProveEvicted(pod)
 		})
 	}
-	if r.status.Ledger.Suspect = &suspect; suspect.Cause == api.CauseProcess && mayBeRevised {
+	r.status.Ledger.Suspect = &suspect
+	if suspect.Cause == api.CauseProcess && mayBeRevised {
 		return
 	}
 	blamed := d.role(suspect.Role)

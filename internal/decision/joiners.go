@@ -1,7 +1,6 @@
 package decision
 
 import (
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -22,28 +21,40 @@ func scopeOfResize(r *role) api.RestartScope {
 	return lo.Ternary(r.startedElastic, api.ScopeReplica, api.ScopeAll)
 }
 
-// admitJoiners begins a restart in place when the joiners are ready. It also bounds the wait of any pod for an order that can't reach it.
+// admitJoiners begins a restart in place when the joiners are ready.
 func admitJoiners(d *draft) {
 	for _, r := range d.roles {
 		if !d.attemptIsLive() || !d.status.Attempt.InPlace || r.restart != nil {
 			continue
 		}
-		isUnheard := func(pod *observed.Pod) bool {
-			// A pod that an earlier leader has started may just be slow to reconnect.
-			isNew := pod.AwaitsStart && pod.Started.After(d.Observed.Agents.Since)
-			return isNew && pod.State == observed.PodRunning && r.matters(pod) && d.programOf(pod) == nil && isOverdue(d.view, d.agentOf(r, pod))
-		}
+		replaceUnreachableWaiters(d, r)
 		due, roles := joinersDueAt(d.view, r), d.rolesInScope(r, scopeOfResize(r))
 		switch {
-		case slices.ContainsFunc(r.pods, isUnheard):
-			d.warn("RestartingInNewPods", "Making the pods again, because the agent of a new pod doesn't reach the controller")
-			d.stopAttempt()
-		case due.IsZero() || !d.hasPassed(due) || r.succeeded.Len() > 0:
+		case !d.attemptIsLive() || due.IsZero() || !d.hasPassed(due) || r.succeeded.Len() > 0:
 		case mayRestartInPlace(d.view, roles):
 			beginRestart(d, roles, scopeOfResize(r), api.RestartForResize)
 			d.status.Phase = api.PhaseScaling
-		case !attemptMayRestartInPlace(d.view) || slices.ContainsFunc(roles, func(r *role) bool { return r.countEnded() > 0 }):
+		default:
+			d.warn(reasonNewPods, "Making the pods again, because the programs can't be restarted in place to take the added pods in")
 			d.stopAttempt()
+			d.status.Phase = api.PhaseScaling
+		}
+	}
+}
+
+// replaceUnreachableWaiters bounds the wait of a pod for an order that can't reach it, outside a restart. If its agent
+// has never been heard, its replacement's would not be either.
+func replaceUnreachableWaiters(d *draft, r *role) {
+	for _, pod := range r.pods {
+		agent := d.agentOf(r, pod)
+		switch {
+		case pod.State != observed.PodRunning || !pod.MayRun || pod.Stop != nil || !r.matters(pod) || !r.holdsBackProgram(pod) || !isOverdue(d.view, agent):
+		case agent.Heard.IsZero():
+			d.warn(reasonNewPods, "Making the pods again, because the agent of a new pod doesn't reach the controller")
+			d.stopAttempt()
+			return
+		case r.retired.Len() < maxRetired:
+			r.replacePod(r.index(pod), pod)
 		}
 	}
 }
@@ -72,7 +83,7 @@ func joinersDueAt(v *view, r *role) (due time.Time) {
 
 // replaceJoiner answers the failure of a pod that no program depends on yet.
 func replaceJoiner(d *draft, f podFailure) {
-	if f.Cause == api.CauseProcess && d.mayProveEvicted(f.pod) || f.role.retired.Len() >= maxRetired {
+	if mustPostpone(d.view, f) {
 		return
 	}
 	f.role.replacePod(f.Index, f.pod)

@@ -84,10 +84,13 @@ func isLatecomer(v *view, r *role, pod, first *observed.Pod) bool {
 	return startedLate && didNotFinish
 }
 
-// restartIncompleteGroup restarts the attempt if a role that regroups has finished without one of its members.
-// That member's failure has been counted already.
+// restartIncompleteGroup starts the pods again if a role has finished without one of its members. That counts as no further restart.
 func restartIncompleteGroup(d *draft) {
 	for _, r := range d.roles {
+		if d.attemptIsLive() && r.isStopping(0) && r.restart.Scope != api.ScopePod && r.restart.Reason == api.RestartForFailure && r.succeeded.Len() > 0 {
+			// It exited 0 before the order to stop reached it, perhaps only because its peer had gone.
+			useNewPods(d, d.restartingWith(r))
+		}
 		if failure, found := unreplacedMember(d.view, r); found {
 			d.warn("GroupUnfinished", cause.Describe(failure)+", and may have had a part of the result; "+
 				"starting all pods again, which counts as no further restart")

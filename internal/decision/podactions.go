@@ -131,13 +131,14 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 	}
 	avoided := v.Plan.AttemptOf(v.status).AvoidNodes
 	excluded, _ := exclusions(v, r)
+	hearsAll := hearsAllAgents(v)
 	for _, pod := range waiting {
 		if index := r.index(pod); !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
 			occupied.Add(index)
 			start := PodStart{
 				Index: index, RestartCount: r.status.Restarts, AvoidNodes: withBlamedNode(v, r, index, avoided), ExcludedNodes: excludedFor(v, r, pod, excluded),
 			}
-			if mustAwaitStart(v, r, index) {
+			if mustAwaitStart(v, r, index, hearsAll) {
 				start.AwaitsStart = new(v.status.Attempt.RestartsInPlace)
 				if r.isRestarting(index) {
 					start.AwaitsStart = new(r.restart.Number)

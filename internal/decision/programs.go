@@ -98,6 +98,10 @@ func orderPrograms(d *draft) {
 	})
 	for _, r := range d.roles {
 		mayStart := sync.OnceValue(func() bool { return dependenciesRun(d.view, r) })
+		firstMember := int32(0)
+		for r.joining.Has(firstMember) {
+			firstMember++
+		}
 		for _, pod := range r.pods {
 			program, index := d.programOf(pod), r.index(pod)
 			number, restarts := d.status.Attempt.RestartsInPlace, r.isRestarting(index)
@@ -118,6 +122,9 @@ func orderPrograms(d *draft) {
 			case program.Waiting || restarts && program.Start < number:
 				if start, known := changes()[r.Name]; known && mayStart() {
 					start.Number = number
+					if r.resizable && index == firstMember {
+						start.Present = presentIndexes(r)
+					}
 					d.orders.Programs = append(d.orders.Programs, ProgramOrder{pod, protocol.Orders{Start: &start}})
 				}
 			}
@@ -129,14 +136,19 @@ func orderPrograms(d *draft) {
 	}
 }
 
+// presentIndexes lists those that have a pod on a node. A pod of any other that still runs is on a node that was cut off.
+func presentIndexes(r *role) []int32 {
+	return lo.FilterMap(r.pods, func(pod *observed.Pod, _ int) (int32, bool) { return r.index(pod), pod.MayRun && isScheduled(pod) })
+}
+
 // nextStarts returns the changes to each role's command and variables for a start now.
 func nextStarts(v *view) (map[string]protocol.Start, error) {
 	created, next := v.Plan.AttemptOf(v.status), v.Plan.AttemptOf(v.status)
 	created.Nodes, next.Start = v.status.Attempt.InitialNodes, max(v.status.Attempt.RestartsInPlace, 1)
 	for _, r := range v.roles {
 		next.Nodes -= r.joining.Len()
-		if r.startedElastic && r.restart != nil {
-			// Its launchers find each other by this number, and another role may take the next one meanwhile.
+		if r.Role == v.Plan.Trainer && r.restart != nil {
+			// Its programs may find each other by this number, and another role may take the next one meanwhile.
 			next.Start = r.restart.Number
 		}
 	}
@@ -162,7 +174,7 @@ func isNewMember(v *view, r *role, pod *observed.Pod) bool {
 }
 
 // mustAwaitStart reports whether the program of a pod that is let through its gate now has to wait for an order.
-func mustAwaitStart(v *view, r *role, index int32) bool {
+func mustAwaitStart(v *view, r *role, index int32, hearsAll bool) bool {
 	attempt := v.status.Attempt
 	switch {
 	case !attempt.InPlace || !r.RestartsInPlace():
@@ -174,6 +186,6 @@ func mustAwaitStart(v *view, r *role, index int32) bool {
 	}
 	mayHaveNewSize := attempt.MaxNodes > 0 && attempt.RestartsInPlace > 0
 	// Its peers run on, and get its address together with that order.
-	replacesOnePod := r.Restart.Scope == api.ScopePod && r.replacing.Has(index) && hearsAllAgents(v)
+	replacesOnePod := r.Restart.Scope == api.ScopePod && r.replacing.Has(index) && hearsAll
 	return mayHaveNewSize || replacesOnePod
 }

@@ -22,7 +22,7 @@ func recordPods(d *draft, keepsItsJobs func(*role) bool) {
 	}
 	set := d.jobSet()
 	for _, r := range d.roles {
-		r.recordObservedPods()
+		r.recordObservedPods(d.view)
 		if !keepsItsJobs(r) {
 			r.jobUID = ""
 		}
@@ -37,7 +37,7 @@ func recordPods(d *draft, keepsItsJobs func(*role) bool) {
 }
 
 // recordObservedPods marks the indexes whose pod is past its scheduling gate as seen, and those that exited 0 unasked as succeeded.
-func (r *role) recordObservedPods() {
+func (r *role) recordObservedPods(v *view) {
 	for _, pod := range r.pods {
 		if pod.State == observed.PodGated || !r.matters(pod) || r.isOldNews(pod) {
 			continue
@@ -45,7 +45,9 @@ func (r *role) recordObservedPods() {
 		index := r.index(pod)
 		r.seen.Add(index)
 		r.jobUID = cmp.Or(r.jobUID, pod.JobUID)
-		if pod.State >= observed.PodRunning {
+		program := v.programOf(pod)
+		isWaiting := pod.State == observed.PodRunning && pod.AwaitsStart && (program == nil || program.Waiting)
+		if pod.State >= observed.PodRunning && !isWaiting {
 			r.replacing.Remove(index)
 		}
 		if pod.State == observed.PodSucceeded && pod.Stop == nil {

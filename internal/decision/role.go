@@ -202,7 +202,8 @@ func (r *role) isFinishing() bool { return r.startedElastic && r.succeeded.Len()
 
 // holdsBackProgram reports whether a pod's program is stopped or waits, for a restart in place.
 func (r *role) holdsBackProgram(pod *observed.Pod) bool {
-	return r.isRestarting(r.index(pod)) || r.joining.Has(r.index(pod))
+	index := r.index(pod)
+	return r.isRestarting(index) || r.joining.Has(index) || pod.AwaitsStart && r.replacing.Has(index)
 }
 
 // countPods counts the indexes that have a pod which matches, may run, and has not been told to stop.

@@ -89,14 +89,17 @@ func likeliestCause(v *view, suspect api.Failure, r *role, pods []*observed.Pod)
 		if !failed || givenUpEarlier || r.succeeded.Has(failure.Index) {
 			continue
 		}
-		// The loss of a pod that the job could do without explains no other role's crash.
-		needed := r.Name == suspect.Role || v.Plan.Decisive(r.Role) || failure.Cause != api.CauseProcess && v.retriesCause(r, failure.Cause)
 		explains := repeats(v, suspect, failure) || cause.Explains(failure, suspect) && !repeats(v, failure, suspect)
-		if needed && explains {
+		if explains && mayTakeBlame(v, r, failure, suspect) {
 			suspect = failure
 		}
 	}
 	return suspect
+}
+
+// mayTakeBlame is false for the loss of a pod that the job could do without. That explains no other role's crash.
+func mayTakeBlame(v *view, r *role, failure, suspect api.Failure) bool {
+	return r.Name == suspect.Role || v.Plan.Decisive(r.Role) || failure.Cause != api.CauseProcess && v.retriesCause(r, failure.Cause)
 }
 
 // repeats reports whether a failure is only the account that a launcher in a pod of its own, such as mpirun, gives of a rank's failure.

@@ -34,6 +34,8 @@ const (
 type Fence struct {
 	file string
 	own  claim
+	// hasStoppedEarlierAttempts spares later starts that search.
+	hasStoppedEarlierAttempts bool
 	// started is closed when the program may start. The other two end the watch of the file, which then closes done.
 	started, superseded, release, done chan struct{}
 }
@@ -42,7 +44,7 @@ type Fence struct {
 type claim struct{ order, holder, state string }
 
 // New returns a fence that does nothing if file is empty. order is numbers separated by dots, which are no lower for a successor.
-// The first is the same for all pods of a job.
+// The first stands for the job, and the second for its attempt.
 func New(file, order string) *Fence {
 	return &Fence{
 		file: file, own: claim{order, rand.Text(), held},
@@ -79,12 +81,12 @@ func (f *Fence) Release(ctx context.Context) {
 	}
 }
 
-// watch is the only goroutine that touches the volume. At first it writes over the claim of another job of this name, even a
+// watch keeps the claim in the file. At first it writes over the claim of another job of this name, even a
 // later one, since two clusters' clocks may differ. A holder that is still there writes its own claim back.
 func (f *Fence) watch() {
 	defer close(f.done)
 	started := time.After(0)
-	before, _ := f.read()
+	before, _ := read(f.file)
 	if theirs, ours := numbersIn(before.order), numbersIn(f.own.order); theirs[0] == ours[0] && slices.Compare(theirs, ours) > 0 {
 		close(f.superseded)
 		return
@@ -92,26 +94,26 @@ func (f *Fence) watch() {
 	if before.state == held {
 		started = time.After(takeoverDelay)
 	}
-	written := f.write(f.own)
+	written := write(f.file, f.own)
 	for poll := time.Tick(pollInterval); ; {
 		select {
 		case <-started:
 			close(f.started)
 			continue
 		case <-f.release:
-			if found, _ := f.read(); found == f.own {
-				f.write(claim{f.own.order, f.own.holder, released})
+			if found, _ := read(f.file); found == f.own {
+				write(f.file, claim{f.own.order, f.own.holder, released})
 			}
 			return
 		case <-poll:
 		}
-		switch found, readable := f.read(); {
+		switch found, readable := read(f.file); {
 		case !readable || found == f.own:
 		case written && found.holder != "" && slices.Compare(numbersIn(found.order), numbersIn(f.own.order)) >= 0:
 			close(f.superseded)
 			return
 		default:
-			written = f.write(f.own) || written
+			written = write(f.file, f.own) || written
 		}
 	}
 }
@@ -125,8 +127,8 @@ func numbersIn(order string) []int {
 
 // read opens the file anew each time, which is what makes a network file system show another node's write. A file that is
 // missing or empty is readable, and has no claim.
-func (f *Fence) read() (found claim, readable bool) {
-	text, err := os.ReadFile(f.file)
+func read(path string) (found claim, readable bool) {
+	text, err := os.ReadFile(path)
 	if len(text) == 0 {
 		return found, err == nil || os.IsNotExist(err)
 	}
@@ -135,9 +137,9 @@ func (f *Fence) read() (found claim, readable bool) {
 }
 
 // write keeps the file and its size. NFS goes on showing a file that was replaced, and a full volume has no room for another.
-func (f *Fence) write(c claim) bool {
-	_ = os.MkdirAll(filepath.Dir(f.file), 0o777)
-	file, err := os.OpenFile(f.file, os.O_WRONLY|os.O_CREATE, 0o666)
+func write(path string, c claim) bool {
+	_ = os.MkdirAll(filepath.Dir(path), 0o777)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
 	if err != nil {
 		return false
 	}

@@ -31,11 +31,11 @@ func TestOnlyAClaimThatWasNeverReleasedDelaysTheSuccessor(t *testing.T) {
 		first, waited := claim(t, file, "5.1.0")
 		g.Expect(waited).To(BeZero())
 		first.Release(t.Context())
-		second, waited := claim(t, file, "5.2.1.")
+		second, waited := claim(t, file, "5.2.1")
 		g.Expect(waited).To(BeZero())
 
 		// Pods of one order are told apart by who came later.
-		for _, order := range []string{"5.2.1.3", "5.2.1.3", "6.1.0"} {
+		for _, order := range []string{"5.2.2", "5.2.2", "6.1.0"} {
 			next, waited := claim(t, file, order)
 			g.Expect(waited).NotTo(BeZero())
 			g.Expect(second.Superseded()).To(BeClosed())
@@ -75,5 +75,30 @@ func TestVolumeThatTakesNoWritesHoldsNothingUp(t *testing.T) {
 		g.Expect(waited).To(BeZero())
 		f.Release(t.Context())
 		g.Expect(f.Superseded()).NotTo(BeClosed())
+	})
+}
+
+func TestPodThatGetsNoSuccessorIsStoppedByAPeer(t *testing.T) {
+	eachFile(t, func(t *testing.T, g *WithT, file string) {
+		ofEarlierAttempt, _ := claim(t, file+".node-3.fence", "5.1.7")
+		ofOtherRole, _ := claim(t, file+".ps-3.fence", "5.1.7")
+		present, _ := claim(t, file+".node-1.fence", "5.2.8")
+		lost, _ := claim(t, file+".node-2.fence", "5.2.8")
+		first, _ := claim(t, file+".node-0.fence", "5.2.8")
+
+		present.StopAbsent(nil)
+		g.Expect(ofEarlierAttempt.Superseded()).NotTo(BeClosed())
+		first.StopAbsent(nil)
+		g.Expect(ofEarlierAttempt.Superseded()).To(BeClosed())
+		g.Expect(lost.Superseded()).NotTo(BeClosed())
+		first.StopAbsent([]int32{0, 1})
+		g.Expect(lost.Superseded()).To(BeClosed())
+
+		successor, waited := claim(t, file+".node-2.fence", "5.2.8")
+		g.Expect(waited).To(BeZero())
+		for _, f := range []*fence.Fence{ofOtherRole, present, first, successor} {
+			g.Expect(f.Superseded()).NotTo(BeClosed())
+			f.Release(t.Context())
+		}
 	})
 }

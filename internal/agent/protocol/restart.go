@@ -42,6 +42,9 @@ type Start struct {
 	Env []Variable `json:"env,omitempty"`
 	// Command takes the place of the container's own, if it is set.
 	Command []string `json:"command,omitempty"`
+	// Present is sent to one agent of a role that may start without some of its pods. It lists the indexes that have one.
+	// The agent first fences off the pods of all others.
+	Present []int32 `json:"present,omitempty"`
 }
 
 // Variable is a variable to set, or with no Value to remove.

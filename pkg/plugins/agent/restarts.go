@@ -65,16 +65,13 @@ func ownsSharedMemory(pod *corev1.PodSpec, main *corev1.Container) bool {
 	return isEmptyDir && uses == 1 && path.Clean(mount.MountPath) == sharedMemory
 }
 
-// fenceFlags orders the pods that one index has over time: by job, attempt, restart, and restart in place.
+// fenceFlags orders the pods that one index has over time: by job, attempt and restart.
 func fenceFlags(b *framework.Builder, role *plan.Role) []string {
 	p := b.Plan
 	if p.Workspace == nil {
 		return nil
 	}
 	order := fmt.Sprintf("%d.%d.%s", max(p.Job.CreationTimestamp.Unix(), 0), b.Attempt.Number, framework.OwnRestartCount)
-	if plan.HasEnv(b.Main(role), protocol.AwaitsStartEnv) {
-		order += ".$(" + protocol.AwaitsStartEnv + ")"
-	}
 	// Jobs of several namespaces may mount one volume.
 	return []string{fmt.Sprintf("--fence-file=%s/.%s.%s-%s.fence", p.LogFolder(), p.Job.Namespace, role.Name, framework.OwnIndex), "--fence-order=" + order}
 }

@@ -4,6 +4,7 @@ package xgboost
 import (
 	"strconv"
 
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/dnswait"
@@ -37,10 +38,21 @@ func (Plugin) Build(b *framework.Builder) {
 	framework.AddPort(main, port)
 	framework.SetEnv(main,
 		framework.Env("DMLC_TRACKER_URI", tracker),
-		framework.Env("DMLC_TRACKER_PORT", strconv.Itoa(port)),
+		framework.Env("DMLC_TRACKER_PORT", strconv.Itoa(trackerPort(b))),
 		framework.IndexEnv("DMLC_TASK_ID", trainer),
 		framework.Env("DMLC_NUM_WORKER", strconv.Itoa(int(b.Pods(trainer))*int(max(trainer.Devices().GPUs, 1)))),
 	)
 	// A worker retries a refused connection, but not a failed look-up.
 	dnswait.Add(b, trainer, tracker)
+}
+
+// trackerPort differs from one start in place to the next. The tracker binds without SO_REUSEADDR, so the last start's
+// connections, which stay in TIME_WAIT for a minute, would keep it off the same port.
+func trackerPort(b *framework.Builder) int {
+	const ports = 100
+	if b.Plan.Trainer.Restart.Scope == api.ScopePod {
+		// The other pods run on with the old one.
+		return port
+	}
+	return port + int(b.Attempt.Start%ports)
 }

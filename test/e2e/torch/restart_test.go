@@ -41,7 +41,7 @@ var _ = Describe("A job", func() {
 		status := j.succeeds(2)
 		Expect(status).To(scenario.Restarted(3))
 		Expect(status.Failures).To(HaveLen(3))
-		Expect(status.Failures[2]).To(failure(api.CauseNode, 1, node, api.ActionRestartAll, scenario.Because("NodeNotReady")))
+		Expect(status.Failures[2]).To(failure(api.CauseNode, 1, node, api.ActionRestartAll, scenario.Because("NodeSilent")))
 		Expect(status.Roles).To(ConsistOf(HaveField("Budget.Used", BeEquivalentTo(2))), "a lost node doesn't count against the limit")
 		Expect(j.Pods()).To(And(HaveLen(2), HaveEach(HaveField("Spec.NodeName", Not(Equal(node))))))
 	})
