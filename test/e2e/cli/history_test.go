@@ -30,8 +30,10 @@ func allPods() []corev1.Pod {
 // output returns the lines that the programs have printed, without those that the agents have added.
 func output(line string) []string {
 	GinkgoHelper()
-	return slices.DeleteFunc(lines(succeeds(line)), func(line string) bool { return strings.Contains(line, "--- started at") })
+	return slices.DeleteFunc(lines(succeeds(line)), isFromAgent)
 }
+
+func isFromAgent(line string) bool { return strings.Contains(line, ": --- ") }
 
 var _ = Describe("the logs of pods that are gone", func() {
 	It("has 64 KiB of the failed pod's with --previous, whether or not the job has a workspace or the agent", func() {

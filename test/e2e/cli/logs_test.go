@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -101,7 +102,7 @@ for step in $(seq 1000); do echo "start $start: step $step"; sleep 0.3; done`
 	Eventually(printed).Should(ContainElement(fmt.Sprintf("node[0]: start 0: step %d", len(printed())+5)))
 	scenario.Ends(ns.Trainyard("restart steps"), 0)
 	Eventually(printed).Should(ContainElement("node[0]: start 1: step 1"))
-	first := printed()
+	first := slices.DeleteFunc(printed(), isFromAgent)
 	job.Scale(2)
 	Eventually(printed).Should(ContainElement(HavePrefix("node[1]: ")))
 	job.Patch("metadata: {annotations: {" + api.StopAnnotation + ": Failed}}")
@@ -112,4 +113,5 @@ for step in $(seq 1000); do echo "start $start: step $step"; sleep 0.3; done`
 		Expect(first[step]).To(Equal(fmt.Sprintf("node[0]: start 0: step %d", step+1)))
 	}
 	Expect(first[step+1]).To(Equal("node[0]: start 1: step 1"))
+	Expect(printed()).To(ContainElement("node[0]: --- Trainyard starts the program again ---"))
 })
