@@ -34,6 +34,7 @@ var _ = DescribeTable("A job is resized from 2 to 3 to 2, and keeps its survivin
 	Expect(uids(job.LivePods()...)).To(ConsistOf(uids(survivors...)))
 },
 	Entry("PyTorch", "torch-distributed", "node", "numProcPerNode: 1, command: [torchrun, /app/add_up.py, torch]"),
-	Entry("TensorFlow", "tensorflow-distributed", "worker", "command: [python, /app/add_up.py, tensorflow]"),
+	// These two catch SIGTERM and go on, so each resize takes the whole grace period.
+	Entry("TensorFlow", "tensorflow-distributed", "worker", "terminationGracePeriodSeconds: 2, command: [python, /app/add_up.py, tensorflow]"),
 	Entry("JAX", long, "jax-distributed", "node", "terminationGracePeriodSeconds: 2, command: [python, /app/add_up.py, jax]"),
 )
