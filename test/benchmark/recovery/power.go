@@ -59,7 +59,8 @@ func (st *stage) cutOnce(ctx context.Context, s *subject, victim int, afterRenew
 	}
 	defer j.Close()
 	for _, step := range []func(context.Context) error{
-		j.place, j.awaitFirstStep, func(ctx context.Context) error { return st.awaitLeaseAge(ctx, nodeOf(victim), afterRenewal) },
+		j.place, j.awaitFirstStep, j.awaitLeastRun,
+		func(ctx context.Context) error { return st.awaitLeaseAge(ctx, nodeOf(victim), afterRenewal) },
 	} {
 		if err := step(ctx); err != nil {
 			return result, err
