@@ -23,8 +23,11 @@ import (
 // act carries out a decision that has been written. A failure of one part doesn't hold up the rest.
 func (r *run) act(ctx context.Context) error {
 	executor, decided, workloads := r.executor(), &r.decided, r.workloadChanges()
-	if err := r.confirmJob(ctx, workloads); err != nil {
-		return err
+	// A write of the status proves that the decision started from the newest one. Without a write, a read has to.
+	if wroteStatus := r.memory.status.Supersedes(r.Job); !wroteStatus && (decided.Any() || workloads.Any() || decided.Orders.EndsPods()) {
+		if err := guards.ConfirmJob(ctx, r.cluster, r.Job); err != nil {
+			return err
+		}
 	}
 	r.agents.Tell(r.Key, decided.Orders)
 	if decided.Status.Phase.Final() {
@@ -50,22 +53,6 @@ func (r *run) act(ctx context.Context) error {
 		errs = append(errs, executor.DeleteTrainJob(ctx))
 	}
 	return errors.Join(append(errs, r.logs.Store(ctx, r.Job, &r.stored, &decided.Status, &r.memory.logs))...)
-}
-
-// confirmJob makes sure that a decision which changes anything has started from the newest status. A write of the status proves
-// that. Without a write, a read has to.
-func (r *run) confirmJob(ctx context.Context, workloads queue.Changes) error {
-	others := r.decided.Actions
-	others.RemoveSchedulingGates = nil
-	switch {
-	case r.memory.status.Supersedes(r.Job):
-	case others.Any() || workloads.Any() || r.decided.Orders.EndsPods():
-		return guards.ConfirmJob(ctx, r.cluster, r.Job)
-	case r.decided.Any():
-		// A job's pods reach their gates one by one, and share a read.
-		return r.memory.guards.ConfirmJobOnce(ctx, r.cluster, r.Job, r.Now)
-	}
-	return nil
 }
 
 func (r *run) executor() actions.Executor {

@@ -203,10 +203,6 @@ func (r *run) recordClaims(ctx context.Context) error {
 func (r *run) writeStatus(ctx context.Context) error {
 	postponed, err := r.status.Write(ctx, r.Findings, &r.stored, &r.decided, &r.memory.status)
 	r.requeue(postponed)
-	if err != nil {
-		// The write may have taken effect all the same.
-		r.memory.guards.ForgetConfirmation()
-	}
 	if err == nil && postponed == 0 {
 		r.pods.DropGone(r.Key, r.Observed.Pods)
 	}

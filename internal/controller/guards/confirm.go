@@ -5,7 +5,6 @@ package guards
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
@@ -31,28 +30,7 @@ type Memory struct {
 	CreatedAttempt int32
 	// oldestService is the first attempt whose Service may still exist.
 	oldestService int32
-	// confirmedVersion is the job's resourceVersion as the API server had it at confirmedAt.
-	confirmedVersion string
-	confirmedAt      time.Time
 }
-
-// confirmationLifetime is far shorter than a change of leader takes, so no other controller has written the status since.
-const confirmationLifetime = time.Second
-
-// ConfirmJobOnce is ConfirmJob, unless that has passed this version of the job a moment ago.
-func (m *Memory) ConfirmJobOnce(ctx context.Context, c *kube.Cluster, job *api.TrainJob, now time.Time) error {
-	if job.ResourceVersion == m.confirmedVersion && now.Sub(m.confirmedAt) < confirmationLifetime {
-		return nil
-	}
-	if err := ConfirmJob(ctx, c, job); err != nil {
-		return err
-	}
-	m.confirmedVersion, m.confirmedAt = job.ResourceVersion, now
-	return nil
-}
-
-// ForgetConfirmation is for when this controller may have changed the status itself.
-func (m *Memory) ForgetConfirmation() { m.confirmedAt = time.Time{} }
 
 // ReadJobSet returns the job's own JobSet, or nil. The findings have its Jobs and pods. The absence of an expected JobSet is
 // a failure, or a reason to delete its Jobs and pods, which it would make again. Either needs better proof than a cache.
