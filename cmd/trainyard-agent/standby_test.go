@@ -24,7 +24,7 @@ const (
 	heavy = `import os, random, sys
 start = "cold" if hasattr(sys.modules["__main__"], "__file__") else "warm"
 seed = random.random()
-print("heavy is imported", file=sys.stderr)
+print("heavy is imported", file=sys.stderr, flush=True)
 `
 	// trains ends a script. It does what SIGUSR1 finds in the file "order".
 	trains = `
@@ -72,7 +72,7 @@ func (j *job) pythons() (pids []int) {
 
 func (j *job) launchWorkers() {
 	j.write(launcherFile, strings.Replace(launcher, `"RANK": rank`, `"RANK": rank, "LOCAL_RANK": rank`, 1))
-	j.start("sh", "-c", "cd . && exec python3 "+launcherFile+" 1 python3 train.py")
+	j.start("sh", "-c", "cd . && exec python3 "+j.path(launcherFile)+" 1 python3 train.py")
 }
 
 var runningLine = regexp.MustCompile(`running (\w+) rank=(\d) pid=(\d+)`)
@@ -83,6 +83,10 @@ func (j *job) runs(count int, how string) map[string]int {
 	lines := func() [][]string { return runningLine.FindAllStringSubmatch(string(j.stdout.Contents()), -1) }
 	j.Eventually(lines).Should(HaveLen(count*int(j.starts+1)), func() string { return string(j.stderr.Contents()) })
 	return lo.SliceToMap(lines()[count*int(j.starts):], func(line []string) (string, int) {
+		if line[1] != how && how == "warm" {
+			// That fails with the reason.
+			j.isReady()
+		}
 		j.Expect(line[1]).To(Equal(how))
 		return line[2], lo.Must(strconv.Atoi(line[3]))
 	})
@@ -233,12 +237,14 @@ func TestStandbyHoldsLateImportsAndNoneOfTheUsersModules(t *testing.T) {
 }
 
 func TestImportThatCannotBeHeldMakesTheStartCold(t *testing.T) {
+	const openDevice = "sys.modules['trainyard_recording'].GPU_DEVICES += (os.path.abspath('gpu'),); device = open('gpu', 'a')"
 	for _, test := range []struct{ script, library, reason, message string }{
 		{"import os; os.environ['THREADS'] = '2'", "os.getenv('THREADS')", "ImportReadsVariable", "reads THREADS, which the script sets before it"},
 		{"import os; os.environ['THREADS'] = '2'", "import ctypes, _ctypes, shutil; ctypes.CDLL(shutil.copy(_ctypes.__file__, f'site-packages/{start}.so'))",
 			"ImportReadsVariable", "loads native code, which may read THREADS"},
 		{"", "os.getenv('" + restartCount + "')", "ImportReadsVariable", "reads " + restartCount},
 		{"", "env = dict(os.environ)", "ImportReadsVariable", "reads " + restartCount},
+		{"", openDevice, "ImportUsesGPU", "opens a GPU"},
 		{"import torch.cuda", "assert start == 'cold'; sys.modules['torch.cuda']._initialized = True", "ImportUsesGPU", "opens a GPU"},
 		{"import torch.cuda", "sys.modules['torch.cuda']._initialized = start == 'warm'", "ImportUsesGPU", "opens a GPU"},
 		{"import random; random.seed(0)", "random.random()", "ImportDependsOnScript", "seeds random or draws from it"},

@@ -179,7 +179,7 @@ class Guards:
         variables = self.variables | {name for name, value in self.listed if value() is not None}
 
         self.check_variables(entry, variables, mapped)
-        if recording.shows_gpu():
+        if recording.shows_gpu() or any(path.startswith(recording.GPU_DEVICES) for path in mapped_files()):
             self.refuse("ImportUsesGPU", "opens a GPU")
         if has_children():
             self.refuse("ImportHasSideEffect", "leaves a process running")

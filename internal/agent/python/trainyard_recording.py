@@ -24,6 +24,7 @@ FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "standby")
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 # A program that makes up modules as it goes would otherwise fill the agent's volume.
 MAX_IMPORTS = 2000
+GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel", "/dev/vfio/", "/dev/neuron")
 
 # By folder, the names that pip has installed there.
 installed: dict[str, set[str]] = {}
@@ -89,10 +90,9 @@ def belongs_to_user(module: Any) -> bool:
 
 def shows_gpu() -> bool:
     """Every use of a GPU, even counting them, goes through its driver's device files, which then stay open."""
-    devices = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel", "/dev/vfio/", "/dev/neuron")
     for number in names_in("/proc/self/fd"):
         try:
-            if os.readlink("/proc/self/fd/" + number).startswith(devices):
+            if os.readlink("/proc/self/fd/" + number).startswith(GPU_DEVICES):
                 return True
         except OSError:
             pass
