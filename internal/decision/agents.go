@@ -111,7 +111,8 @@ func checkAgents(d *draft) {
 		d.setCondition(kind, metav1.ConditionFalse, explain.Because("NotServed", "The controller runs with --agent-bind-address=0. %s", without))
 	case len(overdue) > 0:
 		const reason = explain.ReasonNotConnected
-		first := overdue[0]
+		// A new leader lists the pods in another order, and should find nothing to write.
+		first := lo.MinBy(overdue, func(a, b agentPod) bool { return a.pod.Name < b.pod.Name })
 		why := "A NetworkPolicy or a service mesh may be in the way, unless its node is down"
 		if first.Refusal != "" {
 			why = "The controller has refused it: " + first.Refusal
