@@ -6,15 +6,40 @@ import (
 	"context"
 	"time"
 
+	"github.com/trainyard-dev/trainyard/test/benchmark"
 	"github.com/trainyard-dev/trainyard/test/cluster"
 )
+
+const dnsCache = 30 * time.Second
 
 func killWorkers(ctx context.Context, subjects []*subject, faults int) (results, error) {
 	return sideBySide(ctx, realNodes(0), subjects, faults, func(j *job, victim int) (time.Time, error) { return j.Signal(ctx, victim, "KILL") })
 }
 
 func deletePods(ctx context.Context, subjects []*subject, faults int) (results, error) {
-	return sideBySide(ctx, realNodes(30*time.Second), subjects, faults, func(j *job, victim int) (time.Time, error) { return j.DeletePod(ctx, victim) })
+	return sideBySide(ctx, realNodes(dnsCache), subjects, faults, func(j *job, victim int) (time.Time, error) {
+		if *warmDNS {
+			// A lookup doesn't renew an answer that is still cached from the job's last start.
+			if err := benchmark.Pause(ctx, time.Until(j.resumed.Add(dnsCache))); err != nil {
+				return time.Time{}, err
+			}
+			if err := j.lookUpPods(ctx); err != nil {
+				return time.Time{}, err
+			}
+		}
+		return j.DeletePod(ctx, victim)
+	})
+}
+
+// lookUpPods asks DNS for each pod's name, from inside that pod. nslookup goes past /etc/hosts.
+func (j *job) lookUpPods(ctx context.Context) error {
+	for index := range 2 {
+		worker, _ := j.Worker(index)
+		if _, err := j.stage.Kubectl(ctx, "exec", "--quiet", "--namespace", j.name, worker.Pod, "--", "sh", "-c", `/busybox nslookup -type=a "$(hostname -f)."`); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fault strikes the pod of an index, and returns when it did.

@@ -24,6 +24,7 @@ var (
 	subjectNames  = flag.String("subjects", "trainyard,standby,tuned,release,new-pods", "whom to run them on; add shipped for the peer as it is shipped")
 	kills         = flag.Int("kills", 10, "workers to kill for each subject, in the scenario kill")
 	deletions     = flag.Int("deletions", 10, "pods to delete for each subject, in the scenario delete")
+	warmDNS       = flag.Bool("warm-dns", false, "have DNS cache both pods' addresses afresh just before each deletion, which is the worst case; otherwise the cache has what is left from the last start")
 	cuts          = flag.Int("cuts", 3, "power cuts for each subject, in the scenario power")
 	crashes       = flag.Int("crashes", 3, "crashes for each subject, in the scenario large")
 	largePods     = flag.Int("pods", 1000, "pods of a job in the scenario large")

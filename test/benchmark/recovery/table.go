@@ -86,6 +86,9 @@ func (r *report) print() {
 	}
 	fmt.Printf("\nSeconds from the fault until the next step of two-node PyTorch on CPUs, or until the programs of %d simulated pods have all\n"+
 		"started again. The peer is %s. Trainyard has its defaults, but a restart limit of 100.\n", *largePods, benchmark.Peer)
+	if *warmDNS {
+		fmt.Println("DNS had cached the pods' addresses afresh just before each deletion.")
+	}
 	printTable([]string{"Fault", "Subject", "Median", "Each, in order"}, r.samples)
 	printTable([]string{"Fault", "Median", "Against", "Ratio", "At most", "And"}, r.verdicts)
 }
