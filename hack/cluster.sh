@@ -15,6 +15,7 @@
 #   hack/cluster.sh controller [FLAG...]       starts that controller, in place of any that runs
 #   hack/cluster.sh kueue [--no-external-framework] [JSON]
 #                                              starts or restarts Kueue, with JSON merged into its configuration
+#   hack/cluster.sh gang-schedulers            starts or restarts Coscheduling and Volcano
 #   hack/cluster.sh peer                       starts or restarts Kubeflow Trainer, for the benchmarks
 #   hack/cluster.sh restart-apiserver          kills the API server, and starts it again
 #   hack/cluster.sh power-off|power-on NODE    real only; the nodes are node-1, node-2 and so on
@@ -42,6 +43,7 @@ source "$ROOT/hack/cluster/node-config.sh"
 source "$ROOT/hack/cluster/images.sh"
 source "$ROOT/hack/cluster/objects.sh"
 source "$ROOT/hack/cluster/addons.sh"
+source "$ROOT/hack/cluster/gangs.sh"
 source "$ROOT/hack/cluster/trainyard.sh"
 source "$ROOT/hack/cluster/peer.sh"
 
@@ -115,7 +117,7 @@ action=${1:-}
 shift || usage
 case $action in
   up | down) ;;
-  status | install | controller | kueue | peer | restart-apiserver | power-off | power-on | cut-off | import | run | spawn | port | stop)
+  status | install | controller | kueue | gang-schedulers | peer | restart-apiserver | power-off | power-on | cut-off | import | run | spawn | port | stop)
     running apiserver || die "no cluster is running in $STATE"
     kind=$(<"$STATE/kind")
     ;;&
@@ -129,6 +131,7 @@ case $action in
   install) install_trainyard ;;
   controller) start_controller "$@" ;;
   kueue) start_kueue "$@" ;;
+  gang-schedulers) start_gang_schedulers ;;
   peer) start_peer ;;
   restart-apiserver) stop apiserver && start_apiserver ;;
   power-off) power_off "$1" ;;

@@ -34,6 +34,13 @@ recipe() {
     coscheduling-crds) module=sigs.k8s.io/scheduler-plugins@v0.34.1-devel manifests=config/crd/bases ;;
     # Volcano's API module holds the types that its CRDs are generated from, and not the CRDs.
     volcano-crds) module=volcano.sh/apis@v1.14.0 types=pkg/apis/scheduling/v1beta1 ;;
+    gang-schedulers)
+      # One module builds both, so that Kubernetes' own scheduler is compiled once.
+      kubernetes=1.34.3
+      schedulers=(coscheduling=sigs.k8s.io/scheduler-plugins@v0.34.7 volcano=volcano.sh/volcano@v1.14.1)
+      replacements=(volcano.sh/apis@v1.14.1)
+      programs=(coscheduling volcano)
+      ;;
     controller-gen) module=sigs.k8s.io/controller-tools@v0.22.0 package=cmd/controller-gen programs=(controller-gen) ;;
     govulncheck) module=golang.org/x/vuln@v1.10.0 package=cmd/govulncheck programs=(govulncheck) ;;
     helm) conda=(kubernetes-helm=4.2.0) programs=(helm) ;;
@@ -86,6 +93,24 @@ from_go() {
   fi
 }
 
+# "go install" refuses a module with replace directives, which whatever imports k8s.io/kubernetes needs for its staging
+# modules. So this builds each scheduler's cmd/scheduler from a module of its own, and keeps the folder of its CRDs.
+from_scheduler_sources() {
+  local entry source staging
+  mkdir -p "$prefix"/{bin,module,manifests}
+  cd "$prefix/module"
+  go mod init schedulers
+  staging=$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$kubernetes" | xargs awk '$3 ~ /^\.\/staging/ {print $1}')
+  for entry in $staging; do replacements+=("$entry@v0.${kubernetes#1.}"); done
+  for entry in "${replacements[@]}" "k8s.io/kubernetes@v$kubernetes"; do go mod edit -replace "${entry%@*}=$entry"; done
+  for entry in "${schedulers[@]}"; do go mod edit -require "${entry#*=}"; done
+  for entry in "${schedulers[@]}"; do
+    source=${entry#*=}
+    go build -mod=mod -o "$prefix/bin/${entry%=*}" "${source%@*}/cmd/scheduler"
+    cp -r --no-preserve=mode "$(go list -mod=mod -m -f '{{.Dir}}' "${source%@*}")/config/crd" "$prefix/manifests/${entry%=*}"
+  done
+}
+
 fetch() {
   # micromamba exits with 0 when it is interrupted, which the shell would take for success.
   trap 'exit 130' INT
@@ -94,6 +119,7 @@ fetch() {
   ((${#pip[@]} == 0)) || from_pip
   ((${#debs[@]} == 0)) || from_debs
   [[ -z $module ]] || from_go
+  ((${#schedulers[@]} == 0)) || from_scheduler_sources
   for program in "${programs[@]}"; do [[ -x $prefix/bin/$program ]] || die "the packages hold no $program"; done
   # Written last, so that an interrupted install is redone.
   mkdir -p "$prefix" && touch "$prefix/.complete"
@@ -104,16 +130,17 @@ link() { [[ $(readlink "$2") == "$1" ]] || ln -sfn "$1" "$2"; }
 
 install_tool() (
   name=$1 conda=() pip=() debs=() module='' package='' manifests='' types='' programs=()
+  kubernetes='' schedulers=() replacements=()
   recipe "$name"
   # The folder is named after its contents, so a new pin never reuses an old install.
-  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types")
+  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types$kubernetes${schedulers[*]}${replacements[*]}")
   prefix=$TOOLS/$name-${version:0:12}
   exec {lock}>"$TOOLS/$name.lock"
   flock "$lock"
   if [[ ! -e $prefix/.complete ]]; then
     ((${#conda[@]} == 0)) || require micromamba "see https://mamba.readthedocs.io"
     ((${#debs[@]} == 0)) || require apt-get "real nodes need Debian or Ubuntu"
-    [[ -z $module ]] || require go "see https://go.dev/doc/install"
+    [[ -z $module$kubernetes ]] || require go "see https://go.dev/doc/install"
     say "Installing $name into $TOOLS (once; it can take a few minutes)"
     cd "$TOOLS"
     trap 'cat "$prefix.log" >&2; die "could not install $name"' EXIT

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# The released gang schedulers, beside the default one, under the names that their Helm charts give them.
+
+start_coscheduling() {
+  apply -f "$TOOLS/gang-schedulers/manifests/coscheduling/bases/scheduling.x-k8s.io_podgroups.yaml"
+  await apiserver kubectl get podgroups.scheduling.x-k8s.io
+  jq -n --arg kubeconfig "$KUBECONFIG" '{
+    apiVersion: "kubescheduler.config.k8s.io/v1", kind: "KubeSchedulerConfiguration",
+    leaderElection: {leaderElect: false}, clientConnection: {kubeconfig: $kubeconfig},
+    profiles: [{schedulerName: "scheduler-plugins-scheduler", plugins: {
+      multiPoint: {enabled: [{name: "Coscheduling"}]}, queueSort: {enabled: [{name: "Coscheduling"}], disabled: [{name: "*"}]}
+    }}]
+  }' >"$STATE/coscheduling.json"
+  spawn_inside coscheduling coscheduling --config "$STATE/coscheduling.json" --secure-port 0
+}
+
+start_volcano() {
+  apply -f "$TOOLS/gang-schedulers/manifests/volcano/volcano/bases"
+  await apiserver kubectl get podgroups.scheduling.volcano.sh,queues.scheduling.volcano.sh
+  spawn_inside volcano env "DEBUG_SOCKET_DIR=$STATE/volcano" volcano --kubeconfig "$KUBECONFIG" --leader-elect=false
+  # The scheduler creates this queue. Volcano's controller, which doesn't run here, would open it.
+  await volcano kubectl patch queues.scheduling.volcano.sh default --subresource status --type merge --patch '{"status": {"state": "Open"}}'
+}
+
+start_gang_schedulers() {
+  "$ROOT/hack/tools.sh" gang-schedulers
+  stop coscheduling
+  stop volcano
+  start_coscheduling
+  start_volcano
+}
