@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,12 +15,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
 // childValidator refuses a Job whose JobSet is gone, and a pod whose Job is gone or suspended. Their controllers work from caches,
 // so they may go on making them for an attempt that has been stopped. Such pods would start before anything could delete them.
-type childValidator struct{ apiReader client.Reader }
+// So would those of a Job that someone has deleted, and JobSet has made again.
+type childValidator struct{ cached, apiReader client.Reader }
 
 var parentKinds = map[string]schema.GroupVersionKind{
 	"Job": jobset.GroupVersion.WithKind("JobSet"),
@@ -48,6 +51,9 @@ func (v childValidator) whyUnwanted(ctx context.Context, request admission.Reque
 	if owner == nil || schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) != parentKinds[request.Kind.Kind] {
 		return "", nil
 	}
+	if v.isOfRemadeJob(ctx, request.Namespace, &child, owner) {
+		return fmt.Sprintf("its Job %s has been deleted and made again, and the earlier one's pods may still run", owner.Name), nil
+	}
 	stop, err := v.howStopped(ctx, request.Namespace, owner)
 	if stop == "" {
 		return "", err
@@ -61,6 +67,21 @@ func (v childValidator) whyUnwanted(ctx context.Context, request admission.Reque
 		return "", client.IgnoreNotFound(err)
 	}
 	return fmt.Sprintf("its %s %s has been %s", owner.Kind, owner.Name, stop), nil
+}
+
+// isOfRemadeJob reports whether a pod with no scheduling gate would take the place of one that another Job has made in this
+// attempt. The ledger names a Job only for such a role, and the loss of that Job's pods stops the attempt.
+func (v childValidator) isOfRemadeJob(ctx context.Context, namespace string, pod metav1.Object, owner *metav1.OwnerReference) bool {
+	job, labels := &api.TrainJob{}, pod.GetLabels()
+	if owner.Kind != "Job" || v.cached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: labels[api.JobNameLabel]}, job, client.UnsafeDisableDeepCopy) != nil {
+		return false
+	}
+	isOfAttempt := string(job.UID) == labels[api.JobUIDLabel] && job.Status.Attempt.Number == observed.AttemptOf(pod)
+	return isOfAttempt && slices.ContainsFunc(job.Status.Roles, func(role api.RoleStatus) bool {
+		// A pod that has ended is not lost with its Job. The attempt may then go on, and needs the new Job to finish.
+		noneHasEnded := role.Ledger.Succeeded == "" && role.Ledger.Failed == ""
+		return role.Name == labels[jobset.ReplicatedJobNameKey] && noneHasEnded && role.Ledger.Job != "" && role.Ledger.Job != owner.UID
+	})
 }
 
 // howStopped returns "deleted", "suspended" or nothing. A suspended JobSet may create Jobs, since those are suspended too.

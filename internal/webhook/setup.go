@@ -59,7 +59,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		func(config *tls.Config) { config.GetCertificate = certificate },
 	}})
 	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
-	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{apiReader: mgr.GetAPIReader()}})
+	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
 	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), mgr.Add(server))
 }
 
