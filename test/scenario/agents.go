@@ -63,12 +63,11 @@ func (a Agents) AwaitTraining(job *Job, matchers ...OmegaMatcher) api.TrainJobSt
 	return job.Await(api.PhaseRunning, matchers...)
 }
 
-// PowerOff ends a simulated node with its pods' agents and programs, and has its Lease overdue already. It goes on looking Ready.
+// PowerOff ends a simulated node with its pods' agents and programs, and has its Lease overdue already. It goes on looking Ready,
+// and the scheduler may still choose it.
 func (a Agents) PowerOff(node string) {
 	GinkgoHelper()
-	Silence(node)
-	// Nobody cordons a node that has just died.
-	Patch(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, "spec: {unschedulable: false}")
+	stopKubelet(node)
 	for _, agent := range a.Agents() {
 		if agent.Pod.Spec.NodeName == node {
 			agent.Vanish()

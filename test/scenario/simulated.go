@@ -140,13 +140,19 @@ func (n Namespace) AddNode(name string, adjust func(*corev1.Node)) *corev1.Node 
 // Silence cuts a simulated node's power: its pods stay as they are, and it goes on looking Ready.
 func Silence(node string) {
 	GinkgoHelper()
+	stopKubelet(node)
+	Patch(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, "spec: {unschedulable: true}")
+}
+
+func stopKubelet(node string) {
+	GinkgoHelper()
 	var pods corev1.PodList
 	Expect(Client.List(Ctx, &pods, client.MatchingFields{"spec.nodeName": node})).To(Succeed())
 	// kwok may take a moment to let go of the node.
 	for i := range pods.Items {
 		Expect(client.IgnoreNotFound(TryPatch(&pods.Items[i], holdStop))).To(Succeed())
 	}
-	Patch(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, `{metadata: {labels: {`+cluster.Simulated+`: null}}, spec: {unschedulable: true}}`)
+	Patch(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, `metadata: {labels: {`+cluster.Simulated+`: null}}`)
 }
 
 // MarkNotReady does to a silent node what the node controller does after its grace period.

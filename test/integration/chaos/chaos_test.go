@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	jobs = flag.Int("jobs", 12, "number of jobs")
+	jobs = flag.Int("jobs", 24, "number of jobs")
 	seed = flag.Uint64("chaos-seed", 1, "seed of the stories and the upsets")
 )
 
@@ -54,7 +54,10 @@ var _ = It("Every job gets its outcome and its restarts, and leaves nothing behi
 	queued.AddCPUQueue(inFlight/2, scenario.Preempting)
 	network := startNetwork(rand.New(rand.NewPCG(*seed, 1)))
 	startWebhook(network)
-	controllers := startControllers(network.kubeconfig)
+	serveAgents, err := scenario.Cluster.AgentFlags(scenario.Ctx)
+	Expect(err).NotTo(HaveOccurred())
+	controllers := startControllers(network.kubeconfig, serveAgents...)
+	agents := map[scenario.Namespace]scenario.Agents{plain: playAgents(plain), queued: playAgents(queued)}
 
 	stopUpsets := upset(rand.New(rand.NewPCG(*seed, 2)), map[string]func(){
 		"kill the leader":         controllers.killLeader,
@@ -77,10 +80,15 @@ var _ = It("Every job gets its outcome and its restarts, and leaves nothing behi
 		stories.Go(func() {
 			defer GinkgoRecover()
 			defer func() { <-slots }()
-			newStory(i, rand.New(rand.NewPCG(*seed, uint64(100+i))), plain, queued).play()
+			newStory(i, rand.New(rand.NewPCG(*seed, uint64(100+i))), plain, queued, agents).play()
 		})
 	}
 	stories.Wait()
+
+	answers := countAnswers(plain, queued)
+	AddReportEntry("failures", fmt.Sprint(answers))
+	// New pods would pass every story too.
+	Expect(answers).To(And(HaveKey("in place"), HaveKey("pod replaced")))
 
 	By("deleting the jobs")
 	for _, ns := range []scenario.Namespace{plain, queued} {
@@ -96,6 +104,31 @@ var _ = It("Every job gets its outcome and its restarts, and leaves nothing behi
 	}
 	Eventually(queued.ReservedCPUs).Should(BeZero())
 })
+
+// countAnswers counts the jobs' failures by the step that answered each, and those that two witnesses have found.
+func countAnswers(namespaces ...scenario.Namespace) map[string]int {
+	counts := map[string]int{}
+	for _, ns := range namespaces {
+		var all api.TrainJobList
+		Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
+		for _, job := range all.Items {
+			for _, failure := range job.Status.Failures {
+				switch {
+				case failure.InPlace:
+					counts["in place"]++
+				case failure.PodReplaced:
+					counts["pod replaced"]++
+				default:
+					counts["other"]++
+				}
+				if failure.Reason == "NodeSilent" {
+					counts["of all these, a silent node"]++
+				}
+			}
+		}
+	}
+	return counts
+}
 
 // upset goes through the upsets in one random order after another. The rare one comes in the first round,
 // and in every eighth after it. The function that it returns stops it, and tells how often each came.

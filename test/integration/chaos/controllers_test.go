@@ -32,7 +32,7 @@ type replica struct {
 	leads   atomic.Bool
 }
 
-func startControllers(kubeconfig string) *controllers {
+func startControllers(kubeconfig string, flags ...string) *controllers {
 	log, err := os.OpenFile(scenario.Cluster.ControllerLog(), os.O_APPEND|os.O_WRONLY, 0)
 	Expect(err).NotTo(HaveOccurred())
 	ctx, stop := context.WithCancel(scenario.Ctx)
@@ -43,7 +43,7 @@ func startControllers(kubeconfig string) *controllers {
 		running.Go(func() {
 			// Pdeathsig follows the thread that started the process.
 			runtime.LockOSThread()
-			wait.UntilWithContext(ctx, func(ctx context.Context) { c[i].run(ctx, kubeconfig) }, 200*time.Millisecond)
+			wait.UntilWithContext(ctx, func(ctx context.Context) { c[i].run(ctx, kubeconfig, flags) }, 200*time.Millisecond)
 		})
 	}
 	DeferCleanup(func() error {
@@ -67,9 +67,10 @@ func startWebhook(n *network) {
 	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
 }
 
-func (r *replica) run(ctx context.Context, kubeconfig string) {
+func (r *replica) run(ctx context.Context, kubeconfig string, flags []string) {
 	cmd := exec.CommandContext(ctx, scenario.Cluster.ControllerProgram(), "--kubeconfig="+kubeconfig, "--leader-elect",
 		"--enable-webhook=false", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--agent-bind-address=0", "--node-loss-grace=1s")
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Stderr, cmd.SysProcAttr = r, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if cmd.Start() == nil {
 		r.process.Store(cmd.Process)

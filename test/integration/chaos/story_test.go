@@ -6,10 +6,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -24,6 +26,7 @@ import (
 type story struct {
 	*scenario.Job
 	kind
+	agents     scenario.Agents
 	random     *rand.Rand
 	restarts   int
 	nodes      int
@@ -55,18 +58,21 @@ var kinds = []kind{
 	{name: "borrowing", role: "node", queued: true, spec: torch + "trainer: {" + oneCPU + "PLACEMENT}\nrunPolicy: {" + elastic + ", " + fmt.Sprintf(policy, "Pod") + "}"},
 }
 
-func newStory(number int, random *rand.Rand, plain, queued scenario.Namespace) *story {
-	s := &story{kind: kinds[number%len(kinds)], random: random}
+func newStory(number int, random *rand.Rand, plain, queued scenario.Namespace, agents map[scenario.Namespace]scenario.Agents) *story {
+	all := slices.Concat(kinds, agentKinds)
+	s := &story{kind: all[number%len(all)], random: random}
 	s.Job = &scenario.Job{Namespace: plain, Name: fmt.Sprintf("%s-%d", s.name, number)}
 	if s.queued {
 		s.Namespace = queued
 	}
+	s.agents = agents[s.Namespace]
 	return s
 }
 
 // mishaps each return the number of restarts that they cost.
 var mishaps = map[string]func(*story) int{
 	"a process crashes": func(s *story) int {
+		s.awaitSteadyPrograms()
 		scenario.Exit(s.Pod(s.role, 1), 1, "crashed")
 		return 1
 	},
@@ -106,7 +112,8 @@ var mishaps = map[string]func(*story) int{
 		return 0
 	},
 	"its node vanishes": func(s *story) int {
-		node, pods := s.Pod(s.role, 1).Spec.NodeName, s.rolePods()
+		node := s.Pod(s.role, 1).Spec.NodeName
+		pods := slices.DeleteFunc(s.rolePods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node })
 		old := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
 		scenario.Patch(old, "spec: {unschedulable: true}")
 		s.addNode()
@@ -146,7 +153,13 @@ const ownPool = "test.trainyard.dev/job"
 
 func (s *story) addNode() {
 	s.nodes++
-	s.newestNode = s.Namespace.AddNode(fmt.Sprintf("%s-%d", s.Name, s.nodes), func(node *corev1.Node) { node.Labels[ownPool] = s.Name }).Name
+	s.newestNode = s.Namespace.AddNode(fmt.Sprintf("%s-%d", s.Name, s.nodes), func(node *corev1.Node) {
+		node.Labels[ownPool] = s.Name
+		if s.hasAgents() {
+			// Each pod gets a node of its own, so the loss of one leaves the others.
+			node.Status.Allocatable[corev1.ResourceCPU] = resource.MustParse("1")
+		}
+	}).Name
 }
 
 // awaitScheduler waits until the scheduler knows of the newest node, and so of all that nodes did before.
@@ -174,21 +187,27 @@ func (s *story) placed() string {
 
 func (s *story) play() {
 	s.addNode()
+	if s.hasAgents() {
+		s.addNode()
+		s.addNode()
+	}
 	var labels []string
 	if s.queued {
 		labels = append(labels, scenario.InQueue)
 	}
 	s.Namespace.Apply(scenario.Manifest(s.Name, s.placed(), labels...))
 	s.awaitRunning()
-	for _, mishap := range shuffled(s.random, mishaps)[:1+s.random.IntN(2)] {
-		GinkgoWriter.Printf("%s: %s\n", s.Name, mishap)
-		s.restarts += mishaps[mishap](s)
-		s.awaitRunning()
+	if s.hasAgents() {
+		s.suffer(agentMishaps, 1+s.random.IntN(2))
+		s.suffer(mishaps, s.random.IntN(2))
+	} else {
+		s.suffer(mishaps, 1+s.random.IntN(2))
 	}
 
 	outcome := []api.Phase{api.PhaseSucceeded, api.PhaseSucceeded, api.PhaseFailed, api.PhasePreempted}[s.random.IntN(4)]
 	switch outcome {
 	case api.PhaseFailed:
+		s.awaitSteadyPrograms()
 		scenario.Exit(s.Pod(s.role, 0), 2, "fatal")
 	case api.PhasePreempted:
 		s.Patch(fmt.Sprintf("metadata: {annotations: {%s: Preempted}}", api.StopAnnotation))
@@ -198,6 +217,15 @@ func (s *story) play() {
 	// An elastic job may have added a pod, and so got a twin, since it was last seen running.
 	s.Await(outcome, s.haveItsRestarts())
 	Expect(s.LivePods()).To(BeEmpty(), s.Name)
+}
+
+// suffer takes the job through that many of these mishaps.
+func (s *story) suffer(choice map[string]func(*story) int, count int) {
+	for _, mishap := range shuffled(s.random, choice)[:count] {
+		GinkgoWriter.Printf("%s %s: %s\n", time.Now().Format(time.TimeOnly), s.Name, mishap)
+		s.restarts += choice[mishap](s)
+		s.awaitRunning()
+	}
 }
 
 // haveItsRestarts matches a status with the restarts that the mishaps cost, and any that lostReplies explains.
@@ -214,6 +242,9 @@ func (s *story) awaitRunning() {
 	s.twins, s.restarts = s.twins+int(status.Restarts)-s.restarts, int(status.Restarts)
 	// An elastic job runs on while a pod is replaced, and may run before it has seen pod 1.
 	Eventually(s.roleStatus).Should(And(HaveField("Ledger.Replacing", BeEmpty()), HaveField("Ledger.Seen", HavePrefix("0-"))), s.Name)
+	if s.hasAgents() {
+		s.awaitTraining()
+	}
 }
 
 // lostReplies counts the requests for the job's pods that the API server's restart cut off. If such a pod was stored
@@ -239,7 +270,9 @@ func (s *story) roleStatus() api.RoleStatus {
 func (s *story) succeed() {
 	Eventually(func() bool {
 		for _, pod := range s.rolePods() {
-			if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+			if agent := s.agents.Of(pod); agent != nil {
+				agent.Finish()
+			} else if !s.hasAgents() && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
 				Expect(client.IgnoreNotFound(scenario.TryPatch(pod, "metadata: {annotations: {"+cluster.RunFor+": 1ms}}"))).To(Succeed())
 			}
 		}
