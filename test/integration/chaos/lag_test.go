@@ -124,6 +124,8 @@ var _ = It("The loss of a pod that an earlier leader saw costs a restart, also w
 	network.silence("trainjobs", longLag)
 	// This makes the gated pod the successor of one that ran.
 	recordAsSeen(ns, job, "0")
+	// The controller trusts its last read of the job for a second, since no real change of leader is that quick.
+	Eventually(network.jobReads.Load).Should(BeNumerically(">", network.jobReads.Load()))
 	network.refusePodWrites.Store(false)
 	Expect(job.Await(api.PhaseRunning)).To(scenario.Restarted(1))
 })

@@ -30,6 +30,8 @@ type network struct {
 	lagAtPodWrite atomic.Bool
 	// refusePodWrites keeps the controller from removing scheduling gates.
 	refusePodWrites atomic.Bool
+	// jobReads counts the reads of a TrainJob that pass the cache by.
+	jobReads atomic.Int64
 
 	mutex       sync.Mutex
 	random      *rand.Rand
@@ -68,6 +70,9 @@ func (n *network) startProxy(carry scenario.Carrier) string {
 
 func (n *network) carry(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
 	writesPod := request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/pods/")
+	if request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/trainjobs/") {
+		n.jobReads.Add(1)
+	}
 	if writesPod && n.refusePodWrites.Load() {
 		return refusal(apierrors.NewServiceUnavailable("writes to pods are refused"))
 	}
