@@ -100,7 +100,7 @@ from_scheduler_sources() {
   mkdir -p "$prefix"/{bin,module,manifests}
   cd "$prefix/module"
   go mod init schedulers
-  staging=$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$kubernetes" | xargs awk '$3 ~ /^\.\/staging/ {print $1}')
+  staging=$(awk '$3 ~ /^\.\/staging/ {print $1}' "$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$kubernetes")")
   for entry in $staging; do replacements+=("$entry@v0.${kubernetes#1.}"); done
   for entry in "${replacements[@]}" "k8s.io/kubernetes@v$kubernetes"; do go mod edit -replace "${entry%@*}=$entry"; done
   for entry in "${schedulers[@]}"; do go mod edit -require "${entry#*=}"; done
