@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -96,20 +97,24 @@ func (c *container) ask(question string) string {
 
 // controller passes on an agent's reports, and the orders that a test gives.
 type controller struct {
-	reports chan protocol.Report
-	orders  chan protocol.Orders
+	reports  chan protocol.Report
+	orders   chan protocol.Orders
+	isCutOff *atomic.Bool
 }
 
 // serve has the agent connect to a stand-in for the controller.
 func (c *container) serve() controller {
 	key := lo.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	certificate := lo.Must(cert.NewSelfSignedCACert(cert.Config{CommonName: rpc.ServerName}, key))
-	s := controller{make(chan protocol.Report, 1000), make(chan protocol.Orders, 1000)}
+	s := controller{make(chan protocol.Report, 1000), make(chan protocol.Orders, 1000), &atomic.Bool{}}
 	listener := lo.Must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}}}))
 	c.t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		agent, _ := lo.Must2(rpc.Accept(c.t.Context(), lo.Must(listener.Accept()).(*tls.Conn)))
 		agent.Welcome(func(report *protocol.Report) error {
+			if s.isCutOff.Load() {
+				return nil
+			}
 			s.reports <- *report
 			return agent.Send(protocol.Orders{Received: lo.FromPtr(report.Serial)})
 		})

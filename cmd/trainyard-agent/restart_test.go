@@ -132,6 +132,24 @@ func TestRestartWaitsForTheOldProcessesGPUMemory(t *testing.T) {
 	c.Expect(os.ReadFile(c.path("calls"))).To(HaveLen(5))
 }
 
+func TestDeletedPodWithASuccessorSavesOnlyWhileTheControllerAnswers(t *testing.T) {
+	c := newContainer(t)
+	s := c.inPlace()
+	c.flags = append(c.flags, "--fence-file="+c.path("fence"), "--fence-order=100.1.0")
+	c.start("sh", "-c", `trap 'echo saving' TERM; echo ready; while :; do sleep 0.05; done`)
+	c.Eventually(c.stdout).Should(gbytes.Say("ready"))
+	c.programIs(s)
+	c.Expect(c.cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
+	c.Eventually(c.stdout).Should(gbytes.Say("saving"))
+
+	c.write("fence", "100.2.0 successor held")
+	for range 2 {
+		c.Eventually(s.reports).Should(Receive(And(HaveField("Serial", Not(BeNil())), HaveField("Program", BeNil()))))
+	}
+	s.isCutOff.Store(true)
+	c.Expect(c.wait(137).Failure).To(HaveField("Error", ContainSubstring("a later pod")))
+}
+
 func TestPodNeverWritesAfterItsSuccessorHas(t *testing.T) {
 	old := newContainer(t)
 	start := func(c *container, order, name string) {

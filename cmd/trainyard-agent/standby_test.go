@@ -239,7 +239,9 @@ func TestStandbyHoldsLateImportsAndNoneOfTheUsersModules(t *testing.T) {
 func TestImportThatCannotBeHeldMakesTheStartCold(t *testing.T) {
 	const openDevice = "sys.modules['trainyard_recording'].GPU_DEVICES += (os.path.abspath('gpu'),); device = open('gpu', 'a')"
 	for _, test := range []struct{ script, library, reason, message string }{
-		{"import os; os.environ['THREADS'] = '2'", "os.getenv('THREADS')", "ImportReadsVariable", "reads THREADS, which the script sets before it"},
+		{"import os; os.environ['THREADS'] = '2'", "os.getenv('THREADS')", "ImportReadsVariable", "uses THREADS, which the script sets before it"},
+		{"import os; os.environ['MODE'] = 'script'", "os.environ['MODE'] = 'library'", "ImportReadsVariable", "uses MODE"},
+		{"import os; os.environ['BAR_OFF'] = '1'", "[name for name in os.environ if name.startswith('BAR_')]", "ImportReadsVariable", "searches all variables, which may read BAR_OFF"},
 		{"import os; os.environ['THREADS'] = '2'", "import ctypes, _ctypes, shutil; ctypes.CDLL(shutil.copy(_ctypes.__file__, f'site-packages/{start}.so'))",
 			"ImportReadsVariable", "loads native code, which may read THREADS"},
 		{"", "os.getenv('" + restartCount + "')", "ImportReadsVariable", "reads " + restartCount},
@@ -253,6 +255,8 @@ func TestImportThatCannotBeHeldMakesTheStartCold(t *testing.T) {
 			"ImportHasSideEffect", "connects to 127.0.0.1"},
 		{"", "import settings", "ImportsOwnModule", "imports .*own/settings.py"},
 		{"import os; os.getlogin = lambda: 'me'", "", "ImportDependsOnScript", "the script has replaced os.getlogin"},
+		{"import os; os.getname = lambda: 'me'", "", "ImportDependsOnScript", "the script has replaced os.getname"},
+		{"import functools, json; json.decoder.JSONDecoder = functools.partial(json.JSONDecoder, strict=False)", "", "ImportDependsOnScript", "replaced json.decoder.JSONDecoder"},
 		{"import os; os.chdir('own')", "", "ImportDependsOnScript", "the script has changed the working directory"},
 		{"import sys; sys.modules['tensorflow'] = None", "import importlib.util; importlib.util.find_spec('tensorflow')", "ImportDependsOnScript", "looks for tensorflow"},
 		{"import logging; logging.basicConfig()", "import logging; logging.basicConfig()", "ImportDependsOnScript", "sets up logging"},
@@ -341,6 +345,12 @@ func TestStandbyGivesWayWhenMemoryIsShort(t *testing.T) {
 	j.write("cgroup/memory.stat", "anon 990\n")
 	j.Eventually(j.controller.reports).Should(Receive(HaveField("Standby.Reason", "LowMemory")))
 	j.Eventually(j.pythons).Should(HaveExactElements(running))
+}
+
+func TestMPIRankHasNoStandby(t *testing.T) {
+	j := newJob(t, "import heavy")
+	j.start("env", "PMIX_RANK=0", "python3", "train.py")
+	j.says("MPIRank", "it is an MPI rank")
 }
 
 func TestProgramWithNoPythonHasNoStandby(t *testing.T) {

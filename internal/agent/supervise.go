@@ -17,6 +17,8 @@ const (
 	checkInterval = time.Second
 	// deliveryTimeout is how long a crash may wait for the controller to hear of it. That allows for a change of leader.
 	deliveryTimeout = 30 * time.Second
+	// pingTimeout ends before a successor's wait at the fence does.
+	pingTimeout = time.Second
 )
 
 // run is one start of the program.
@@ -90,6 +92,9 @@ type supervisor struct {
 	undelivered <-chan time.Time
 	retried     *protocol.Failure
 	serial      int64
+	// ping is the serial of a report that the controller has to confirm by pingDue.
+	ping    int64
+	pingDue <-chan time.Time
 }
 
 func (s *supervisor) supervise() {
@@ -117,12 +122,9 @@ func (s *supervisor) supervise() {
 			s.run.Killed = s.children.killProgram()
 		case <-fenced:
 			fenced = nil
-			if s.toldToStop && s.client.Problem() == nil {
-				// The controller still hears its pod, which is not lost. A runtime's own failurePolicy may start a successor during a save.
-				continue
-			}
-			s.run.Failure, s.run.endsContainer = superseded(), true
-			s.children.killProgram()
+			s.giveWay()
+		case <-s.pingDue:
+			s.giveWay()
 		case crash := <-s.retries:
 			s.reportRetried(crash)
 		case <-s.undelivered:
@@ -138,6 +140,17 @@ func (s *supervisor) supervise() {
 			}
 		}
 	}
+}
+
+// giveWay kills a program whose pod has a successor. A runtime's own failurePolicy may start one while a deleted pod still saves.
+// That save goes on for as long as the controller keeps answering, which shows that the node is not cut off.
+func (s *supervisor) giveWay() {
+	if s.toldToStop && s.client.HasArrived(s.ping) {
+		s.ping, s.pingDue = s.client.Send(protocol.Report{}), time.After(pingTimeout)
+		return
+	}
+	s.run.Failure, s.run.endsContainer = superseded(), true
+	s.children.killProgram()
 }
 
 func (s *supervisor) forward(signal syscall.Signal) {

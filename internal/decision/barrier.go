@@ -227,6 +227,9 @@ func useNewPods(d *draft, roles []*role) {
 	if r.restart.Scope == api.ScopePod {
 		for _, pod := range r.pods {
 			if r.isRestarting(r.index(pod)) && r.matters(pod) && pod.State == observed.PodRunning && !isWaitingReplacement(r, pod) && !hasStartedAgain(d.view, r, pod) {
+				if r.retired.Len() >= maxRetired {
+					return
+				}
 				r.replacePod(r.index(pod), pod)
 			}
 		}

@@ -49,7 +49,7 @@ func (f *Fence) claimAbsent(prefix string, present []int32) (claimedAny bool) {
 		isAbsent := present != nil && !slices.Contains(present, int32(index))
 		theirs, _ := read(path)
 		if age := slices.Compare(attemptOf(theirs), attemptOf(f.own)); theirs.state == held && (age < 0 || age == 0 && isAbsent) {
-			claimedAny = write(path, claim{theirs.order, f.own.holder, released}) || claimedAny
+			claimedAny = write(path, claim{theirs.order, f.own.holder, revoked}) || claimedAny
 		}
 	}
 	return claimedAny

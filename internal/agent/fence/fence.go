@@ -26,8 +26,8 @@ const (
 	// volumeTimeout is how long a slow volume may hold up the start. The claim is made later then.
 	volumeTimeout = 5 * time.Second
 
-	// The states of a claim.
-	held, released = "held", "released"
+	// The states of a claim. One is revoked by a pod of another index, and its holder may have yet to notice.
+	held, released, revoked = "held", "released", "revoked"
 )
 
 // Fence is one pod's claim on its index.
@@ -91,7 +91,7 @@ func (f *Fence) watch() {
 		close(f.superseded)
 		return
 	}
-	if before.state == held {
+	if before.state == held || before.state == revoked {
 		started = time.After(takeoverDelay)
 	}
 	written := write(f.file, f.own)

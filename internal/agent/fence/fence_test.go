@@ -95,7 +95,7 @@ func TestPodThatGetsNoSuccessorIsStoppedByAPeer(t *testing.T) {
 		g.Expect(lost.Superseded()).To(BeClosed())
 
 		successor, waited := claim(t, file+".node-2.fence", "5.2.8")
-		g.Expect(waited).To(BeZero())
+		g.Expect(waited).To(Equal(2*time.Second), "it can't tell how long ago the claim was revoked")
 		for _, f := range []*fence.Fence{ofOtherRole, present, first, successor} {
 			g.Expect(f.Superseded()).NotTo(BeClosed())
 			f.Release(t.Context())

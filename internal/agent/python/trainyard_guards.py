@@ -95,6 +95,7 @@ class Guards:
         self.variables: set[str] = set()
         self.modules: set[str] = set()
         self.listed: list[tuple[str, Any]] = []
+        self.has_listed = False
         # What all imports have read. The variables come with the first import that did.
         self.read_variables: dict[str, str] = {}
         self.top_modules: set[str] = set()
@@ -114,6 +115,7 @@ class Guards:
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
 
     def list_variables(self, environ: Any) -> Iterator[Any]:
+        self.has_listed = True
         for name in self.originals[1](environ):
             yield ListedName(name) if self.is_importing and isinstance(name, str) else name
 
@@ -150,6 +152,8 @@ class Guards:
             is_module = sys._getframe(2).f_code.co_name == "_call_with_frames_removed"
             if is_module and os.path.isfile(path) and not recording.is_library(path) and path not in self.written_files:
                 self.refuse("ImportsOwnModule", f"imports {path}, which is no installed package")
+        elif event in ("os.putenv", "os.unsetenv"):
+            self.variables.add(os.fsdecode(args[0]))
         elif event == "socket.connect" and isinstance(args[1], tuple):
             self.refuse("ImportHasSideEffect", f"connects to {args[1][0]}")
 
@@ -167,7 +171,7 @@ class Guards:
         self.check_before(entry)
         states, handlers, known = whole_generator_states(), recording.count_log_handlers(), set(sys.modules)
         mapped = mapped_files() if entry["variables"] else set()
-        self.variables, self.modules, self.listed = set(), set(), []
+        self.variables, self.modules, self.listed, self.has_listed = set(), set(), [], False
         self.is_importing, self.rested = True, time.monotonic()
         try:
             __import__(entry["name"])
@@ -205,14 +209,15 @@ class Guards:
         for name in sorted(variables & ALWAYS_NEW):
             self.refuse("ImportReadsVariable", f"reads {name}, which changes with each start")
         for name in sorted(variables & entry["variables"]):
-            self.refuse(
-                "ImportReadsVariable", f"reads {name}, which the script sets before it. Set that in env instead"
-            )
+            self.refuse("ImportReadsVariable", f"uses {name}, which the script sets before it. Set that in env instead")
         unseen = sorted(name for name in entry["variables"] if not is_set_per_start(name))
-        for path in mapped_files() - mapped if unseen else ():
-            if recording.is_library(path) and not recording.is_standard(path):
-                advice = f"which may read {unseen[0]}, and the script sets that before it. Set it in env instead"
-                self.refuse("ImportReadsVariable", "loads native code, " + advice)
+        if not unseen:
+            return
+        advice = f"which may read {unseen[0]}, and the script sets that before it. Set it in env instead"
+        if any(recording.is_library(path) and not recording.is_standard(path) for path in mapped_files() - mapped):
+            self.refuse("ImportReadsVariable", "loads native code, " + advice)
+        if self.has_listed:
+            self.refuse("ImportReadsVariable", "searches all variables, " + advice)
 
     def find_changed_file(self) -> str:
         changed = (path for path, value in self.files.items() if fingerprint(path) != value)

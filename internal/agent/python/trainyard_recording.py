@@ -169,11 +169,18 @@ class Recorder:
         self.replaced_modules: set[str] = set()
         self.folders: set[str] = set()
         self.generators: set[str] = set()
-        self.remember()
+        self.patch = ""
 
     def remember(self) -> None:
         self.last_env, self.last_path, self.last_modules = dict(os.environb), list(sys.path), set(sys.modules)
         self.last_states = generator_states()
+        # Hooks such as sys.excepthook are there to be replaced.
+        exempt = {id(sys.modules.get(name)) for name in ("sys", "threading", "warnings", *self.user_modules)}
+        self.last_callables = {
+            name: {key: value for key, value in list(attributes_of(module).items()) if callable(value)}
+            for name, module in list(sys.modules.items())
+            if id(module) not in exempt
+        }
 
     def note_changes(self) -> None:
         self.variables.update(os.fsdecode(name) for name, _ in self.last_env.items() ^ dict(os.environb).items())
@@ -181,13 +188,22 @@ class Recorder:
         self.generators.update(name for name, now in generator_states().items() if self.last_states.get(name) != now)
         added = sys.modules.keys() - self.last_modules
         self.replaced_modules.update(name for name in added if not attributes_of(sys.modules[name]).get("__spec__"))
+        self.patch = self.patch or self.find_replacement() or self.find_addition()
 
-    def find_patch(self) -> str:
+    def find_replacement(self) -> str:
+        """Finds a library's function or class that has been replaced since the last import."""
+        for name, callables in self.last_callables.items():
+            now = attributes_of(sys.modules.get(name))
+            for key, value in callables.items():
+                if now.get(key, value) is not value and not belongs_to_user(sys.modules[name]):
+                    return f"{name}.{key}"
+        return ""
+
+    def find_addition(self) -> str:
         """Finds a function of the user's that has been put in a library which the user's modules have imported."""
         own = [attributes_of(sys.modules.get(name)) for name in self.user_modules]
         names = {attributes.get("__name__") for attributes in own}
         modules = {value for attributes in own for value in list(attributes.values()) if type(value) is type(os)}
-        # Hooks such as sys.excepthook are there to be replaced.
         for module in modules - {sys}:
             for name, value in list(vars(module).items()):
                 is_own = type(value) is type(read) and value.__globals__.get("__name__") in names
@@ -214,7 +230,7 @@ class Recorder:
             "generators": set(self.generators),
             "settings": settings(),
             "log_handlers": count_log_handlers(),
-            "patch": self.find_patch(),
+            "patch": self.patch,
             "had_gpu": shows_gpu(),
         }
 
@@ -269,3 +285,4 @@ class Recorder:
         # Python leaves the frames of that file out of tracebacks and warnings.
         find_and_load.__code__ = find_and_load.__code__.replace(co_filename=original.__code__.co_filename)
         bootstrap._find_and_load = find_and_load
+        self.remember()

@@ -89,6 +89,8 @@ class Standby:
         self.held: list[dict[str, Any]] = []
         self.own = handover.describe()
         self.listings = {folder: set(recording.names_in(folder)) for folder in sys.path}
+        if os.environ.keys() & {"PMIX_RANK", "PMI_RANK"}:
+            give_up("MPIRank", "it is an MPI rank, and an import could join the ranks that are running")
         self.refuse_if(self.compare_inherited(self.process))
         if sys.argv[0] in ("", "-"):
             give_up("NoScript", "Python reads it from standard input, so a change to it would go unseen")

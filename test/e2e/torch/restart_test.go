@@ -57,6 +57,8 @@ var _ = Describe("A worker's own exit code", func() {
 		killed, first := j.signal(0, "KILL")
 		j.trains(2, killed)
 		j.keptItsCheckpoints()
+		// Each rank prints two steps a second. A start in place that fails within 10 s is first repeated in new pods.
+		Eventually(func() int { return len(j.StepsSince(killed)) }).Should(BeNumerically(">", 2*22))
 
 		_, second := j.signal(1, "USR2")
 		status := j.Await(api.PhaseFailed, scenario.Restarted(1), scenario.Saying("pod node[1] on Node "+second+" exited with code 140"))
