@@ -128,6 +128,9 @@ func (w *world) reconcile(alive func() bool) {
 			w.phases = append(w.phases, after.Phase)
 		}
 	}
+	if slices.ContainsFunc(after.Roles, func(r api.RoleStatus) bool { return len(r.Ledger.Retired) > 1024 }) {
+		w.fatalf("ledger.retired is longer than the API allows")
+	}
 	w.job.Status, w.events = *after, append(w.events, result.Events...)
 	w.snapshot.Pods = slices.DeleteFunc(w.snapshot.Pods, func(pod *observed.Pod) bool { return pod.Gone })
 	for _, action := range w.actions(result) {

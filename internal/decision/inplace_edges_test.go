@@ -124,3 +124,14 @@ func TestStartWithoutALostPodHasThatPodFenced(t *testing.T) {
 		w.fatalf("the starts are %+v and %+v", first, other)
 	}
 }
+
+func TestScopePodReplacesMorePodsThanTheLedgerHoldsInTurns(t *testing.T) {
+	const pods = 1100
+	w := runningUnderAgents(t, torch, "trainer: {numNodes: 1100, command: [train]}, runPolicy: {restart: {scope: Pod, limit: 2000}}")
+	for _, pod := range w.runningPods() {
+		w.agentOf(pod).program.immortal = true
+		w.crashProgram(pod, w.crashOf(indexOf(pod), "KeyError: 'x'"))
+	}
+	w.wait(3 * time.Minute)
+	w.expectPrograms(2 * pods)
+}
