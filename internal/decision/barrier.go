@@ -131,7 +131,7 @@ func leftOutOfStart(v *view, r *role) (left lifecycle.Indexes, possible bool) {
 		// Its ranks are its indexes, so those of a growth come all together.
 		return r.joining, onlyJoiners
 	}
-	isEnough := r.status.Desired-missing.Len() >= v.minPods(r) && !(r.HostsRendezvous && missing.Has(0))
+	isEnough := r.status.Desired-missing.Len() >= v.minPods(r) && (!r.HostsRendezvous || !missing.Has(0))
 	// A pod that has run its program is either heard again, or replaced. Left out, it would keep a failure that has been answered.
 	awaitsMember := slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool {
 		program := v.programOf(pod)

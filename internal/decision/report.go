@@ -60,7 +60,7 @@ func setPodCounts(d *draft, r *role) {
 	}
 	counts.Succeeded = r.succeeded.Len()
 	counts.Active = r.countPods(func(pod *observed.Pod) bool {
-		return pod.State == observed.PodRunning && !d.nodeIsInOutage(pod) && !(d.attemptIsLive() && r.holdsBackProgram(pod))
+		return pod.State == observed.PodRunning && !d.nodeIsInOutage(pod) && (!d.attemptIsLive() || !r.holdsBackProgram(pod))
 	})
 	counts.Pending, counts.Scheduled, counts.Restarting = 0, 0, 0
 	switch {

@@ -15,7 +15,7 @@ import (
 func TestNodeIsSilentOnlyIfAllItsAgentsAreAndAsManyOtherNodesAreHeard(t *testing.T) {
 	type agent struct {
 		node         string
-		quietSeconds time.Duration
+		quietSeconds int
 	}
 	// The verdict is on the first agent's node. Each agent is of another job.
 	for name, test := range map[string]struct {
@@ -37,7 +37,7 @@ func TestNodeIsSilentOnlyIfAllItsAgentsAreAndAsManyOtherNodesAreHeard(t *testing
 			for i, a := range test.agents {
 				opened := &stream{identity: identity{job: client.ObjectKey{Name: strconv.Itoa(i)}, podUID: types.UID("pod"), node: a.node}}
 				store.connect(opened)
-				store.record(opened, &protocol.Report{}, now.Add(-a.quietSeconds*time.Second))
+				store.record(opened, &protocol.Report{}, now.Add(-time.Duration(a.quietSeconds)*time.Second))
 			}
 			clear(enqueued)
 			store.markSilentNodes(now)
