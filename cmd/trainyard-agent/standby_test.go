@@ -236,6 +236,19 @@ func TestStandbyHoldsLateImportsAndNoneOfTheUsersModules(t *testing.T) {
 	j.Eventually(j.printed).WithArguments("(model|late) .*").Should(HaveExactElements("model True", "late cold cold", "model True", "late warm cold"))
 }
 
+func TestImportMayUseTemporaryFiles(t *testing.T) {
+	j := newJob(t, "import heavy")
+	j.write("site-packages/heavy.py", heavy+`import subprocess, tempfile
+with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile() as file:
+    subprocess.run(["sh", "-c", "mkdir inner; echo a | tee inner/probe >$0", file.name], cwd=folder, check=True)
+    assert open(folder + "/inner/probe").read() == open(file.name).read()`)
+	j.start("python3", "train.py")
+	j.runs(1, "cold")
+	j.isReady()
+	j.restart()
+	j.runs(1, "warm")
+}
+
 func TestImportThatCannotBeHeldMakesTheStartCold(t *testing.T) {
 	const openDevice = "sys.modules['trainyard_recording'].GPU_DEVICES += (os.path.abspath('gpu'),); device = open('gpu', 'a')"
 	for _, test := range []struct{ script, library, reason, message string }{
@@ -351,6 +364,25 @@ func TestMPIRankHasNoStandby(t *testing.T) {
 	j := newJob(t, "import heavy")
 	j.start("env", "PMIX_RANK=0", "python3", "train.py")
 	j.says("MPIRank", "it is an MPI rank")
+}
+
+func TestScriptFromStandardInputHasNoStandby(t *testing.T) {
+	j := newJob(t, "import heavy")
+	j.start("sh", "-c", "python3 - <train.py")
+	j.says("NoScript", "reads it from standard input")
+}
+
+func TestRunFromStandbyGivesWayToASuccessor(t *testing.T) {
+	j := newJob(t, "import heavy")
+	j.flags = append(j.flags, "--fence-file="+j.path("fence"), "--fence-order=100.1.0")
+	j.start("python3", "train.py")
+	j.runs(1, "cold")
+	j.isReady()
+	j.restart()
+	runner := j.runs(1, "warm")["0"]
+	j.write("fence", "100.1.2 successor held")
+	j.Expect(j.wait(137).Failure).To(HaveField("Error", ContainSubstring("a later pod")))
+	j.Expect(j.pythons()).NotTo(ContainElement(runner))
 }
 
 func TestProgramWithNoPythonHasNoStandby(t *testing.T) {

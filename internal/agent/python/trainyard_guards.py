@@ -101,6 +101,8 @@ class Guards:
         self.top_modules: set[str] = set()
         self.files: dict[str, object] = {}
         self.written_files: set[str] = set()
+        # A cold start makes these anew, under other names, so what becomes of them changes nothing.
+        self.temporary_folders: tuple[str, ...] = ()
 
         self.originals: tuple[Any, Any] = ENVIRON.__getitem__, ENVIRON.__iter__
         # A method would not get the mapping as an argument.
@@ -143,10 +145,12 @@ class Guards:
             return
         if event == "open" and isinstance(args[0], (str, bytes)):
             path = os.path.abspath(os.fsdecode(args[0]))
-            if args[2] & (os.O_WRONLY | os.O_RDWR):
+            if args[2] & (os.O_WRONLY | os.O_RDWR) or (path + "/").startswith(self.temporary_folders):
                 self.written_files.add(path)
             elif not path.startswith(("/proc/", "/sys/", "/dev/")) and "/__pycache__/" not in path:
                 self.files.setdefault(path, fingerprint(path))
+        elif event == "tempfile.mkdtemp":
+            self.temporary_folders += (os.path.abspath(os.fsdecode(args[0])) + "/",)
         elif event == "exec" and getattr(args[0], "co_name", "") == "<module>":
             path = args[0].co_filename
             is_module = sys._getframe(2).f_code.co_name == "_call_with_frames_removed"
