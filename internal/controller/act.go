@@ -66,7 +66,8 @@ func (r *run) remindJobController(ctx context.Context) error {
 }
 
 func (r *run) creator() attempt.Creator {
-	return attempt.Creator{Cluster: r.cluster, Job: r.Job, Attempt: r.decided.Status.Attempt.Number}
+	wasRefused := r.memory.refusal.Reason == explain.ReasonRefused
+	return attempt.Creator{Cluster: r.cluster, Job: r.Job, Attempt: r.decided.Status.Attempt.Number, WasRefused: wasRefused}
 }
 
 func (r *run) syncCompanions(ctx context.Context) error {

@@ -73,7 +73,7 @@ func (w *world) agentReports() observed.Agents {
 		return observed.Agents{}
 	}
 	seen := observed.Agents{
-		Address: "controller:9444", Since: w.agents.since, ByPod: map[types.UID]observed.Agent{},
+		Address: "controller:9444", Since: w.agents.since, ByPod: map[types.UID]*observed.Agent{},
 		Progress: w.agents.progress, LatestProgress: w.agents.progress,
 	}
 	heard := lo.CountBy(w.liveAgents(), func(a *agent) bool { return a.cutOffSince.IsZero() && !a.reconnecting })
@@ -91,7 +91,7 @@ func (w *world) agentReports() observed.Agents {
 			a.Heard, a.LastLife = w.now, cmp.Or(a.quietSince, w.now)
 		}
 		a.NodeIsSilent = !a.Connected && !a.Heard.IsZero() && w.now.Sub(a.Heard) > 5*time.Second && heard > 0
-		seen.ByPod[pod.UID] = a.Agent
+		seen.ByPod[pod.UID] = new(a.Agent)
 	}
 	return seen
 }

@@ -34,7 +34,7 @@ func (o *Orders) EndsPods() bool {
 
 // agentPod is a running pod that has an agent.
 type agentPod struct {
-	observed.Agent
+	*observed.Agent
 	pod  *observed.Pod
 	role *role
 }
@@ -42,7 +42,7 @@ type agentPod struct {
 func (a agentPod) name() string { return explain.Pod(a.role.Name, a.role.index(a.pod)) }
 
 func (v *view) agentOf(r *role, pod *observed.Pod) agentPod {
-	return agentPod{v.Observed.Agents.ByPod[pod.UID], pod, r}
+	return agentPod{v.Observed.Agents.Of(pod), pod, r}
 }
 
 // runsProgram reports whether the agent's program is at work, and is meant to be.
@@ -53,7 +53,7 @@ func (a agentPod) runsProgram() bool {
 // hearsSomeAgent is false for a job whose agents may all be cut off. Just after a change of leader, only the status tells.
 func hearsSomeAgent(v *view) bool {
 	return v.condition(api.ConditionAgentsConnected).Status == metav1.ConditionTrue ||
-		slices.ContainsFunc(v.Observed.Pods, func(pod *observed.Pod) bool { return v.Observed.Agents.ByPod[pod.UID].Connected })
+		slices.ContainsFunc(v.Observed.Pods, func(pod *observed.Pod) bool { return v.Observed.Agents.Of(pod).Connected })
 }
 
 func hearsAllAgents(v *view) bool {

@@ -72,7 +72,7 @@ func missingFromStart(v *view, r *role) (missing lifecycle.Indexes) {
 	var ready lifecycle.Indexes
 	for _, pod := range r.pods {
 		hasAddress := pod.IP != "" || pod.State == observed.PodRunning
-		if pod.MayRun && pod.Stop == nil && r.matters(pod) && hasAddress && hasStopped(v, r, pod) && v.Observed.Agents.ByPod[pod.UID].Connected {
+		if pod.MayRun && pod.Stop == nil && r.matters(pod) && hasAddress && hasStopped(v, r, pod) && v.Observed.Agents.Of(pod).Connected {
 			ready.Add(r.index(pod))
 		}
 	}

@@ -64,7 +64,7 @@ func replaceUnreachableWaiters(d *draft, r *role) {
 func joinersDueAt(v *view, r *role) (due time.Time) {
 	var ready lifecycle.Indexes
 	for _, pod := range r.pods {
-		agent := v.Observed.Agents.ByPod[pod.UID]
+		agent := v.Observed.Agents.Of(pod)
 		if r.joining.Has(r.index(pod)) && pod.State == observed.PodRunning && pod.Stop == nil && r.matters(pod) && agent.Connected && agent.Program != nil {
 			ready.Add(r.index(pod))
 			if at := agent.Since.Add(joinPatience); due.IsZero() || at.Before(due) {

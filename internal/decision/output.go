@@ -18,7 +18,7 @@ import (
 func recordOutput(d *draft) {
 	agent := d.Plan.Agent
 	found := slices.ContainsFunc(d.Observed.Pods, func(pod *observed.Pod) bool {
-		return outputOf(pod) == protocol.OutputFound || d.Observed.Agents.ByPod[pod.UID].Output == protocol.OutputFound
+		return outputOf(pod) == protocol.OutputFound || d.Observed.Agents.Of(pod).Output == protocol.OutputFound
 	})
 	switch {
 	case len(d.Plan.Faults) > 0:

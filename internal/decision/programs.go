@@ -31,7 +31,7 @@ func (v *view) programOf(pod *observed.Pod) *protocol.Program {
 	if !v.status.Attempt.InPlace {
 		return nil
 	}
-	return v.Observed.Agents.ByPod[pod.UID].Program
+	return v.Observed.Agents.Of(pod).Program
 }
 
 // holdsFailure reports whether a pod runs on, though its program has failed.

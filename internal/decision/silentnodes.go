@@ -27,7 +27,7 @@ func findSilentNodes(d *draft) {
 		lostAt, isSilent := silentNodeLostAt(d.view, pod)
 		isNew := isSilent && d.hasPassed(lostAt) && !slices.ContainsFunc(nodes, func(node api.SilentNode) bool { return node.Name == pod.Node })
 		if isNew && len(nodes) < maxSilentNodes {
-			heard := metav1.NewTime(d.Observed.Agents.ByPod[pod.UID].Heard).Rfc3339Copy()
+			heard := metav1.NewTime(d.Observed.Agents.Of(pod).Heard).Rfc3339Copy()
 			nodes = append(nodes, api.SilentNode{Name: pod.Node, LastHeardTime: heard, LostTime: *d.timestamp()})
 		}
 	}
@@ -48,7 +48,7 @@ func findSilentNodes(d *draft) {
 
 // silentNodeLostAt returns when both witnesses will agree, if the first has spoken and nothing changes.
 func silentNodeLostAt(v *view, pod *observed.Pod) (time.Time, bool) {
-	agent := v.Observed.Agents.ByPod[pod.UID]
+	agent := v.Observed.Agents.Of(pod)
 	lease, isKnown := v.Observed.Leases[pod.Node]
 	if !isKnown || !agent.NodeIsSilent || !pod.MayRun || v.nodeIsInOutage(pod) {
 		return time.Time{}, false

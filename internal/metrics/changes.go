@@ -139,7 +139,7 @@ func waitingSince(job *api.TrainJob) time.Time {
 }
 
 // turned is when a condition took that status, or zero if it has another.
-func turned(job *api.TrainJobStatus, kind string, status metav1.ConditionStatus) time.Time {
-	condition, _ := lo.Find(job.Conditions, func(c metav1.Condition) bool { return c.Type == kind && c.Status == status })
+func turned(status *api.TrainJobStatus, kind string, to metav1.ConditionStatus) time.Time {
+	condition, _ := lo.Find(status.Conditions, func(c metav1.Condition) bool { return c.Type == kind && c.Status == to })
 	return condition.LastTransitionTime.Time
 }

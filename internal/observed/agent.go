@@ -1,6 +1,7 @@
 package observed
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,10 +15,15 @@ type Agents struct {
 	Address string
 	Since   time.Time
 	// ByPod has no entry for a pod whose agent has never connected.
-	ByPod map[types.UID]Agent
+	ByPod map[types.UID]*Agent
 	// Progress changes no more often than the status may be written for it. LatestProgress may be newer. Both may be nil.
 	Progress, LatestProgress *Progress
 }
+
+// Of returns the state of a pod's agent, for reading only. That of one which has never connected is empty.
+func (a *Agents) Of(pod *Pod) *Agent { return cmp.Or(a.ByPod[pod.UID], &unheard) }
+
+var unheard Agent
 
 // Progress is a program's report, and when it came.
 type Progress struct {

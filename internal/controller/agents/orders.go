@@ -2,7 +2,6 @@ package agents
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -43,7 +42,7 @@ func (s *Store) Tell(key client.ObjectKey, orders decision.Orders) {
 
 // tellHosts sends nothing if the list has only lost entries, since those expire in the agents.
 func (j *job) tellHosts(hosts []protocol.Host) {
-	if len(hosts) > len(j.hosts) || !slices.Equal(hosts, j.hosts) && len(lo.Without(hosts, j.hosts...)) > 0 {
+	if added := lo.Without(hosts, j.hosts...); len(added) > 0 {
 		j.hostsVersion++
 	}
 	if j.hosts = hosts; len(hosts) == 0 {

@@ -26,10 +26,8 @@ func (s *Store) watchForSilence(ctx context.Context) {
 func (s *Store) markSilentNodes(now time.Time) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	isSilent := func(a *agent) bool {
-		quiet := now.Sub(a.Heard)
-		return !a.hasEnded && a.node != "" && silentAfter < quiet && quiet < silenceLimit
-	}
+	isSilence := func(quiet time.Duration) bool { return silentAfter < quiet && quiet < silenceLimit }
+	isSilent := func(a *agent) bool { return !a.hasEnded && a.node != "" && isSilence(now.Sub(a.Heard)) }
 	suspicious := false
 	for _, j := range s.jobs {
 		for _, a := range j.agents {
@@ -51,13 +49,14 @@ func (s *Store) markSilentNodes(now time.Time) {
 	for _, last := range lastHeard {
 		if quiet := now.Sub(last); quiet <= heardWithin {
 			heard++
-		} else if silentAfter < quiet && quiet < silenceLimit {
+		} else if isSilence(quiet) {
 			silent++
 		}
 	}
 	for key, j := range s.jobs {
 		for _, a := range j.agents {
-			if nodeIsSilent := isSilent(a) && now.Sub(lastHeard[a.node]) > silentAfter && silent <= heard; nodeIsSilent != a.NodeIsSilent {
+			nodeIsSilent := isSilent(a) && isSilence(now.Sub(lastHeard[a.node])) && silent <= heard
+			if nodeIsSilent != a.NodeIsSilent {
 				a.NodeIsSilent = nodeIsSilent
 				s.enqueue(key, 0)
 			}

@@ -1,6 +1,6 @@
-// Package agents is the controller's end of the agents' connections. It keeps what each agent has reported (store.go), passes orders on (orders.go),
-// notices silence (silence.go), and serves
-// only those that prove which pod they are in (server.go, auth.go), at a bounded cost (listener.go).
+// Package agents is the controller's end of the agents' connections. It keeps what each agent has reported (store.go), passes
+// orders on (orders.go), and notices silence (silence.go). It serves only those that prove which pod they are in (server.go, auth.go),
+// at a bounded cost (listener.go).
 //
 // Only the leader listens, because reports live in its memory. A new leader hears them again when the agents reconnect.
 package agents
@@ -131,8 +131,10 @@ func (s *Store) record(from *stream, report *protocol.Report, now time.Time) {
 		a.Connected, a.Since, a.Refusal = true, now, ""
 	}
 	a.Heard, a.LastLife = now, now.Add(-time.Duration(report.QuietMillis)*time.Millisecond)
-	if a.NodeIsSilent = false; report.Program != nil {
-		if a.recordProgram(*report.Program) {
+	a.NodeIsSilent = false
+	if program := report.Program; program != nil {
+		a.recordProgram(*program)
+		if isPartOfRestart := program.Start > 0 || !program.Runs(); isPartOfRestart {
 			s.enqueue(from.job, programNewsDelay)
 		}
 	}
@@ -157,8 +159,7 @@ func (s *Store) record(from *stream, report *protocol.Report, now time.Time) {
 	}
 }
 
-// recordProgram reports whether a restart may be waiting for this news.
-func (a *agent) recordProgram(program protocol.Program) (isUrgent bool) {
+func (a *agent) recordProgram(program protocol.Program) {
 	if a.Program != nil && a.Program.Start != program.Start {
 		a.Retried = nil
 	}
@@ -167,7 +168,6 @@ func (a *agent) recordProgram(program protocol.Program) (isUrgent bool) {
 		program.StartTime = lo.Latest(program.StartTime, a.orderedToStart.Add(a.ClockOffset))
 	}
 	a.Program = &program
-	return program.Start > 0 || !program.Runs()
 }
 
 func (j *job) addLog(log podLog) {
@@ -187,10 +187,10 @@ func (s *Store) reports(key client.ObjectKey, uid types.UID, pods []*observed.Po
 	if j == nil || j.uid != uid {
 		return seen
 	}
-	seen.ByPod = make(map[types.UID]observed.Agent, len(j.agents))
+	seen.ByPod = make(map[types.UID]*observed.Agent, len(j.agents))
 	for _, pod := range pods {
 		if a := j.agents[pod.UID]; a != nil {
-			seen.ByPod[pod.UID], a.hasEnded = a.Agent, !pod.MayRun
+			seen.ByPod[pod.UID], a.hasEnded = new(a.Agent), !pod.MayRun
 			if pod.Gone {
 				a.stream.close()
 				delete(j.agents, pod.UID)

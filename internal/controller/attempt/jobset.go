@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,22 +25,23 @@ type Creator struct {
 	Cluster *kube.Cluster
 	Job     *api.TrainJob
 	Attempt int32
+	// WasRefused means that the last try to create these objects has failed.
+	WasRefused bool
 }
 
-// Check finds a refusal, or a name that is taken, before any of the objects is created.
+// Check finds a refusal, or a name that is taken, before anything is created that Create can't take back.
 func (c Creator) Check(ctx context.Context, objects *framework.Objects, queued bool) error {
-	if err := c.checkSubdomain(ctx, objects.JobSet); err != nil || !queued && len(objects.Companions) == 0 {
+	// A dry run costs the API server nearly as much as the JobSet itself, and most jobs have no companion but a ConfigMap.
+	needsDryRun := queued || !lo.EveryBy(objects.Companions, c.mayTakeBack)
+	if err := c.checkSubdomain(ctx, objects.JobSet); err != nil || !needsDryRun {
 		return err
 	}
 	trial := objects.JobSet.DeepCopy()
 	kube.SetOwner(trial, c.Job)
-	if !queued {
-		return c.explainTaken(ctx, c.Cluster.Writer.DryRunCreateJobSet(ctx, trial))
-	}
 	if err := c.DryRun(ctx, trial); err != nil {
 		return err
 	}
-	if trial.Labels[plan.QueueLabel] != "" || ptr.Deref(trial.Spec.Suspend, false) {
+	if queued && (trial.Labels[plan.QueueLabel] != "" || ptr.Deref(trial.Spec.Suspend, false)) {
 		return errors.New("Kueue would count the job's JobSet a second time. Ask the platform team to add " + //nolint:staticcheck // A name.
 			"TrainJob.v1alpha1.trainyard.dev to integrations.externalFrameworks in Kueue's configuration")
 	}
@@ -57,7 +59,24 @@ func (c Creator) Create(ctx context.Context, set *jobset.JobSet, companions []fr
 		return err
 	}
 	kube.SetOwner(set, c.Job)
-	return c.explainTaken(ctx, c.Cluster.Writer.CreateJobSet(ctx, set, fmt.Sprintf("starting attempt %d", c.Attempt)))
+	refusal := c.explainTaken(ctx, c.Cluster.Writer.CreateJobSet(ctx, set, fmt.Sprintf("starting attempt %d", c.Attempt)))
+	if refusal == nil || errors.Is(refusal, kube.ErrStale) {
+		return refusal
+	}
+	// The edit that lifts the refusal may change what they should hold.
+	for _, companion := range companions {
+		if c.mayTakeBack(companion) {
+			err := c.Cluster.Writer.Delete(ctx, companion.Object.(client.Object), "the JobSet was refused")
+			refusal = errors.Join(refusal, client.IgnoreNotFound(err))
+		}
+	}
+	return refusal
+}
+
+// mayTakeBack holds only for the first try, so that a lasting refusal doesn't have a ConfigMap made and deleted again and again.
+func (c Creator) mayTakeBack(companion framework.Companion) bool {
+	_, isConfigMap := companion.Object.(*corev1.ConfigMap)
+	return isConfigMap && companion.Lifetime == framework.OfAttempt && !c.WasRefused
 }
 
 // explainTaken finds out whose JobSet is in the way, if that is why creating one failed.

@@ -20,12 +20,12 @@ import (
 // object and why. The context's logger names the job. Failed writes and dry runs change nothing, and are not logged.
 type Writer struct {
 	client client.Client
-	// metadataClient makes the writes that every job needs, and asks to be answered with metadata alone.
+	// metadataClient makes the two writes that every job needs, and asks to be answered with metadata alone.
 	// Reading the whole object back, as JSON, would cost more than building it did.
 	metadataClient rest.Interface
 }
 
-// NewWriter returns a Writer that needs no API server. It has all methods but those for JobSets, and UpdateJobStatus.
+// NewWriter returns a Writer that needs no API server. It has all methods but CreateJobSet and UpdateJobStatus.
 func NewWriter(c client.Client) Writer { return Writer{client: c} }
 
 // Create creates an object.
@@ -88,19 +88,9 @@ func (w Writer) Review(ctx context.Context, review client.Object) error {
 
 // CreateJobSet is Create, but doesn't read the object back.
 func (w Writer) CreateJobSet(ctx context.Context, set *jobset.JobSet, why string) error {
-	_, err := send(ctx, w.postJobSet(set), set)
-	return logWrite(ctx, 0, "Created", set, why, err)
-}
-
-// DryRunCreateJobSet is DryRunCreate, but doesn't read the object back.
-func (w Writer) DryRunCreateJobSet(ctx context.Context, set *jobset.JobSet) error {
-	_, err := send(ctx, w.postJobSet(set).Param("dryRun", metav1.DryRunAll), set)
-	return err
-}
-
-func (w Writer) postJobSet(set *jobset.JobSet) *rest.Request {
 	set.SetGroupVersionKind(jobset.GroupVersion.WithKind("JobSet"))
-	return w.metadataClient.Post().AbsPath("apis", set.APIVersion).Namespace(set.Namespace).Resource("jobsets")
+	_, err := send(ctx, w.metadataClient.Post().AbsPath("apis", set.APIVersion).Namespace(set.Namespace).Resource("jobsets"), set)
+	return logWrite(ctx, 0, "Created", set, why, err)
 }
 
 // UpdateJobStatus returns the job's new resourceVersion. These writes are routine, and are logged only at debug level.

@@ -27,7 +27,7 @@ const (
 func (s *Store) Leases(ctx context.Context, pods []*observed.Pod, agents observed.Agents) (leases map[string]observed.Lease, retryAfter time.Duration) {
 	silent := sets.New[string]()
 	for _, pod := range pods {
-		if pod.MayRun && agents.ByPod[pod.UID].NodeIsSilent && silent.Len() < maxLeases {
+		if pod.MayRun && agents.Of(pod).NodeIsSilent && silent.Len() < maxLeases {
 			silent.Insert(pod.Node)
 		}
 	}

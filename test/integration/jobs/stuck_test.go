@@ -48,11 +48,17 @@ var _ = Describe("A job that can't start", func() {
 		lift := deny("jobset.x-k8s.io", "jobsets", "CREATE", func() error {
 			return scenario.Client.Create(scenario.Ctx, &jobset.JobSet{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "trial"}}, client.DryRunAll)
 		})
-		job := ns.Submit("refused", twoNodes+"workspace: {size: 1Gi}")
-		job.Await(api.PhasePending, scenario.Because("JobSetRefused"), scenario.Saying("the cluster is frozen"))
+		jobs := []*scenario.Job{ns.Submit("refused", twoNodes+"workspace: {size: 1Gi}"), ns.Submit("plain", twoNodes)}
+		for _, job := range jobs {
+			job.Await(api.PhasePending, scenario.Because("JobSetRefused"), scenario.Saying("the cluster is frozen"))
+		}
 		Expect(ns.Get("refused-workspace", &corev1.PersistentVolumeClaim{})).To(MatchError(ContainSubstring("not found")))
+		Expect(ns.Get("plain-torch-python", &corev1.ConfigMap{})).To(MatchError(ContainSubstring("not found")))
 		lift()
-		job.Await(api.PhaseRunning, scenario.Restarted(0))
+		for _, job := range jobs {
+			job.Await(api.PhaseRunning, scenario.Restarted(0))
+		}
+		Expect(ns.Get("plain-torch-python", &corev1.ConfigMap{})).To(Succeed())
 	})
 
 	DescribeTable("gives the text of a ResourceQuota's refusal, and goes on when that is lifted", func(resource string) {
