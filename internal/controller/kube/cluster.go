@@ -74,12 +74,12 @@ func NewCluster(mgr manager.Manager, jobs controller.Controller, transform tools
 	if err != nil {
 		return nil, err
 	}
-	metadataClient, err := rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(mgr.GetConfig()), mgr.GetHTTPClient())
+	// The children have a cache of their own, because a filter for a single kind needs that kind to be installed at the start.
+	children, err := AddCache(mgr, cache.Options{DefaultLabelSelector: selector, DefaultTransform: transform})
 	if err != nil {
 		return nil, err
 	}
-	// The children have a cache of their own, because a filter for a single kind needs that kind to be installed at the start.
-	children, err := AddCache(mgr, cache.Options{DefaultLabelSelector: selector, DefaultTransform: transform, NewInformer: newChildInformer(metadataClient, selector.String())})
+	metadataClient, err := rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(mgr.GetConfig()), mgr.GetHTTPClient())
 	return &Cluster{
 		Cache: mgr.GetCache(), Children: children, APIReader: mgr.GetAPIReader(),
 		Writer: Writer{mgr.GetClient(), metadataClient}, Recorder: mgr.GetEventRecorder("trainyard"),
