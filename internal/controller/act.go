@@ -113,7 +113,7 @@ func (r *run) createObjects(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.creator().Check(ctx, objects, r.standing.State != nil); err != nil {
+	if err := r.creator().Check(ctx, objects, r.standing.State != nil, len(r.jobClaims) > 0); err != nil {
 		return err
 	}
 	r.memory.companions = attempt.MemoryOf(objects.Companions)

@@ -29,10 +29,11 @@ type Creator struct {
 	WasRefused bool
 }
 
-// Check finds a refusal, or a name that is taken, before anything is created that Create can't take back.
-func (c Creator) Check(ctx context.Context, objects *framework.Objects, queued bool) error {
+// Check finds a refusal, or a name that is taken, before anything is written that Create can't take back.
+// That includes the job's record on a claim.
+func (c Creator) Check(ctx context.Context, objects *framework.Objects, queued, hasClaims bool) error {
 	// A dry run costs the API server nearly as much as the JobSet itself, and most jobs have no companion but a ConfigMap.
-	needsDryRun := queued || !lo.EveryBy(objects.Companions, c.mayTakeBack)
+	needsDryRun := queued || hasClaims || !lo.EveryBy(objects.Companions, c.mayTakeBack)
 	if err := c.checkSubdomain(ctx, objects.JobSet); err != nil || !needsDryRun {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -87,13 +88,15 @@ var _ = DescribeTable("A run with ten faults ends with the same weights as a run
 		{"aborting rank 0", signal(0, "ABRT"), inPlace},
 	}
 	var struck time.Time
-	lastStep := 0
+	lastStep, coldStarts := 0, 0
 	for i, fault := range faults {
 		// Each rank prints a line for each step. A start that fails sooner than this would be repeated in new pods.
 		Eventually(func() int { return len(t.StepsSince(struck)) }).Should(BeNumerically(">", 2*110))
 		t.Await(api.PhaseRunning, scenario.Restarted(i))
 		if standby {
 			Eventually(t.Condition).WithArguments(api.ConditionStandbyReady).Should(HaveField("Status", BeEquivalentTo(corev1.ConditionTrue)))
+			coldStarts += strings.Count(t.Condition(api.ConditionStandbyReady).Message, "was cold")
+			Expect(coldStarts).To(BeNumerically("<=", 2), "only a standby that a busy machine holds up may go unused")
 		}
 		if steps := t.StepsSince(struck); i == len(faults)-1 {
 			lastStep = steps[len(steps)-1].Step + 200

@@ -48,12 +48,16 @@ var _ = Describe("A job that can't start", func() {
 		lift := deny("jobset.x-k8s.io", "jobsets", "CREATE", func() error {
 			return scenario.Client.Create(scenario.Ctx, &jobset.JobSet{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "trial"}}, client.DryRunAll)
 		})
-		jobs := []*scenario.Job{ns.Submit("refused", twoNodes+"workspace: {size: 1Gi}"), ns.Submit("plain", twoNodes)}
+		addClaim("team")
+		jobs := []*scenario.Job{ns.Submit("refused", twoNodes+"workspace: {size: 1Gi}"), ns.Submit("plain", twoNodes), ns.Submit("guest", onTeams)}
 		for _, job := range jobs {
 			job.Await(api.PhasePending, scenario.Because("JobSetRefused"), scenario.Saying("the cluster is frozen"))
 		}
 		Expect(ns.Get("refused-workspace", &corev1.PersistentVolumeClaim{})).To(MatchError(ContainSubstring("not found")))
 		Expect(ns.Get("plain-torch-python", &corev1.ConfigMap{})).To(MatchError(ContainSubstring("not found")))
+		team := &corev1.PersistentVolumeClaim{}
+		Expect(ns.Get("team", team)).To(Succeed())
+		Expect(team.Annotations).NotTo(HaveKey(HavePrefix("workspace.trainyard.dev/")))
 		lift()
 		for _, job := range jobs {
 			job.Await(api.PhaseRunning, scenario.Restarted(0))
