@@ -58,6 +58,17 @@ func TestCommandThatCannotStartSaysSo(t *testing.T) {
 	c.Expect(c.wait(128).Failure).To(failure(-1, 128, `"torchrnu": executable file not found`))
 }
 
+func TestMPIRunThatHasLostANodeFailsThoughItExitsZero(t *testing.T) {
+	c := newContainer(t)
+	c.write("output", "PRTE has lost communication with a remote daemon.\n\n  Remote daemon: [prterun-fit-13@0,2] on node fit-node-0-1\n")
+	c.start("cat", "output")
+	c.Expect(c.wait(0).Failure).To(BeNil(), "any other job may print that")
+
+	c.env = append(c.env, "PRTE_MCA_prte_default_hostfile=/etc/mpi/hostfile")
+	c.start("cat", "output")
+	c.Expect(c.wait(1).Failure).To(And(failure(-1, 1, "lost its daemon on fit-node-0-1"), HaveField("Reason", protocol.ReasonPeerLost)))
+}
+
 func TestProgramsOwnTerminationMessageIsKept(t *testing.T) {
 	c := newContainer(t)
 	c.start("sh", "-c", "printf 'accuracy 0.9' >termination-log")

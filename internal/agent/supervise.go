@@ -60,9 +60,12 @@ func (a *agent) runProgram(start *protocol.Start, earlierRunMillis *int64) *run 
 	(&supervisor{agent: a, run: r, process: process}).supervise()
 
 	r.EndTime, r.log = time.Now(), a.relay.Tail()
+	if r.code == 0 && r.Failure == nil && !a.inGracePeriod.Load() {
+		r.Failure = evidence.BehindSuccess(r.log, r.EndTime)
+	}
 	switch {
 	case r.Failure != nil:
-		// The program may have exited 0 just before it was killed.
+		// It may have exited 0 all the same, as just before it was killed.
 		r.code = max(r.code, 1)
 		if r.Failure.Reason == protocol.ReasonStalled {
 			r.Failure.Time = r.EndTime

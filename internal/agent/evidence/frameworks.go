@@ -1,10 +1,14 @@
 package evidence
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
 
 // This file holds the words of frameworks and launchers.
@@ -46,6 +50,24 @@ var (
 	// launcherLine is a line that torchrun, DeepSpeed or PaddlePaddle's launcher logs.
 	launcherLine = regexp.MustCompile(`^[EWI]\d{4} .*torch/distributed/(elastic|run)|\[(INFO|ERROR|WARNING)\] \[(launch|runner)\.py:|^LAUNCH (INFO|WARNING|ERROR)`)
 )
+
+// mpirunHostfileEnv is set in the launcher's pod of an MPI job.
+const mpirunHostfileEnv = "PRTE_MCA_prte_default_hostfile"
+
+var mpirunLostDaemon = regexp.MustCompile(`(?ms)^PRTE has lost communication with a remote daemon\.$.*?^  Remote daemon: \S+ on node (\S+)`)
+
+// BehindSuccess returns the failure of a program that has exited 0 though its training was cut short, or nil. The mpirun of
+// Open MPI 5 does that when it loses a node, after it has killed the ranks on all others.
+func BehindSuccess(output []byte, now time.Time) *protocol.Failure {
+	match := mpirunLostDaemon.FindSubmatch(output)
+	if match == nil || os.Getenv(mpirunHostfileEnv) == "" {
+		return nil
+	}
+	line := "mpirun has lost its daemon on " + string(match[1]) + " and ended all ranks, though it exited 0"
+	failure := &protocol.Failure{Time: now, ExitCode: new(int32(1)), Reason: protocol.ReasonPeerLost, Error: line, Message: line}
+	failure.Clean()
+	return failure
+}
 
 // withoutLauncherReport leaves the lines that the program printed, and returns what the launcher said of the failed worker.
 func withoutLauncherReport(lines []string) (own []string, rank, code *int32) {

@@ -107,3 +107,17 @@ var _ = It("An Open MPI job is resized in place", Label("recovery", "mpi"), func
 	}
 	job.Await(api.PhaseRunning, scenario.OnNodes(2), scenario.Restarted(0), scenario.InAttempt(1))
 })
+
+// Open MPI 5's mpirun exits 0 then.
+var _ = It("An Open MPI job that loses a node's daemon has not succeeded", Label("recovery", "mpi"), func() {
+	object := example(scenario.NewNamespace(), "mpi")
+	object.Spec.Trainer.Command = []string{"mpirun", "--bind-to", "none", "sh", "-c",
+		`[ "$TRAININGJOB_REPLICA_RESTARTCOUNT" != 0 ] || { echo $PPID >/tmp/daemon; exec sleep 1000; }`}
+	job := submit(object)
+	pod := job.Pod("node", 1)
+	job.Await(api.PhaseRunning)
+	Eventually(scenario.Cluster.Kubectl).WithArguments(scenario.Ctx, "exec", "-n", pod.Namespace, pod.Name, "--", "cat", "/tmp/daemon").Should(MatchRegexp(`^\d+`))
+	job.Namespace.Kubectl("exec", pod.Name, "--", "sh", "-c", "kill -KILL $(cat /tmp/daemon)")
+	job.Await(api.PhaseSucceeded)
+	Expect(job.Status()).To(And(scenario.Restarted(1), HaveField("Failures", HaveExactElements(HaveField("InPlace", true)))))
+})
