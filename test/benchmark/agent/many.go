@@ -82,7 +82,7 @@ func startPods(ctx context.Context, r *replicas, count int) error {
 }
 
 // createBoundRuntime copies the shipped runtime, with its pods bound to the one node, which kwok lets hold any number.
-// That spares the scheduler's work, which is not what is measured.
+// That spares the scheduler's work and the scheduling gates, which are not what is measured.
 func createBoundRuntime(ctx context.Context, s *stage) (name string, err error) {
 	var runtime api.ClusterTrainingRuntime
 	if err := s.client.Get(ctx, client.ObjectKey{Name: shippedRuntime}, &runtime); err != nil {

@@ -16,6 +16,14 @@ func versions() string {
 	return ns.Kubectl("get", "pods,jobs,jobsets", "--output", "custom-columns=NAME:.metadata.name,VERSION:.metadata.resourceVersion")
 }
 
+var _ = It("A job whose pods have a nodeName runs, and says that it restarts in new pods", func() {
+	ns.Apply(`{apiVersion: trainyard.dev/v1alpha1, kind: TrainingRuntime, metadata: {name: bound}, spec: {template: {spec: {replicatedJobs: [
+		{name: node, template: {spec: {template: {spec: {nodeName: node-1, containers: [{name: node, image: app, command: [train]}]}}}}}]}}}}`)
+	job := ns.Submit("bound", "runtimeRef: {kind: TrainingRuntime, name: bound}")
+	job.Await(api.PhaseRunning)
+	Expect(job.Condition(api.ConditionRestartsInPlace)).To(scenario.Saying(`role "node" have a nodeName`))
+})
+
 var _ = Describe("When a program crashes", func() {
 	It("all programs start again, with no change to any pod, Job or JobSet, and in a few writes", func() {
 		job, pods := train("crash", torch(16, ""))
