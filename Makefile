@@ -1,5 +1,6 @@
 TRAINYARD_CACHE ?= $(HOME)/.cache/trainyard
 BIN := $(TRAINYARD_CACHE)/bin
+SDK_PYTHON := $(TRAINYARD_CACHE)/tools/sdk/bin/python
 
 export TRAINYARD_CACHE
 export PATH := $(BIN):$(PATH)
@@ -58,21 +59,31 @@ image-push: need-go ## Build the image for amd64 and arm64, and push it as IMAGE
 dist: need-go ## Build the command line's archives and the chart into dist/ (options: PLATFORMS, VERSION)
 	@hack/dist.sh $(PLATFORMS)
 
+.PHONY: wheel
+wheel: ## Build the Python SDK's wheel into dist/
+	@hack/tools.sh sdk
+	$(SDK_PYTHON) -m pip wheel --quiet --no-index --no-deps --no-build-isolation --wheel-dir dist ./sdk/python
+
 .PHONY: generate
 generate: need-go ## Regenerate the deep-copy code, the CRDs and docs/api.md
 	@hack/generate.sh
 
 .PHONY: test
-test: test-unit test-integration ## Run every test that needs no root
+test: test-unit test-python test-integration ## Run every test that needs no root
 
 .PHONY: test-unit
 test-unit: need-go ## Run the tests that need no cluster
 	go test ./pkg/... ./internal/... ./cmd/... ./manifests/... ./examples/...
 	go test -C hack/image ./...
 
+.PHONY: test-python
+test-python: ## Run the Python SDK's tests that need no cluster
+	@hack/tools.sh sdk
+	cd sdk/python && PYTHONPATH=$(CURDIR)/sdk/python/src $(SDK_PYTHON) -m pytest --quiet
+
 .PHONY: test-integration
 test-integration: need-go ## Run the tests against a real control plane with simulated nodes
-	@hack/tools.sh kubernetes jobset kwok kueue helm prometheus
+	@hack/tools.sh kubernetes jobset kwok kueue helm prometheus sdk
 	@$(IN_LANES) $(SUITES:%=suite-%)
 
 # Keeps an empty list of suites from meaning the default target.
@@ -118,7 +129,7 @@ test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook 
 .PHONY: test-e2e
 test-e2e: need-go ## Run the tests with real pods (needs root)
 	@[ "$$(id -u)" = 0 ] || { echo "error: real pods need root; \"make test\" needs none" >&2; exit 1; }
-	@hack/tools.sh kubernetes jobset kueue helm node torch seaweedfs paddle paddle-2 etcd tensorflow
+	@hack/tools.sh kubernetes jobset kueue helm node torch seaweedfs paddle paddle-2 etcd tensorflow sdk
 	@$(IN_LANES) $(patsubst %,e2e-%,$(filter-out torch,$(E2E_SUITES)))
 	@$(if $(filter torch,$(E2E_SUITES)),$(MAKE) --no-print-directory e2e-torch)
 
@@ -192,13 +203,14 @@ verify-shell:
 	@hack/tools.sh shellcheck
 	find . -name '*.sh' -not -path './.git/*' -exec $(BIN)/shellcheck --external-sources .ci/run {} +
 
-# Examples share file names such as train.py, so mypy takes them one at a time.
+# Examples share file names such as train.py, so mypy takes them one at a time. The SDK is one package, with Kubeflow's types.
 .PHONY: verify-python
 verify-python:
-	@hack/tools.sh ruff mypy
+	@hack/tools.sh ruff mypy sdk
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/ruff check --show-files | grep '\.py$$' | xargs -r -d '\n' -n 1 $(BIN)/mypy
+	$(BIN)/ruff check --show-files | grep '\.py$$' | grep -vF '$(CURDIR)/sdk/python/' | xargs -r -d '\n' -n 1 $(BIN)/mypy
+	cd sdk/python && $(BIN)/mypy --python-executable $(SDK_PYTHON)
 
 .PHONY: vulncheck
 vulncheck: need-go ## Look for known vulnerabilities that the programs can reach (options: VULNDB, a database's URL)

@@ -50,6 +50,11 @@ recipe() {
     shellcheck) conda=(shellcheck=0.11.0) programs=(shellcheck) ;;
     ruff) conda=(ruff=0.16.9) programs=(ruff) ;;
     mypy) conda=(python=3.11 mypy=2.3.0) programs=(mypy) ;;
+    # What builds, checks and tests sdk/python, on the oldest Python that it supports.
+    sdk)
+      conda=(python=3.10 pip)
+      pip=(kubeflow==0.5.0 tqdm==4.70.2 types-tqdm==4.70.0.20261227 hatchling==1.33.0 pytest==9.2.0 ipykernel==7.3.0)
+      ;;
     *)
       [[ -f $ROOT/hack/environments/$1.sh ]] || die "no tool or environment is called \"$1\""
       # shellcheck source=/dev/null
