@@ -44,7 +44,7 @@ def resolve(given: KubernetesBackendConfig) -> KubernetesBackendConfig:
                 f"can't tell which cluster to use: {str(error).rstrip('.')}; "
                 "set KUBECONFIG, or config_file and context in KubernetesBackendConfig"
             ) from None
-    if namespace is None:
+    if not namespace:
         namespace = _OWN_NAMESPACE.read_text().strip() if in_cluster else _namespace_of_context(given)
     return KubernetesBackendConfig(namespace=namespace, client_configuration=connection)
 
@@ -67,17 +67,17 @@ class Api:
         self.namespace = namespace
 
     def get(self, plural: str, name: str) -> Object:
-        return self._call("GET", plural, name)
+        return self._call("GET", self._object(plural, name))
 
     def items(self, plural: str, **query: str) -> list[Object]:
-        return cast("list[Object]", self._call("GET", plural, query=query)["items"])
+        return cast("list[Object]", self._call("GET", self._collection(plural), query)["items"])
 
     def create(self, plural: str, body: Object) -> None:
         # Without Strict, the API server would drop a misspelt field and run the job without it.
-        self._call("POST", plural, query={"fieldValidation": "Strict"}, body=body)
+        self._call("POST", self._collection(plural), {"fieldValidation": "Strict"}, body)
 
     def delete(self, plural: str, name: str) -> None:
-        self._call("DELETE", plural, name)
+        self._call("DELETE", self._object(plural, name))
 
     def job(self, name: str) -> Object:
         with self.naming_missing_job(name):
@@ -111,7 +111,7 @@ class Api:
     def log(self, pod: str, query: Mapping[str, str], quiet_seconds: float) -> Iterator[str]:
         """Yields the lines of a pod's log. It gives up, with an UnavailableError, after a silence of that length."""
         with self._explaining_errors():
-            response = self._send("GET", self._path("pods", pod) + "/log", query, None, quiet_seconds)
+            response = self._send("GET", self._object("pods", pod) + "/log", query, None, quiet_seconds)
             try:
                 for line in response:
                     yield line.decode(errors="replace").removesuffix("\n")
@@ -127,29 +127,27 @@ class Api:
             raise NotFoundError(message, 404) from None
 
     def _call(
-        self,
-        method: str,
-        plural: str,
-        name: str | None = None,
-        query: Mapping[str, str] | None = None,
-        body: Object | None = None,
+        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Object | None = None
     ) -> Object:
         with self._explaining_errors():
-            response = self._send(method, self._path(plural, name), query or {}, body, _READ_SECONDS)
+            response = self._send(method, path, query or {}, body, _READ_SECONDS)
             answer: Object = json.loads(response.data)
         for header in response.headers.getlist("Warning"):
             # The header has the form: 299 - "text"
             warnings.warn(re.sub(r"\\(.)", r"\1", header.partition('"')[2].removesuffix('"')), stacklevel=2)
         return answer
 
-    def _path(self, plural: str, name: str | None) -> str:
-        # Without a name, the request would be for every object of the kind.
-        if name is not None and not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
+    def _collection(self, plural: str) -> str:
+        group = "/api/v1" if plural in ("pods", "events") else f"/apis/{API_VERSION}"
+        if plural == "clustertrainingruntimes":
+            return f"{group}/{plural}"
+        return f"{group}/namespaces/{quote(self.namespace, safe='')}/{plural}"
+
+    def _object(self, plural: str, name: str) -> str:
+        # With an empty name, a deletion would be of every object of the kind.
+        if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
             raise ValueError(f"name: {name!r} is not the name of a Kubernetes object; give a string such as 'my-job'")
-        parts = ["/api/v1" if plural in ("pods", "events") else f"/apis/{API_VERSION}"]
-        if plural != "clustertrainingruntimes":
-            parts += ["namespaces", quote(self.namespace, safe="")]
-        return "/".join([*parts, plural, quote(name)] if name else [*parts, plural])
+        return f"{self._collection(plural)}/{name}"
 
     def _send(
         self, method: str, path: str, query: Mapping[str, str], body: Object | None, read_seconds: float
