@@ -39,9 +39,10 @@ def resolve(given: KubernetesBackendConfig) -> KubernetesBackendConfig:
                 config.load_incluster_config(connection)
             else:
                 config.load_kube_config(given.config_file, given.context, connection)
-        except config.ConfigException as error:
+        except Exception as error:
+            # A damaged file raises whatever its parser does.
             raise ClusterError(
-                f"can't tell which cluster to use: {str(error).rstrip('.')}; "
+                f"can't tell which cluster to use: {' '.join(str(error).split()).rstrip('.')}; "
                 "set KUBECONFIG, or config_file and context in KubernetesBackendConfig"
             ) from None
     if not namespace:
@@ -172,6 +173,8 @@ class Api:
             raise self._refusal(error.status, error.body or error.reason) from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self._no_connection(error) from None
+        except json.JSONDecodeError:
+            raise self._no_connection("the answer is not from Kubernetes") from None
 
     def _no_connection(self, error: BaseException | str) -> UnavailableError:
         # The innermost error is the system's own, such as "Connection refused".

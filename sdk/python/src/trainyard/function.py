@@ -21,7 +21,13 @@ _MAX_BYTES = 127 << 10
 
 def command(trainer: CustomTrainer, template: Template, folder: str = _FOLDER) -> list[str]:
     """Returns a command that needs no shell, and has no $ for the kubelet to expand."""
-    script = source.script(trainer.func, trainer.func_args or {})
+    pip_arguments = _pip_arguments(trainer)
+    # Kubeflow writes the script to the working folder, so functions expect to import the modules that are there.
+    setup = ["import os, site, sys", "sys.path.insert(0, os.getcwd())"]
+    if pip_arguments:
+        # The folder is on PYTHONPATH, where Python doesn't read the .pth files that some packages need.
+        setup.append(f"site.addsitedir({folder + '/packages'!r})")
+    script = source.script(trainer.func, trainer.func_args or {}, setup)
     launcher, ahead = list(template.launcher), []
     if template.framework == "mpi":
         # Each rank prepares its own pod, since only the launcher gets the job's command.
@@ -30,7 +36,7 @@ def command(trainer: CustomTrainer, template: Template, folder: str = _FOLDER) -
         "folder": folder,
         "script": _SCRIPT,
         "text": script,
-        "pip": _pip_arguments(trainer),
+        "pip": pip_arguments,
         "launcher": launcher,
         "mpi": template.framework == "mpi",
     }

@@ -75,13 +75,13 @@ class StepLog:
             try:
                 # The job comes first: if it has ended, the pods that are listed next are its last.
                 self._job = self._api.same_job(self._job)
-                warned = False
                 pods = self._started_pods()
                 for pod in pods:
                     yield from self._follow_pod(pod, is_replaced=pod is not pods[-1])
                 if jobs.has_ended(self._job) or self._is_finished_initializer(pods):
                     yield from self._what_is_left()
                     return
+                warned = False
             except UnavailableError as error:
                 # Only an answer tells that the fault is the kubelet's, and not the connection's.
                 if jobs.has_ended(self._job) and error.code is not None:
@@ -100,9 +100,10 @@ class StepLog:
         is_over = is_replaced or jobs.has_ended(self._job) or pod["status"]["phase"] in ("Succeeded", "Failed")
         try:
             yield from self._read_pod(pod, follow=not is_over)
-        except UnavailableError:
-            # A live pod's stream breaks whenever it is quiet. A replaced pod may be on a dead node.
-            if is_over and not is_replaced:
+        except UnavailableError as error:
+            # A live pod's stream breaks whenever it is quiet, and a replaced pod may be on a dead node.
+            only_broke_off = error.code is None and not is_over
+            if not (only_broke_off or is_replaced):
                 raise
         if is_over:
             self._read_to_the_end.add(uid)
@@ -118,7 +119,9 @@ class StepLog:
                 raise
 
     def _started_pods(self) -> list[Object]:
-        self._role, self._index = steps.StepNames(self._job, self._template).locate(self._step)
+        if not self._positions:
+            # The step can be checked only once the job is planned. After a pod was read, a resize may remove it.
+            self._role, self._index = steps.StepNames(self._job, self._template).locate(self._step)
         pods = self._api.pods(self._job, f"{steps.ROLE_LABEL}={self._role}")
         return [pod for pod in pods if steps.index_of(pod) == self._index and _has_started(pod)]
 

@@ -7,14 +7,15 @@ import builtins
 import inspect
 import symtable
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 # Every module has these besides the built-in names.
 _ALWAYS_DEFINED = frozenset(dir(builtins)) | {"__file__", "__builtins__"}
 _FLOAT_NAMES = frozenset({"inf", "nan"})
 
 
-def script(func: Callable[..., object], arguments: Mapping[str, object]) -> str:
+def script(func: Callable[..., object], arguments: Mapping[str, object], setup: Sequence[str] = ()) -> str:
+    """The statements of setup run just before the call."""
     definition = _definition(func)
     try:
         inspect.signature(func).bind(**arguments)
@@ -22,7 +23,7 @@ def script(func: Callable[..., object], arguments: Mapping[str, object]) -> str:
         raise ValueError(f"func_args: {func.__name__}() can't take them: {error}; give one key a parameter") from None
     names = {name for key, value in arguments.items() for name in _names_in_repr(key, value)}
 
-    lines = [definition, "", 'if __name__ == "__main__":']
+    lines = [definition, "", 'if __name__ == "__main__":', *(f"    {statement}" for statement in setup)]
     if names & _FLOAT_NAMES:
         lines.append("    from math import inf, nan")
     lines.append(f"    {func.__name__}(**{dict(arguments)!r})\n")

@@ -41,9 +41,8 @@ class StepNames:
             self._head = "chief" if self._nodes != "chief" else None
         elif not template.stored and constants.LAUNCHER in roles:
             self._head = constants.LAUNCHER
-        self._may_grow = status.get("attempt", {}).get("maxNodes", 0) > status.get("desiredNodes", 0) or (
-            "elastic" in job["spec"].get("runPolicy", {})
-        )
+        specs = [job["spec"], template.stored.get("spec", {})]
+        self._may_grow = any("elastic" in spec.get("runPolicy", {}) for spec in specs)
 
     def name(self, role: str, index: int) -> str:
         if initializer := self._template.initializer_step(role):
@@ -59,6 +58,8 @@ class StepNames:
         role, index = self._parse(step)
         # The status has no roles until the controller has planned the job.
         if not self._sizes or index < self._sizes.get(role, 0) or (role == self._nodes and self._may_grow):
+            return role, index
+        if role in self._sizes and self._template.initializer_step(role):
             return role, index
         known = [
             self.name(name, 0) + (f" to {self.name(name, size - 1)}" if size > 1 else "")

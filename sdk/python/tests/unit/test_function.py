@@ -29,7 +29,7 @@ def run(tmp_path):
         assert "$" not in "".join(command), "the kubelet would expand it"
         # This is an image with no trainyard and no locale, whose PATH has nothing but Python.
         env = {"PATH": str(Path(sys.executable).parent), "LC_ALL": "C", "PIP_CONFIG_FILE": os.devnull}
-        return subprocess.run(command, env=env, cwd="/", capture_output=True, text=True)
+        return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
 
     return run
 
@@ -69,6 +69,16 @@ def test_postponed_annotations_stay_postponed(run, tmp_path):
     assert run(CustomTrainer(func=load(tmp_path, text))).stdout == "1\n"
 
 
+def test_modules_in_the_working_folder_can_be_imported(run, tmp_path):
+    def train():
+        import model
+
+        print(model.LAYERS)
+
+    (tmp_path / "model.py").write_text("LAYERS = 12")
+    assert run(CustomTrainer(func=train)).stdout == "12\n"
+
+
 def test_a_spawned_process_does_not_train_again(run):
     def train():
         import multiprocessing
@@ -84,6 +94,7 @@ def test_a_spawned_process_does_not_train_again(run):
 def test_packages_are_installed_once_and_beside_the_images(run, index):
     def train():
         import tqdm
+        import tqdm_extra  # noqa: F401
 
         print(tqdm.VERSION)
 

@@ -22,38 +22,47 @@ def has_module(name: str) -> bool:
 
 
 def run_or_exit(command: list[str], env: dict[str, str], problem: str) -> None:
-    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if done.returncode != 0:
-        output = done.stdout.decode(errors="replace").strip()
-        errors = [line[len("ERROR: ") :] for line in output.splitlines() if line.startswith("ERROR: ")]
-        sys.exit(f"{output}\nError: packages_to_install: {problem}" + (f": {errors[-1]}" if errors else ""))
+    """Passes the output on, since a silent install would look like a stall."""
+    reason = ""
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        for raw in process.stdout or []:
+            line = raw.decode(errors="replace").rstrip()
+            if line.startswith("ERROR: "):
+                reason = line[len("ERROR") :]
+            if not line.startswith("Requirement already satisfied"):
+                print(line, file=sys.stderr, flush=True)
+    if process.returncode != 0:
+        sys.exit(f"Error: packages_to_install: {problem}{reason}")
 
 
-def install(folder: Path, site: Path, arguments: list[str]) -> None:
+def install(folder: Path, packages: Path, arguments: list[str]) -> None:
     """Installs into a virtual environment that sees the image's packages, so pip adds only what is missing."""
+    print("Installing packages_to_install", file=sys.stderr, flush=True)
     env = dict(os.environ, TMPDIR=str(folder), PIP_DISABLE_PIP_VERSION_CHECK="1")
     venv = [sys.executable, "-m", "venv", "--clear", str(folder / "venv")]
     problem = "the image has no pip; add pip or the packages to the image"
     run_or_exit([*venv, "--without-pip"] if has_module("pip") else venv, env, problem)
+    site = next(folder.glob("venv/lib/*/site-packages"))
     (site / "image.pth").write_text("\n".join(ask_python("[entry for entry in sys.path if entry]")))
     pip = [str(folder / "venv/bin/python"), "-m", "pip", "install", "--no-user", "--no-cache-dir"]
-    print("Installing packages_to_install", file=sys.stderr, flush=True)
     run_or_exit([*pip, *arguments], env, "pip failed, so check the names and pip_index_urls")
+    packages.unlink(missing_ok=True)
+    packages.symlink_to(site)
 
 
 def main() -> None:
     order = json.loads(sys.argv[1])
     folder = Path(order["folder"])
     script, ready, with_mpi4py = folder / order["script"], folder / "ready", folder / "with-mpi4py"
-    site = folder / f"venv/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
+    packages = folder / "packages"
     # The ranks of an MPI node take turns, and a restart in place finds the work done.
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         is_first = not ready.exists()
         if order["pip"]:
             if is_first:
-                install(folder, site, order["pip"])
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(site)]))
+                install(folder, packages, order["pip"])
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(packages)]))
             os.environ["PATH"] = os.pathsep.join([str(folder / "venv/bin"), *os.get_exec_path()])
         if is_first:
             script.write_text(order["text"], encoding="utf-8")

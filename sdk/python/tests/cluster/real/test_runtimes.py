@@ -27,10 +27,11 @@ def test_torch_lists_its_packages(client, capsys):
 def test_torch_restarts_from_standby(client):
     def idle():
         import signal
+        import sys
 
-        import torch
+        print("warm" if "torch" in sys.modules else "cold")
+        import torch  # noqa: F401
 
-        print("started", torch.__version__)
         signal.pause()
 
     name = client.train(trainer=CustomTrainer(idle), run_policy={"restart": {"standby": True}})
@@ -41,7 +42,18 @@ def test_torch_restarts_from_standby(client):
 
     eventually(standby_is_ready)
     kubectl("annotate", "trainjob", name, "trainyard.dev/restart=now")
-    eventually(lambda: sum(line.startswith("started") for line in client.get_job_logs(name)) == 2)
+    starts = (line for line in client.get_job_logs(name, follow=True) if line in ("cold", "warm"))
+    assert (next(starts), next(starts)) == ("cold", "warm")
+
+
+def test_torch_fails_with_the_package_that_is_missing(client):
+    def train():
+        pass
+
+    trainer = CustomTrainer(train, packages_to_install=["tiny>=3"], pip_index_urls=["file:///index"])
+    name = client.train(trainer=trainer, options=[mount_package_index()], run_policy=NO_RETRIES)
+    with pytest.raises(JobFailedError, match=r"^Error: packages_to_install: .*No matching distribution .* tiny>=3"):
+        client.wait_for_job_status(name)
 
 
 def test_mpi_gives_every_node_the_function_and_its_packages(client):
