@@ -8,9 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/trainyard-dev/trainyard/internal/agent"
 	"github.com/trainyard-dev/trainyard/internal/agent/output"
@@ -20,10 +18,14 @@ import (
 const usage = `usage:
   trainyard-agent install FOLDER             copy the agent into a pod's volume
   trainyard-agent run [FLAG...] -- COMMAND   run a container's command
+  trainyard-agent prepare-code FLAG...       unpack a job's code, and install its requirements
+  trainyard-agent exec PACKAGES COMMAND...   become a command, with the job's requirements on its PATH
+  trainyard-agent send ROOT PATH             send files to "trainyard cp"
+  trainyard-agent receive ROOT PATH LIKE     take files from it; as root, give them the owner of LIKE
   trainyard-agent connection                 say whether the running agent reaches the controller
   trainyard-agent stacks                     print the Python stacks of its program, as JSON
   trainyard-agent logs FOLDER PATTERN        print the logs that agents have kept in a workspace
-  trainyard-agent idle                       wait for SIGTERM, in a pod that only mounts a workspace`
+  trainyard-agent idle                       keep a pod that only mounts a workspace, for as long as it is used`
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -51,10 +53,16 @@ func run(args []string) error {
 		return agent.Ask(folder, args[0], os.Stdout)
 	case count == 3 && args[0] == "logs":
 		return output.PrintFiles(os.Stdout, args[1], args[2])
+	case count > 1 && args[0] == "prepare-code":
+		os.Exit(parseCodeFlags(args[1:]).Prepare(folder))
+	case count > 2 && args[0] == "exec":
+		return agent.Exec(args[1], args[2:])
+	case count == 3 && args[0] == "send":
+		return agent.Send(args[1], args[2])
+	case count == 4 && args[0] == "receive":
+		return agent.Receive(args[1], args[2], args[3])
 	case count == 1 && args[0] == "idle":
-		stop := make(chan os.Signal, 1)
-		signal.Notify(stop, syscall.SIGTERM)
-		<-stop
+		agent.Idle()
 		return nil
 	}
 	return errors.New(usage)
@@ -69,6 +77,7 @@ func parseFlags(args []string) (c agent.Config, command []string) {
 	flags.DurationVar(&c.StallTimeout, "stall-timeout", 0, "how old a heartbeat may get while the controller can't be reached")
 	flags.BoolVar(&c.KeepPythonPath, "keep-python-path", false, "leave PYTHONPATH as it is")
 	flags.BoolVar(&c.KeepUserBase, "keep-user-base", false, "leave PYTHONUSERBASE unset")
+	flags.StringVar(&c.Packages, "packages", "", "folder in which prepare-code has installed the job's requirements")
 	flags.StringVar(&c.LogFolder, "log-folder", "", "folder in which to keep the program's output")
 	flags.StringVar(&c.LogName, "log-name", "", "name of this pod's log there")
 	flags.Int64Var(&c.LogBytes, "log-bytes", 1<<20, "most that the log may hold")
@@ -83,4 +92,16 @@ func parseFlags(args []string) (c agent.Config, command []string) {
 	// With ExitOnError it returns none.
 	_ = flags.Parse(args)
 	return c, flags.Args()
+}
+
+func parseCodeFlags(args []string) (c agent.Code) {
+	flags := flag.NewFlagSet("trainyard-agent prepare-code", flag.ExitOnError)
+	flags.StringVar(&c.Parts, "parts", "", "folder with the parts of the archive, named 0, 1 and so on")
+	flags.StringVar(&c.Folder, "folder", protocol.CodeFolder, "folder to unpack it into")
+	flags.StringVar(&c.Requirements, "requirements", "", "path in the archive of a file for pip")
+	flags.StringVar(&c.Packages, "packages", protocol.PackagesFolder, "folder to install the packages into")
+	flags.StringVar(&c.TerminationLog, "termination-log", "/dev/termination-log", "the container's terminationMessagePath")
+	// With ExitOnError it returns none.
+	_ = flags.Parse(args)
+	return c
 }

@@ -40,6 +40,8 @@ type Config struct {
 	KeepPythonPath bool
 	// KeepUserBase leaves PYTHONUSERBASE to a framework plugin's sitecustomize.py, which then imports the hook.
 	KeepUserBase bool
+	// Packages is the folder with the job's requirements, or empty.
+	Packages string
 
 	// InPlace keeps the container when the program fails, so that the controller can have it started again.
 	InPlace bool
@@ -95,6 +97,7 @@ type agent struct {
 
 // Run runs a command, as often as the controller says, and returns the container's exit code.
 func Run(config Config, command []string) int {
+	UsePackages(config.Packages)
 	a, err := newAgent(config, command)
 	if a.Endpoint.Address != "" {
 		background(func() { a.client.Run(context.Background()) })

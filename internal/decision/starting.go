@@ -86,6 +86,7 @@ const (
 	awaitsRole = iota + 1
 	awaitsPrograms
 	awaitsImages
+	preparesCode
 	awaitsScheduler
 	awaitsVolume
 	awaitsCreation
@@ -114,6 +115,8 @@ func (o *obstacle) raiseForPod(r *role, pod *observed.Pod) {
 		o.raise(cannotBeScheduled, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodUnscheduled:
 		o.raise(awaitsScheduler, explain.ReasonScheduling, "Waiting for the scheduler to place role %q", r.Name)
+	case pod.Waiting.Reason == explain.ReasonPreparingCode:
+		o.raise(preparesCode, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodStarting && pod.Waiting.Reason != "":
 		o.raise(cannotStart, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodStarting:

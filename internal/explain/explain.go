@@ -37,6 +37,7 @@ const (
 	ReasonWorkspaceLost   = "WorkspaceLost"
 	ReasonUnschedulable   = "Unschedulable"
 	ReasonScheduling      = "Scheduling"
+	ReasonPreparingCode   = "PreparingCode"
 	ReasonImagePull       = "ImagePullFailed"
 	ReasonContainerConfig = "ContainerConfigError"
 	ReasonCrashLoop       = "CrashLoopBackOff"

@@ -289,6 +289,9 @@ func whyNotScheduled(pod *corev1.Pod) explain.Why {
 
 func whyNotStarted(pod *corev1.Pod) explain.Why {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.Name == protocol.CodeContainer && status.State.Running != nil {
+			return explain.Because(explain.ReasonPreparingCode, "is unpacking the code and installing any requirements, in container %q", status.Name)
+		}
 		waiting := status.State.Waiting
 		if waiting == nil || waiting.Reason == "" || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
 			continue

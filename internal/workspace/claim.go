@@ -143,6 +143,9 @@ func (c Claim) Track(mounted, succeeded bool) (*corev1.PersistentVolumeClaim, *a
 func (c Claim) withRecord(own *record) *corev1.PersistentVolumeClaim {
 	updated := c.Have.DeepCopy()
 	own.store(updated)
+	if image := c.Plan.Agent.AvailableImage; image != "" && c.Want.IsWorkspace {
+		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, ImageAnnotation, image)
+	}
 	if c.made() {
 		metav1.SetMetaDataLabel(&updated.ObjectMeta, api.JobNameLabel, c.Plan.Job.Name)
 		metav1.SetMetaDataLabel(&updated.ObjectMeta, api.JobUIDLabel, string(c.Plan.Job.UID))

@@ -18,6 +18,8 @@ import (
 const (
 	// recordPrefix starts the key of each record among a claim's annotations.
 	recordPrefix = "workspace.trainyard.dev/"
+	// ImageAnnotation, on a workspace's claim, names Trainyard's image, so that `trainyard cp` can read the claim after its job is gone.
+	ImageAnnotation = "trainyard.dev/agent-image"
 	// maxRecords keeps a claim that many jobs share well within Kubernetes' 256 KiB of annotations.
 	maxRecords = 200
 )
@@ -79,6 +81,16 @@ func records(claim *corev1.PersistentVolumeClaim) []*record {
 	}
 	slices.SortFunc(all, func(a, b *record) int { return cmp.Or(cmp.Compare(a.Serial, b.Serial), cmp.Compare(a.UID, b.UID)) })
 	return all
+}
+
+// FolderOf returns the folder of a claim in which a job of this name last started, if any did.
+func FolderOf(claim *corev1.PersistentVolumeClaim, job string) (subPath string, found bool) {
+	for _, r := range slices.Backward(records(claim)) {
+		if r.Job == job {
+			return r.SubPath, true
+		}
+	}
+	return "", false
 }
 
 // successors returns the records of the jobs that started in a folder after this one, oldest first. With a nil

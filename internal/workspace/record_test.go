@@ -47,6 +47,7 @@ func TestRecordsOfManyJobsFitOnAClaim(t *testing.T) {
 	for i := range 210 {
 		have = onClaim(t, fmt.Sprint("job-", i), have).Start().Claim
 	}
+	delete(have.Annotations, workspace.ImageAnnotation)
 	if err := validation.ValidateAnnotationsSize(have.Annotations); err != nil || len(have.Annotations) != 200 {
 		t.Errorf("got %d records, %v", len(have.Annotations), err)
 	}

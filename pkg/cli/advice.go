@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -27,7 +28,7 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 	}
 	edit := kubectl("edit", "trainjob", job.Name)
 	mend := []string{"To change the job:", "  " + own("suspend"), "  " + edit, "  " + own("resume")}
-	again := "To free the name for another run: " + kubectl("delete", "trainjob", job.Name)
+	again := "To free the name for another run: " + own("delete")
 	workloads := kubectl("describe", "workloads", "-l", api.JobNameLabel+"="+job.Name)
 
 	switch {
@@ -37,7 +38,7 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 		return []string{"If this lasts, " + noController}
 	case status.Phase == api.PhaseSuspended && ptr.Deref(job.Spec.Suspend, false):
 		steps := []string{"To start it again: " + own("resume")}
-		if s.workspaceOf(ctx, job) != nil {
+		if s.workspaceOf(ctx, job).keepsLogs() {
 			steps = append(steps, "For its logs so far: "+own("logs"))
 		}
 		return steps
@@ -88,6 +89,8 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 			steps = append(steps, "To have a stall count as a failure, set spec.runPolicy.stallTimeoutSeconds.")
 		}
 		return steps
+	case explain.ReasonPreparingCode:
+		return []string{"To follow pip: " + own("logs", "-f", "-c", protocol.CodeContainer)}
 	case explain.ReasonImagePull:
 		return append([]string{"Check the image's name, and the imagePullSecrets of the pods' service account."}, mend...)
 	case explain.ReasonContainerConfig:
@@ -119,8 +122,11 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 		return append(steps, "To follow it: "+own("logs", "-f"), "If it seems stuck: "+own("stacks"))
 	case !status.Phase.Final():
 		return append(steps, "To follow it: "+own("logs", "-f"))
-	case len(pods) > 0 || s.workspaceOf(ctx, job) != nil:
+	case len(pods) > 0 || s.workspaceOf(ctx, job).keepsLogs():
 		steps = append(steps, "For the logs: "+own("logs"))
+	}
+	if s.workspaceOf(ctx, job) != nil {
+		steps = append(steps, "For its files: "+s.typed(s.name, "cp", job.Name+":output", job.Name+"-output"))
 	}
 	return append(steps, again)
 }

@@ -32,6 +32,8 @@ type app struct {
 	chain framework.Chain
 	// writing keeps the lines of many logs whole.
 	writing sync.Mutex
+	// warned holds the cluster's warnings, since a dry run gets the same ones as the request after it.
+	warned sync.Map
 }
 
 // Commands are listed in the order in which they are needed.
@@ -84,7 +86,7 @@ func (a *app) root() *cobra.Command {
 			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return fmt.Errorf("%q is not a command; did you mean %s?", args[0], strings.Join(near, " or "))
 			}
-			return fmt.Errorf("%q is not a command; see `%s --help`, and use kubectl to get, scale and delete jobs", args[0], a.name)
+			return fmt.Errorf("%q is not a command; see `%s --help`, and use kubectl to edit and scale jobs", args[0], a.name)
 		},
 	}
 	root.SetIn(a.In)
@@ -105,8 +107,9 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run and watch:", a.runCommand(), a.statusCommand(), a.logsCommand(), a.stacksCommand(), a.waitCommand(), a.runtimesCommand())
-	group("Steer:", a.suspendCommand(), a.resumeCommand(), a.restartCommand())
+	group("Run and watch:", a.runCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.stacksCommand(), a.waitCommand(), a.runtimesCommand())
+	group("Reach into a job:", a.cpCommand(), a.execCommand())
+	group("Steer:", a.suspendCommand(), a.resumeCommand(), a.restartCommand(), a.deleteCommand())
 	group("With files alone:", a.renderCommand(), a.validateCommand(), a.convertCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",

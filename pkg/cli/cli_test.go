@@ -71,7 +71,17 @@ func TestShippedRuntimesNeedNoCluster(t *testing.T) {
 func TestMistakenCommandLines(t *testing.T) {
 	for line, want := range map[string]string{
 		"stat digits":            `"stat" is not a command; did you mean status?`,
-		"delete digits":          "use kubectl",
+		"scale digits":           "use kubectl",
+		"delete":                 "either name jobs or select them",
+		"wait a -l b=c":          "either name jobs or select them",
+		"status a -o wide":       "use json or yaml",
+		"exec a ls":              "put -- before the command",
+		"cp a:output":            "name what to copy and where to",
+		"cp output model":        "write one argument as JOB:PATH",
+		"cp a:output b:output":   "write one argument as JOB:PATH",
+		"cp a:../etc here":       "../etc is outside /workspace",
+		"cp a:/workspaces here":  "is outside /workspace",
+		"cp missing a:data":      "can't copy missing: no such file",
 		"status":                 "name one job, as in `trainyard status NAME`",
 		"logs a b":               "name one job",
 		"wait a --for Finished":  `--for: "Finished" is not one of Running, `,

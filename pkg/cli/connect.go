@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -69,7 +68,9 @@ func (a *app) connectUnless(offline bool) (*session, error) {
 
 // HandleWarningHeaderWithContext prints the warnings of the API server and of its webhooks.
 func (a *app) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
-	a.warn("%s", text)
+	if _, repeated := a.warned.LoadOrStore(text, true); !repeated {
+		a.warn("%s", text)
+	}
 }
 
 // serverOf matches the scheme, host and port of a URL.
@@ -85,38 +86,6 @@ func explainError(err error) error {
 		return fmt.Errorf("this cluster has no %s API; install Trainyard, or choose another cluster with --context", api.GroupVersion)
 	}
 	return err
-}
-
-// onJob makes a command take the name of a job, and run with that job.
-func (a *app) onJob(cmd *cobra.Command, run func(context.Context, *session, *api.TrainJob) error) *cobra.Command {
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("name one job, as in `%s NAME`; `kubectl get trainjobs` lists them", cmd.CommandPath())
-		}
-		return nil
-	}
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return a.completeNames(&api.TrainJobList{})(cmd, args, prefix)
-	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := a.connect()
-		if err != nil {
-			return err
-		}
-		job := &api.TrainJob{}
-		// This is how `kubectl get -o name` prints it.
-		name := strings.TrimPrefix(args[0], "trainjob."+api.GroupVersion.Group+"/")
-		if err := s.client.Get(cmd.Context(), client.ObjectKey{Namespace: s.namespace, Name: name}, job); apierrors.IsNotFound(err) {
-			return fmt.Errorf("there is no TrainJob %q in namespace %s; `kubectl get trainjobs -A` lists them all", name, s.namespace)
-		} else if err != nil {
-			return err
-		}
-		return run(cmd.Context(), s, job)
-	}
-	return cmd
 }
 
 // completeNames completes a word with the names of the objects in these lists.

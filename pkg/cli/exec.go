@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,41 +49,49 @@ func mainState(pod *corev1.Pod) corev1.ContainerState {
 
 // exec runs a command in a pod's main container, and copies its output. More than limit bytes are an error.
 func (s *session) exec(ctx context.Context, pod *corev1.Pod, stdout io.Writer, limit int64, command ...string) error {
-	executor, err := s.executor(pod, command)
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(execSilence, func() { cancel(fmt.Errorf("no answer for %v", execSilence)) })
 	defer silence.Stop()
 
-	var complaint strings.Builder
-	errOut := &boundedWriter{to: &complaint, limit: maxExecErrBytes, report: func(error) {}}
 	out := &boundedWriter{to: stdout, limit: limit, report: func(err error) {
 		silence.Reset(execSilence)
 		if err != nil {
 			cancel(err)
 		}
 	}}
+	defer out.close()
+	return s.execWith(ctx, pod, nil, out, command)
+}
+
+// execWith runs a command in a pod's main container. If that fails, the error is what it has printed to standard error.
+func (s *session) execWith(ctx context.Context, pod *corev1.Pod, stdin io.Reader, stdout io.Writer, command []string) error {
+	var complaint strings.Builder
+	errOut := &boundedWriter{to: &complaint, limit: maxExecErrBytes, report: func(error) {}}
+	err := s.stream(ctx, pod, plan.MainContainer(&pod.Spec).Name, command, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: errOut})
+	errOut.close()
+	if err != nil && ctx.Err() == nil && complaint.Len() > 0 {
+		return errors.New(strings.TrimPrefix(plaintext.Line(complaint.String(), maxExecErrBytes), "error: "))
+	}
+	return err
+}
+
+// stream runs a command in a container, with these streams.
+func (s *session) stream(ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions) error {
+	executor, err := s.executor(pod, &corev1.PodExecOptions{
+		Container: container, Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: streams.Stderr != nil, TTY: streams.Tty,
+	})
+	if err != nil {
+		return err
+	}
 	// SPDY's handshake doesn't heed the context.
 	done := make(chan error, 1)
-	go func() {
-		done <- executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: out, Stderr: errOut})
-	}()
+	go func() { done <- executor.StreamWithContext(ctx, streams) }()
 	select {
 	case err = <-done:
 	case <-ctx.Done():
 	}
-	out.close()
-	errOut.close()
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil && complaint.Len() > 0:
-		return errors.New(strings.TrimPrefix(plaintext.Line(complaint.String(), maxExecErrBytes), "error: "))
-	}
-	return err
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // lacksRightToExec goes by the error's text, because client-go keeps nothing else of a refused upgrade to SPDY.
@@ -91,8 +100,7 @@ func lacksRightToExec(err error) bool {
 }
 
 // executor tries a WebSocket and then SPDY, as kubectl does.
-func (s *session) executor(pod *corev1.Pod, command []string) (remotecommand.Executor, error) {
-	options := &corev1.PodExecOptions{Container: plan.MainContainer(&pod.Spec).Name, Command: command, Stdout: true, Stderr: true}
+func (s *session) executor(pod *corev1.Pod, options *corev1.PodExecOptions) (remotecommand.Executor, error) {
 	url := s.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		VersionedParams(options, scheme.ParameterCodec).URL()
 	webSocket, err := remotecommand.NewWebSocketExecutor(s.config, http.MethodGet, url.String())

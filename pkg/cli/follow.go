@@ -30,7 +30,8 @@ const (
 		"Status 1 means that the command itself failed."
 	// A controller takes up a job far sooner than this.
 	controllerPatience = 15 * time.Second
-	noController       = "the controller has not taken up the job; check that it runs: kubectl get pods -A -l app.kubernetes.io/name=trainyard"
+	checkController    = "check that the controller runs: kubectl get pods -A -l app.kubernetes.io/name=trainyard"
+	noController       = "no controller has taken up the job; " + checkController
 )
 
 var failures = map[api.Phase]exitStatus{api.PhaseFailed: 2, api.PhaseTimeout: 3, api.PhasePreempted: 4, api.PhaseNodeFail: 5}
@@ -74,6 +75,11 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 		if status.Phase != shown.Phase || status.Reason != shown.Reason && !routine {
 			s.note("%s: %s", status.Phase, status.Message)
 			shown = status
+			if status.Reason == explain.ReasonWorkspaceExists {
+				for _, step := range s.advise(ctx, job, nil) {
+					s.note("%s", step)
+				}
+			}
 		}
 	}
 	seen, deleted := false, fmt.Errorf("%s was deleted before it ended", job.Name)
@@ -103,7 +109,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 				return ctx.Err()
 			}
 			s.note("The job goes on. To follow it again: %s", s.typed(s.name, "logs", "-f", job.Name))
-			s.note("To end it: %s", s.typed("kubectl", "delete", "trainjob", job.Name))
+			s.note("To end it: %s", s.typed(s.name, "delete", job.Name))
 			return interrupted
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trainyard-dev/trainyard/internal/podenv"
 	"github.com/trainyard-dev/trainyard/internal/quantity"
@@ -18,12 +20,14 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
+const defaultRuntime = "torch-distributed"
+
 // jobFlags are the flags of run that each stand for a field of the job, and are applied in this order.
 var jobFlags = []struct {
 	name, usage string
 	set         func(job *api.TrainJob, value string) error
 }{
-	{"runtime", "`name` of the runtime; one in the namespace wins over the cluster's", func(job *api.TrainJob, value string) error {
+	{"runtime", "`name` of the runtime; one in the namespace wins over the cluster's (default: " + defaultRuntime + ")", func(job *api.TrainJob, value string) error {
 		job.Spec.RuntimeRef = api.RuntimeRef{Name: value}
 		return nil
 	}},
@@ -56,6 +60,9 @@ var jobFlags = []struct {
 		trainer.Env = podenv.Set(trainer.Env, corev1.EnvVar{Name: name, Value: literal(text)})
 		return nil
 	}},
+	{"env-from", "`KIND/NAME` of a secret or configmap whose keys become variables; may be repeated", addEnvSource},
+	{"mount", "`KIND/NAME[/SUBPATH]:PATH[:ro]` of a pvc, configmap or secret to mount; may be repeated", addMount},
+	{"label", "`KEY=VALUE` to label the job with, for -l in list, wait and delete; may be repeated", addLabel},
 	{"queue", "`name` of the Kueue LocalQueue to wait in", func(job *api.TrainJob, value string) error {
 		metav1.SetMetaDataLabel(&job.ObjectMeta, plan.QueueLabel, value)
 		return nil
@@ -65,6 +72,7 @@ var jobFlags = []struct {
 		ensure(&job.Spec.Workspace).Size, err = parseQuantity(value)
 		return err
 	}},
+	{"claim", "`CLAIM[:FOLDER]` that exists, to use as the workspace; the folder defaults to the job's name, and / is the root", setClaim},
 	{"retries", "`number` of times that a failed program is started again (default: the runtime's, or 6)", func(job *api.TrainJob, value string) (err error) {
 		policy := ensure(&job.Spec.RunPolicy)
 		ensure(&policy.Restart).Limit, err = count(value, 0)
@@ -141,6 +149,18 @@ func setResource(job *api.TrainJob, name corev1.ResourceName, value string) erro
 	resources := ensure(&trainer.ResourcesPerNode)
 	plan.MergeMap(&resources.Requests, corev1.ResourceList{name: *amount})
 	plan.MergeMap(&resources.Limits, corev1.ResourceList{name: *amount})
+	return nil
+}
+
+func addLabel(job *api.TrainJob, value string) error {
+	key, text, found := strings.Cut(value, "=")
+	if !found {
+		return errors.New("write it as KEY=VALUE")
+	}
+	if problems := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(text)); len(problems) > 0 {
+		return errors.New(problems[0])
+	}
+	metav1.SetMetaDataLabel(&job.ObjectMeta, key, text)
 	return nil
 }
 

@@ -72,7 +72,7 @@ func (p *logPrinter) fetchKeptLogs(ctx context.Context, job *api.TrainJob, pods 
 		return kept, nil
 	}
 	w := p.workspaceOf(ctx, job)
-	if w == nil || w.plan != nil && slices.ContainsFunc(w.plan.Roles, func(r *plan.Role) bool { return r.Name == p.choice.role && !r.HasAgent }) {
+	if !w.keepsLogs() || w.plan != nil && slices.ContainsFunc(w.plan.Roles, func(r *plan.Role) bool { return r.Name == p.choice.role && !r.HasAgent }) {
 		return kept, nil
 	}
 	var err error

@@ -47,14 +47,14 @@ func TestLogsKeepCarriageReturnsAndLoseEscapes(t *testing.T) {
 	}
 }
 
-func TestTheReaderPodActsAsTheJobsPodsWithoutTheirFSGroup(t *testing.T) {
+func TestTheHelperPodActsAsTheJobsPodsWithoutTheirFSGroup(t *testing.T) {
 	training := corev1.Pod{Spec: corev1.PodSpec{
 		ServiceAccountName: "trainer", ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}}, Tolerations: []corev1.Toleration{{Key: "gpu"}},
 		SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(1000)), FSGroup: new(int64(2000))},
 		InitContainers:  []corev1.Container{{Name: "trainyard-agent"}}, Containers: []corev1.Container{{}},
 	}}
 	w := &workspace{job: runningJob(), claim: api.ClaimStatus{Name: "team", SubPath: "runs/a"}}
-	reader := w.readerPod([]corev1.Pod{training})
+	reader := w.helperPod([]corev1.Pod{training}, true)
 	spec, identity := reader.Spec, reader.Spec.SecurityContext
 	got := []any{spec.ServiceAccountName, spec.ImagePullSecrets, spec.Tolerations, *identity.RunAsUser, identity.SupplementalGroups, identity.FSGroup, spec.Containers[0].VolumeMounts}
 	want := []any{"trainer", training.Spec.ImagePullSecrets, training.Spec.Tolerations, int64(1000), []int64{2000}, (*int64)(nil),
@@ -67,7 +67,7 @@ func TestTheReaderPodActsAsTheJobsPodsWithoutTheirFSGroup(t *testing.T) {
 			t.Errorf("it has the label %s", label)
 		}
 	}
-	if user := *w.readerPod(nil).Spec.SecurityContext.RunAsUser; user != imageUser {
+	if user := *w.helperPod(nil, true).Spec.SecurityContext.RunAsUser; user != imageUser {
 		t.Errorf("with nothing known of the job's pods, it runs as %d", user)
 	}
 }

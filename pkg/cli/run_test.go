@@ -152,8 +152,7 @@ func TestRunRefusesBeforeItCreates(t *testing.T) {
 		"two.yaml", job("a", torch)+job("b", torch), "placed.yaml", job("a, namespace: ours", torch), "typo.yaml", job("a", torch+", trainers: {}"))
 	const a = "a --runtime torch-distributed "
 	for flags, want := range map[string]string{
-		"a":                                 "name the job and its runtime",
-		"--runtime torch-distributed":       "name the job and its runtime",
+		"--runtime torch-distributed":       "name the job",
 		a + "python train.py":               "put -- before the command",
 		a + "--nodes 0":                     "--nodes 0: use a whole number of at least 1",
 		a + "--resume --fresh":              "exclude each other",

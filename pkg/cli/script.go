@@ -39,7 +39,7 @@ func readScript(path string) (*script, error) {
 		return nil, fmt.Errorf("--script: %s: %w", path, err)
 	}
 	if len(text) > corev1.MaxSecretSize {
-		return nil, fmt.Errorf("--script: %s is larger than 1 MiB, which is all that a ConfigMap holds; put it in an image", path)
+		return nil, fmt.Errorf("--script: %s is larger than 1 MiB, which is all that a ConfigMap holds; ship it with --workdir", path)
 	}
 	// Neither the kernel nor a shell takes Windows' line ends.
 	return &script{local: path, text: bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))}, nil
@@ -78,21 +78,26 @@ func (s *script) runIn(trainer *api.Trainer, p *plan.Plan) error {
 		return nil
 	}
 	var words []string
-	python := filepath.Ext(s.local) == ".py"
-	switch {
-	case python && p.Framework == "torch":
-		words = []string{"torchrun"}
-	case python && p.Framework == "paddle" && p.Role("pserver") == nil:
-		words = []string{"python", "-m", "paddle.distributed.launch"}
-	case python && p.Framework == "mpi":
-		words = []string{"mpirun", "python3"}
-	case python:
-		words = []string{"python3"}
-	case !s.isExecutable():
+	if filepath.Ext(s.local) == ".py" {
+		words = pythonLauncher(p)
+	} else if !s.isExecutable() {
 		return fmt.Errorf("--script: %s is no .py file and has no #! line; say how to run it, as in `-- sh %[1]s`", s.local)
 	}
 	trainer.Command = slices.Concat(words, []string{literal(s.remote())})
 	return nil
+}
+
+// pythonLauncher returns the words with which a job's framework starts a Python script.
+func pythonLauncher(p *plan.Plan) []string {
+	switch {
+	case p.Framework == "torch":
+		return []string{"torchrun"}
+	case p.Framework == "paddle" && p.Role("pserver") == nil:
+		return []string{"python", "-m", "paddle.distributed.launch"}
+	case p.Framework == "mpi":
+		return []string{"mpirun", "python3"}
+	}
+	return []string{"python3"}
 }
 
 // mount patches the script into the job's training roles, and returns the ConfigMap that has to hold it.

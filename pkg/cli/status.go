@@ -24,18 +24,24 @@ import (
 const maxPodRows = 8
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.onJob(&cobra.Command{
+	var as objectFormat
+	cmd := a.onJob(&cobra.Command{
 		Use:     "status NAME",
 		Short:   "Show what a job is doing, why, and what to do next",
 		Long:    "Show a job's phase and the reason for it, its progress, queue and pods, its latest failures, and what to do next.",
-		Example: a.examples("status digits"),
+		Example: a.examples("status digits", "status digits -o json | jq -r .status.phase"),
 	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
+		if as != "" {
+			return as.print(s.Out, withKind(job))
+		}
 		pods, err := s.pods(ctx, job)
 		if err != nil {
 			s.warn("can't list the pods: %v", err)
 		}
 		return s.printStatus(ctx, job, pods, time.Now())
 	})
+	as.addFlag(cmd)
+	return cmd
 }
 
 func (s *session) printStatus(ctx context.Context, job *api.TrainJob, pods []corev1.Pod, now time.Time) error {

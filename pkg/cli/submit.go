@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,8 +22,14 @@ import (
 // submission is what run creates.
 type submission struct {
 	job *api.TrainJob
-	// script may be nil.
-	script *corev1.ConfigMap
+	// script and code may be nil. They travel in the uploads.
+	script  *script
+	code    *localCode
+	uploads []client.Object
+	// anyRuntimeKind lets a runtime in the namespace win over the cluster's.
+	anyRuntimeKind bool
+	// replaces means that a job of the same name is deleted, and needsClaim that the workspace's claim has to exist already.
+	replaces, needsClaim bool
 	// others are the objects that the files hold besides the job, and runtimes are among them.
 	others   []*unstructured.Unstructured
 	runtimes []*plan.Runtime
@@ -81,11 +88,7 @@ func (s *session) checkSubmission(sub *submission, runtime *plan.Runtime) error 
 // rehearse prints what submit would create.
 func (s *session) rehearse(ctx context.Context, sub *submission, as format) error {
 	objects := lo.Map(sub.others, func(other *unstructured.Unstructured, _ int) *unstructured.Unstructured { return other.DeepCopy() })
-	own := []client.Object{sub.job}
-	if sub.script != nil {
-		own = []client.Object{sub.script, sub.job}
-	}
-	for _, typed := range own {
+	for _, typed := range append(slices.Clone(sub.uploads), sub.job) {
 		object, err := manifest.Tidy(typed)
 		if err != nil {
 			return err
@@ -93,50 +96,119 @@ func (s *session) rehearse(ctx context.Context, sub *submission, as format) erro
 		objects = append(objects, object)
 	}
 	if s.client != nil {
-		if err := s.submit(ctx, sub, true); err != nil {
+		if _, err := s.checkCluster(ctx, sub); err != nil {
+			return err
+		}
+		if err := s.dryRun(ctx, sub, sub.uploads); err != nil {
 			return err
 		}
 	}
 	return s.print(objects, as)
 }
 
-func (s *session) submit(ctx context.Context, sub *submission, dry bool) error {
-	writer, job := client.WithFieldValidation(client.WithFieldOwner(s.client, string(fieldOwner)), metav1.FieldValidationStrict), sub.job
-	if dry {
-		writer = client.NewDryRunClient(writer)
+// checkCluster finds a name that is taken, or a volume that is missing. It returns the job that is to be replaced, or nil.
+func (s *session) checkCluster(ctx context.Context, sub *submission) (*api.TrainJob, error) {
+	earlier, err := s.job(ctx, sub.job.Name)
+	switch {
+	case errors.Is(err, errNoJob):
+	case err != nil:
+		return nil, err
+	case !sub.replaces:
+		return nil, fmt.Errorf("namespace %s has a TrainJob %s already; add --replace to delete it first, or --generate-name to keep it", s.namespace, sub.job.Name)
 	}
-	// This comes first, because the other objects may be in use by the job that has the name.
-	var earlier api.TrainJob
-	if err := s.client.Get(ctx, client.ObjectKeyFromObject(job), &earlier); err == nil {
-		return fmt.Errorf("namespace %s has a TrainJob %s already; choose another name, or delete it: %s",
-			s.namespace, job.Name, s.typed("kubectl", "delete", "trainjob", job.Name))
-	} else if !apierrors.IsNotFound(err) {
-		return err
-	}
+	return earlier, s.checkReferences(ctx, sub)
+}
+
+func (s *session) strictWriter() client.Client {
+	return client.WithFieldValidation(client.WithFieldOwner(s.client, string(fieldOwner)), metav1.FieldValidationStrict)
+}
+
+// dryRun has the cluster check the job, the files' other objects, and these.
+func (s *session) dryRun(ctx context.Context, sub *submission, uploads []client.Object) error {
+	writer := client.NewDryRunClient(s.strictWriter())
 	for _, other := range sub.others {
-		// The client leaves the namespace out of a request for a kind that has none.
-		if other.GetNamespace() == "" {
-			other.SetNamespace(s.namespace)
-		}
-		what := other.GetKind() + " " + other.GetName()
-		if err := writer.Apply(ctx, client.ApplyConfigurationFromUnstructured(other), client.ForceOwnership); err != nil {
-			return refusal(what, err)
-		}
-		if !dry {
-			s.note("Applied %s", what)
+		if err := s.apply(ctx, writer, other); err != nil {
+			return err
 		}
 	}
-	if err := writer.Create(ctx, job); err != nil {
-		return refusal("TrainJob "+job.Name, err)
+	// Admission comes before the check of the name.
+	if err := writer.Create(ctx, sub.job.DeepCopy()); client.IgnoreAlreadyExists(err) != nil {
+		return refusal("TrainJob "+sub.job.Name, err)
 	}
-	if sub.script == nil {
-		return nil
-	}
-	sub.script.OwnerReferences = []metav1.OwnerReference{{APIVersion: api.GroupVersion.String(), Kind: api.TrainJobKind, Name: job.Name, UID: job.UID}}
-	if err := writer.Create(ctx, sub.script); err != nil {
-		return errors.Join(fmt.Errorf("--script: can't be stored, so the job is withdrawn: %w", err), client.IgnoreNotFound(writer.Delete(ctx, job)))
+	for _, upload := range uploads {
+		if err := writer.Create(ctx, upload); err != nil {
+			return cannotUpload(err)
+		}
 	}
 	return nil
+}
+
+func (s *session) apply(ctx context.Context, writer client.Writer, object *unstructured.Unstructured) error {
+	object = object.DeepCopy()
+	// The client leaves the namespace out of a request for a kind that has none.
+	if object.GetNamespace() == "" {
+		object.SetNamespace(s.namespace)
+	}
+	if err := writer.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.ForceOwnership); err != nil {
+		return refusal(object.GetKind()+" "+object.GetName(), err)
+	}
+	return nil
+}
+
+// submit creates the job last, so that no job ever waits, on its GPUs, for code that will not come.
+func (s *session) submit(ctx context.Context, sub *submission) error {
+	// This comes first, because the other objects may be in use by the job that has the name.
+	earlier, err := s.checkCluster(ctx, sub)
+	if err == nil && earlier != nil {
+		// A job that the cluster would refuse replaces none.
+		err = s.dryRun(ctx, sub, nil)
+	}
+	if err != nil {
+		return err
+	}
+	ctx, stop := untilInterrupted(ctx)
+	defer stop()
+	sent, err := s.upload(ctx, sub)
+	if err == nil && earlier != nil {
+		err = s.replace(ctx, earlier, sub.job)
+	}
+	if err == nil {
+		err = s.create(ctx, sub)
+	}
+	if err == nil {
+		s.adoptUploads(ctx, sub.job, sent)
+		return nil
+	}
+	if ctx.Err() != nil {
+		err = interrupted
+	}
+	return s.withdrawUploads(ctx, sent, err)
+}
+
+func (s *session) create(ctx context.Context, sub *submission) error {
+	for _, other := range sub.others {
+		if err := s.apply(ctx, s.strictWriter(), other); err != nil {
+			return err
+		}
+		s.note("Applied %s %s", other.GetKind(), other.GetName())
+	}
+	if err := s.createWhole(ctx, sub.job); err != nil {
+		return refusal("TrainJob "+sub.job.Name, err)
+	}
+	return nil
+}
+
+// createTimeout is enough for 1 MiB on a slow line.
+const createTimeout = 2 * time.Minute
+
+// createWhole heeds Ctrl-C only before it begins. A request that was cancelled could still take effect, after the clean-up.
+func (s *session) createWhole(ctx context.Context, object client.Object) error {
+	if ctx.Err() != nil {
+		return interrupted
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
+	defer cancel()
+	return s.strictWriter().Create(ctx, object)
 }
 
 // refusal gives each field that the cluster found fault with a line of its own.

@@ -35,6 +35,9 @@ func (p *Plan) ProgramDigest() string {
 		}
 		programs[role.Name] = []any{programsOf(pod), inputs}
 	}
+	if code := p.Job.Spec.Code; code != nil {
+		return Digest([]any{programs, script, code.Digest, code.Requirements})
+	}
 	return Digest([]any{programs, script})
 }
 

@@ -54,7 +54,8 @@ func (p *Plan) applyTrainer(role *Role) {
 	case role.usesTrainer:
 		role.applyProgram(trainer.Program)
 	case role == p.Sized:
-		role.applyProgram(api.Program{Image: trainer.Image, Env: trainer.Env})
+		trainer.Command, trainer.Args = nil, nil
+		role.applyProgram(trainer.Program)
 	}
 	if !p.IsNode(role) {
 		return
@@ -97,6 +98,11 @@ func (r *Role) applyProgram(program api.Program) {
 	overrideList(&main.Command, program.Command)
 	overrideList(&main.Args, program.Args)
 	main.Env = podenv.Merge(main.Env, program.Env...)
+	main.EnvFrom = append(main.EnvFrom, program.EnvFrom...)
+	main.WorkingDir = ptr.Deref(program.WorkingDir, main.WorkingDir)
+	for _, mount := range program.Mounts {
+		r.applyMount(mount)
+	}
 }
 
 func (r *Role) applyPlacement(placement api.Placement) {

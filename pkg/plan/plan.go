@@ -64,8 +64,8 @@ type Plan struct {
 
 // Agent is set by the agent plugin.
 type Agent struct {
-	// Image is empty if no role has the agent.
-	Image string
+	// Image is empty if no role has the agent. AvailableImage is the one that a role would get it from.
+	Image, AvailableImage string
 	// Reason and Message are about the first training role that has none. They are empty if all have.
 	Reason, Message string
 	// OutputIsScratch means that a role's output folder ends with its pod.
@@ -155,8 +155,8 @@ func (p *Plan) PrependRole(template jobset.ReplicatedJob) *Role {
 	return role
 }
 
-// SetSized gives the job's number of nodes to a role other than the trainer. That role gets the job's image and env,
-// but not its command. If trainerIsNode is set, the trainer's pod counts as one of the nodes and has a node's resources.
+// SetSized gives the job's number of nodes to a role other than the trainer. That role gets all of the job's program
+// but its command and arguments. If trainerIsNode is set, the trainer's pod counts as one of the nodes and has a node's resources.
 //
 // Both roles are merged again, so call this before changing either.
 func (p *Plan) SetSized(sized *Role, trainerIsNode bool) {

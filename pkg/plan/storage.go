@@ -79,9 +79,7 @@ func (p *Plan) validateWorkspace() {
 		if written != nil {
 			p.validateReference(path.Child("claimName"), written.ClaimName)
 			p.validateReference(path.Child("storageClassName"), written.StorageClassName)
-			if folder := ptr.Deref(written.SubPath, ""); strings.HasPrefix(folder, "/") || slices.Contains(strings.Split(folder, "/"), "..") {
-				p.Refuse(path.Child("subPath"), "%q leads out of the claim; write a relative path with no \"..\", such as runs/first", folder)
-			}
+			p.validateSubPath(path.Child("subPath"), written.SubPath)
 		}
 	}
 	validateNames(p.RuntimePath("workspace"), p.Runtime.Spec.Workspace)
@@ -307,6 +305,7 @@ func (p *Plan) mountWorkspace(role *Role, pod *corev1.PodSpec) {
 			}
 		}
 	}
+	p.shareWorkspaceVolume(pod)
 }
 
 func (p *Plan) workspaceClaim() Claim {

@@ -56,9 +56,15 @@ func (p *Plan) validateJob() {
 			p.Refuse(path.Child("numNodes"), "is %d; it must be at least 1 (to stop a job's pods, set spec.suspend)", *trainer.NumNodes)
 		}
 		p.validatePlacement(path, trainer.Placement)
-		p.validateEnv(path.Child("env"), trainer.Env)
+		p.validateProgram(path, trainer.Program)
 		for i, claim := range trainer.ResourceClaimsPerNode {
 			p.validateReference(path.Child("resourceClaimsPerNode").Index(i).Child("resourceClaimTemplateName"), &claim.ResourceClaimTemplateName)
+		}
+	}
+	if code, path := p.Job.Spec.Code, JobPath("code"); code != nil && p.NeedTrainer(path) {
+		p.validateSubPath(path.Child("requirements"), code.Requirements)
+		for i := range code.SecretNames {
+			p.validateReference(path.Child("secretNames").Index(i), &code.SecretNames[i])
 		}
 	}
 	if initializer := p.Job.Spec.Initializer; initializer != nil {
@@ -95,7 +101,7 @@ func (p *Plan) validateRoleSettings(path *field.Path, roles []api.Role, inJob bo
 			p.NoEffect(Source{path.Index(i).Child("useTrainer"), inJob}, "the trainer role always runs spec.trainer; remove this")
 		}
 		p.validatePlacement(path.Index(i), settings.Placement)
-		p.validateEnv(path.Index(i).Child("env"), settings.Env)
+		p.validateProgram(path.Index(i), settings.Program)
 	}
 }
 

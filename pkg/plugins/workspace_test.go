@@ -84,8 +84,8 @@ func TestArchiveIsAcceptedWhereNoOutputOutlivesThePod(t *testing.T) {
 
 func TestWorkspaceSettingsThatCannotHoldAreRefused(t *testing.T) {
 	expectRefusals(t,
-		refused("spec.workspace.subPath", "leads out of the claim", in.Job("workspace: {claimName: team, subPath: a/../../b}")),
-		refused("spec.workspace.subPath", "leads out of the claim", in.Job("workspace: {claimName: team, subPath: /a}")),
+		refused("spec.workspace.subPath", "leads out of the volume", in.Job("workspace: {claimName: team, subPath: a/../../b}")),
+		refused("spec.workspace.subPath", "leads out of the volume", in.Job("workspace: {claimName: team, subPath: /a}")),
 		refused("spec.workspace.existing", "can't set aside", in.Job("workspace: {size: 1Gi, existing: Archive}"),
 			in.Pod("node", "volumes: [{name: own, persistentVolumeClaim: {claimName: own}}]"), in.Main("node", "volumeMounts: [{name: own, mountPath: /workspace/output}]")),
 		refused("spec.workspace.existing", "name its claim in spec.workspace.claimName", fresh,

@@ -16,6 +16,13 @@ const (
 	// AwaitsStartEnv is not empty in a pod whose program must wait for the controller's order.
 	AwaitsStartEnv = "TRAININGJOB_AWAITS_START"
 
+	// CodeContainer is the init container that unpacks a job's code into CodeFolder, and installs its requirements into
+	// PackagesFolder. It finds the parts of the archive in Secrets, under CodeKey.
+	CodeContainer  = "prepare-code"
+	CodeFolder     = "/trainyard-code"
+	PackagesFolder = "/trainyard-packages"
+	CodeKey        = "part"
+
 	// TokenFolder holds TokenFile: a token that is bound to the pod, and that only the audience TokenAudience accepts.
 	TokenFolder   = "/run/trainyard-token"
 	TokenFile     = "token"

@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed *.py
 var Files embed.FS
+
+// InstallPackages is the script that installs a job's requirements.
+//
+//go:embed packages/install.py
+var InstallPackages []byte

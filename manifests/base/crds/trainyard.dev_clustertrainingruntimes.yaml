@@ -148,6 +148,13 @@ spec:
                             - jobName
                             x-kubernetes-list-type: map
                         type: object
+                      port:
+                        description: port is where pod 0 hosts the rendezvous. Defaults
+                          to 29500.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
                     type: object
                   xgboost:
                     description: xgboost wires the trainer role for XGBoost's collective.
@@ -371,6 +378,57 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                    envFrom:
+                      description: envFrom makes a variable of each key of a Secret
+                        or a ConfigMap, after those that the runtime lists.
+                      items:
+                        description: EnvFromSource represents the source of a set
+                          of ConfigMaps or Secrets
+                        properties:
+                          configMapRef:
+                            description: The ConfigMap to select from
+                            properties:
+                              name:
+                                default: ""
+                                description: |-
+                                  Name of the referent.
+                                  This field is effectively required, but due to backwards compatibility is
+                                  allowed to be empty. Instances of this type with an empty value here are
+                                  almost certainly wrong.
+                                  More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                type: string
+                              optional:
+                                description: Specify whether the ConfigMap must be
+                                  defined
+                                type: boolean
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          prefix:
+                            description: |-
+                              Optional text to prepend to the name of each environment variable.
+                              May consist of any printable ASCII characters except '='.
+                            type: string
+                          secretRef:
+                            description: The Secret to select from
+                            properties:
+                              name:
+                                default: ""
+                                description: |-
+                                  Name of the referent.
+                                  This field is effectively required, but due to backwards compatibility is
+                                  allowed to be empty. Instances of this type with an empty value here are
+                                  almost certainly wrong.
+                                  More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                type: string
+                              optional:
+                                description: Specify whether the Secret must be defined
+                                type: boolean
+                            type: object
+                            x-kubernetes-map-type: atomic
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
                     failPolicy:
                       description: failPolicy says which pods must fail for good for
                         the role to have failed. Defaults to Any.
@@ -384,6 +442,57 @@ spec:
                       description: image replaces the runtime's image.
                       maxLength: 500
                       type: string
+                    mounts:
+                      description: mounts are claims, ConfigMaps and Secrets to mount.
+                        Each replaces the runtime's mount at its path.
+                      items:
+                        description: Mount is a volume in one line.
+                        properties:
+                          claimName:
+                            description: claimName names a PersistentVolumeClaim in
+                              the job's namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          configMap:
+                            description: configMap names a ConfigMap in the job's
+                              namespace. Each key is a file.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          path:
+                            description: path is where the program sees the volume,
+                              such as /data.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          readOnly:
+                            description: readOnly keeps the program from writing to
+                              a claim. A ConfigMap or a Secret is always read-only.
+                            type: boolean
+                          secret:
+                            description: secret names a Secret in the job's namespace.
+                              Each key is a file.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          subPath:
+                            description: subPath is the folder or file of the volume
+                              to mount. Defaults to its root.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - path
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of claimName, configMap and secret
+                          rule: '[has(self.claimName), has(self.configMap), has(self.secret)].filter(x,
+                            x).size() == 1'
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - path
+                      x-kubernetes-list-type: map
                     name:
                       description: name of the role in the runtime.
                       maxLength: 63
@@ -587,8 +696,14 @@ spec:
                       x-kubernetes-list-type: atomic
                     useTrainer:
                       description: useTrainer gives this role the image, command,
-                        args and env of the job's trainer.
+                        args, variables, mounts, workingDir and code of the job's
+                        trainer.
                       type: boolean
+                    workingDir:
+                      description: workingDir is the folder in which the command runs.
+                        It replaces the runtime's, or the image's.
+                      maxLength: 1024
+                      type: string
                   required:
                   - name
                   type: object

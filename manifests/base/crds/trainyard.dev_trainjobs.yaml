@@ -86,6 +86,38 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              code:
+                description: code is a folder that each of the trainer's pods unpacks
+                  at /trainyard-code. `trainyard run --workdir` sets it.
+                properties:
+                  digest:
+                    description: |-
+                      digest stands for the files. Jobs that differ in it run different programs, so one doesn't resume
+                      from the other's workspace unasked.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  requirements:
+                    description: requirements is the path, in the archive, of a file
+                      for `pip install -r`. Each pod installs its packages once.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  secretNames:
+                    description: secretNames are the Secrets that hold the parts of
+                      a gzipped tar archive, in order, each under the key "part".
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - digest
+                - secretNames
+                type: object
               initializer:
                 description: initializer downloads a dataset or a model into the workspace
                   before training starts.
@@ -513,6 +545,57 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                    envFrom:
+                      description: envFrom makes a variable of each key of a Secret
+                        or a ConfigMap, after those that the runtime lists.
+                      items:
+                        description: EnvFromSource represents the source of a set
+                          of ConfigMaps or Secrets
+                        properties:
+                          configMapRef:
+                            description: The ConfigMap to select from
+                            properties:
+                              name:
+                                default: ""
+                                description: |-
+                                  Name of the referent.
+                                  This field is effectively required, but due to backwards compatibility is
+                                  allowed to be empty. Instances of this type with an empty value here are
+                                  almost certainly wrong.
+                                  More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                type: string
+                              optional:
+                                description: Specify whether the ConfigMap must be
+                                  defined
+                                type: boolean
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          prefix:
+                            description: |-
+                              Optional text to prepend to the name of each environment variable.
+                              May consist of any printable ASCII characters except '='.
+                            type: string
+                          secretRef:
+                            description: The Secret to select from
+                            properties:
+                              name:
+                                default: ""
+                                description: |-
+                                  Name of the referent.
+                                  This field is effectively required, but due to backwards compatibility is
+                                  allowed to be empty. Instances of this type with an empty value here are
+                                  almost certainly wrong.
+                                  More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                type: string
+                              optional:
+                                description: Specify whether the Secret must be defined
+                                type: boolean
+                            type: object
+                            x-kubernetes-map-type: atomic
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
                     failPolicy:
                       description: failPolicy says which pods must fail for good for
                         the role to have failed. Defaults to Any.
@@ -526,6 +609,57 @@ spec:
                       description: image replaces the runtime's image.
                       maxLength: 500
                       type: string
+                    mounts:
+                      description: mounts are claims, ConfigMaps and Secrets to mount.
+                        Each replaces the runtime's mount at its path.
+                      items:
+                        description: Mount is a volume in one line.
+                        properties:
+                          claimName:
+                            description: claimName names a PersistentVolumeClaim in
+                              the job's namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          configMap:
+                            description: configMap names a ConfigMap in the job's
+                              namespace. Each key is a file.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          path:
+                            description: path is where the program sees the volume,
+                              such as /data.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          readOnly:
+                            description: readOnly keeps the program from writing to
+                              a claim. A ConfigMap or a Secret is always read-only.
+                            type: boolean
+                          secret:
+                            description: secret names a Secret in the job's namespace.
+                              Each key is a file.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          subPath:
+                            description: subPath is the folder or file of the volume
+                              to mount. Defaults to its root.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - path
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of claimName, configMap and secret
+                          rule: '[has(self.claimName), has(self.configMap), has(self.secret)].filter(x,
+                            x).size() == 1'
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - path
+                      x-kubernetes-list-type: map
                     name:
                       description: name of the role in the runtime.
                       maxLength: 63
@@ -729,8 +863,14 @@ spec:
                       x-kubernetes-list-type: atomic
                     useTrainer:
                       description: useTrainer gives this role the image, command,
-                        args and env of the job's trainer.
+                        args, variables, mounts, workingDir and code of the job's
+                        trainer.
                       type: boolean
+                    workingDir:
+                      description: workingDir is the folder in which the command runs.
+                        It replaces the runtime's, or the image's.
+                      maxLength: 1024
+                      type: string
                   required:
                   - name
                   type: object
@@ -3406,10 +3546,111 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  envFrom:
+                    description: envFrom makes a variable of each key of a Secret
+                      or a ConfigMap, after those that the runtime lists.
+                    items:
+                      description: EnvFromSource represents the source of a set of
+                        ConfigMaps or Secrets
+                      properties:
+                        configMapRef:
+                          description: The ConfigMap to select from
+                          properties:
+                            name:
+                              default: ""
+                              description: |-
+                                Name of the referent.
+                                This field is effectively required, but due to backwards compatibility is
+                                allowed to be empty. Instances of this type with an empty value here are
+                                almost certainly wrong.
+                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              type: string
+                            optional:
+                              description: Specify whether the ConfigMap must be defined
+                              type: boolean
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        prefix:
+                          description: |-
+                            Optional text to prepend to the name of each environment variable.
+                            May consist of any printable ASCII characters except '='.
+                          type: string
+                        secretRef:
+                          description: The Secret to select from
+                          properties:
+                            name:
+                              default: ""
+                              description: |-
+                                Name of the referent.
+                                This field is effectively required, but due to backwards compatibility is
+                                allowed to be empty. Instances of this type with an empty value here are
+                                almost certainly wrong.
+                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              type: string
+                            optional:
+                              description: Specify whether the Secret must be defined
+                              type: boolean
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   image:
                     description: image replaces the runtime's image.
                     maxLength: 500
                     type: string
+                  mounts:
+                    description: mounts are claims, ConfigMaps and Secrets to mount.
+                      Each replaces the runtime's mount at its path.
+                    items:
+                      description: Mount is a volume in one line.
+                      properties:
+                        claimName:
+                          description: claimName names a PersistentVolumeClaim in
+                            the job's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        configMap:
+                          description: configMap names a ConfigMap in the job's namespace.
+                            Each key is a file.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        path:
+                          description: path is where the program sees the volume,
+                            such as /data.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        readOnly:
+                          description: readOnly keeps the program from writing to
+                            a claim. A ConfigMap or a Secret is always read-only.
+                          type: boolean
+                        secret:
+                          description: secret names a Secret in the job's namespace.
+                            Each key is a file.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        subPath:
+                          description: subPath is the folder or file of the volume
+                            to mount. Defaults to its root.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - path
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of claimName, configMap and secret
+                        rule: '[has(self.claimName), has(self.configMap), has(self.secret)].filter(x,
+                          x).size() == 1'
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - path
+                    x-kubernetes-list-type: map
                   nodeSelector:
                     additionalProperties:
                       type: string
@@ -3567,6 +3808,11 @@ spec:
                     maxItems: 128
                     type: array
                     x-kubernetes-list-type: atomic
+                  workingDir:
+                    description: workingDir is the folder in which the command runs.
+                      It replaces the runtime's, or the image's.
+                    maxLength: 1024
+                    type: string
                 type: object
               workspace:
                 description: |-

@@ -30,14 +30,21 @@ type Plugin struct {
 const (
 	tokenVolume                = protocol.Name + "-token"
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
+	reasonDisabled             = "Disabled"
 )
 
 const gains = "the real error and rank of a failure, progress, stall detection and logs that outlast the pods"
 
 // Shape implements framework.Plugin.
 func (a Plugin) Shape(p *plan.Plan) {
+	p.Agent.AvailableImage = a.Image
+	a.chooseRoles(p)
+	refuseCodeWithoutAgent(p)
+}
+
+func (a Plugin) chooseRoles(p *plan.Plan) {
 	if ptr.Deref(p.RunPolicy.Agent, api.AgentEnabled) == api.AgentDisabled {
-		p.Agent.Reason, p.Agent.Message = "Disabled", "runPolicy.agent is Disabled. With the agent, the job would have "+gains
+		p.Agent.Reason, p.Agent.Message = reasonDisabled, "runPolicy.agent is Disabled. With the agent, the job would have "+gains
 		return
 	}
 	roles := p.TrainingRoles()
@@ -94,6 +101,7 @@ func (a Plugin) Build(b *framework.Builder) {
 		}
 		pod, main := &b.Pod(role).Spec, b.Main(role)
 		a.addInstaller(b, role)
+		codeFlags := addCode(b, role)
 		if b.Attempt.AgentEndpoint.Address != "" {
 			addToken(b, role)
 		}
@@ -109,7 +117,7 @@ func (a Plugin) Build(b *framework.Builder) {
 			framework.SetEnv(main, framework.Env(plan.HeartbeatEnv, protocol.Folder+"/"+protocol.HeartbeatFile))
 		}
 		restartFlags := prepareRestarts(b, role)
-		main.Command = slices.Concat([]string{protocol.Executable, "run"}, flags(b, role), restartFlags, fenceFlags(b, role), []string{"--"}, main.Command)
+		main.Command = slices.Concat([]string{protocol.Executable, "run"}, flags(b, role), codeFlags, restartFlags, fenceFlags(b, role), []string{"--"}, main.Command)
 	}
 }
 

@@ -48,7 +48,7 @@ func groupEnv(b *framework.Builder) []corev1.EnvVar {
 	nodes := strconv.Itoa(int(b.Pods(trainer)))
 	env := []corev1.EnvVar{
 		framework.Env("MASTER_ADDR", b.Host(trainer, 0)),
-		framework.Env("MASTER_PORT", strconv.Itoa(port)),
+		framework.Env("MASTER_PORT", strconv.Itoa(int(port(b.Plan)))),
 		framework.IndexEnv("NODE_RANK", trainer),
 		framework.Env("PL_TRAINER_NUM_NODES", nodes),
 	}

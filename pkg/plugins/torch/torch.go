@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	name    = "torch"
-	port    = 29500
-	confEnv = "PET_RDZV_CONF"
+	name        = "torch"
+	defaultPort = 29500
+	confEnv     = "PET_RDZV_CONF"
 	// staticConf has torchrun wait a day for a pod that has no node yet. Its own limit is 15 minutes.
 	staticConf = "timeout=86400"
 	// everyGPU fails where CUDA finds none. With "auto", torchrun would start a worker for each of the machine's cores.
@@ -45,7 +45,8 @@ func (Plugin) Shape(p *plan.Plan) {
 
 	p.ReserveEnv(trainer, "use spec.trainer.numNodes", "PET_NNODES")
 	p.ReserveEnv(trainer, "use spec.trainer.numProcPerNode", "PET_NPROC_PER_NODE")
-	p.ReserveEnv(trainer, "remove it", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+	p.ReserveEnv(trainer, "remove it", "PET_NODE_RANK", "PET_MASTER_ADDR")
+	p.ReserveEnv(trainer, "remove it, and set mlPolicy.torch.port in the runtime", "PET_MASTER_PORT")
 	if trainer.Regroups {
 		p.ReserveEnv(trainer, "remove it", "PET_RDZV_BACKEND", "PET_RDZV_ENDPOINT", "PET_RDZV_ID", "PET_LOCAL_ADDR", hostsEnv)
 		if slices.ContainsFunc(trainer.Main().Env, func(e corev1.EnvVar) bool { return e.Name == confEnv && e.ValueFrom != nil }) {
@@ -89,7 +90,7 @@ func (Plugin) Build(b *framework.Builder) {
 		wire = wireElastic
 	}
 	main := b.Main(b.Plan.Trainer)
-	framework.AddPort(main, port)
+	framework.AddPort(main, port(b.Plan))
 	wire(b, main)
 	elastic, several := b.Plan.Trainer.Regroups, b.Pods(b.Plan.Trainer) > 1
 	if several && !elastic {
@@ -116,7 +117,7 @@ func wireStatic(b *framework.Builder, container *corev1.Container) {
 		framework.Env("PET_NPROC_PER_NODE", processes(b.Plan)),
 		framework.IndexEnv("PET_NODE_RANK", trainer),
 		framework.Env("PET_MASTER_ADDR", b.Host(trainer, 0)),
-		framework.Env("PET_MASTER_PORT", strconv.Itoa(port)),
+		framework.Env("PET_MASTER_PORT", fmt.Sprint(port(b.Plan))),
 	)
 }
 
@@ -160,7 +161,7 @@ func wireElastic(b *framework.Builder, container *corev1.Container) {
 		framework.Env("PET_NNODES", fmt.Sprintf("%d:%d", least, most)),
 		framework.Env("PET_NPROC_PER_NODE", processes(p)),
 		framework.Env("PET_RDZV_BACKEND", "c10d"),
-		framework.Env("PET_RDZV_ENDPOINT", fmt.Sprintf("%s:%d", b.Host(p.Trainer, 0), port)),
+		framework.Env("PET_RDZV_ENDPOINT", fmt.Sprintf("%s:%d", b.Host(p.Trainer, 0), port(p))),
 		framework.Env("PET_RDZV_ID", fmt.Sprintf("%s-%d", p.Job.Name, b.Attempt.Number)),
 		framework.AnnotationEnv(hostsEnv, plan.FirstAnnotation),
 		framework.Env(confEnv, strings.Join(append(conf, "is_host=$("+hostsEnv+")"), ",")),
@@ -195,6 +196,8 @@ func processes(p *plan.Plan) string {
 	}
 	return strconv.Itoa(int(p.Trainer.CPUs()))
 }
+
+func port(p *plan.Plan) int32 { return ptr.Deref(p.MLPolicy().Torch.Port, defaultPort) }
 
 func targets(p *plan.Plan) []api.EnvInjectionTarget {
 	return ptr.Deref(p.MLPolicy().Torch.EnvInjection, api.EnvInjection{}).Targets

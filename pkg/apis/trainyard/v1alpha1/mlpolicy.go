@@ -44,6 +44,12 @@ type MLPolicy struct {
 
 // Torch configures PyTorch.
 type Torch struct {
+	// port is where pod 0 hosts the rendezvous. Defaults to 29500.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port *int32 `json:"port,omitempty"`
+
 	// envInjection gives torchrun's PET_* variables to more containers than the trainer's main one.
 	// +optional
 	EnvInjection *EnvInjection `json:"envInjection,omitempty"`

@@ -103,6 +103,10 @@ type TrainJobSpec struct {
 	// +optional
 	Trainer *Trainer `json:"trainer,omitempty"`
 
+	// code is a folder that each of the trainer's pods unpacks at /trainyard-code. `trainyard run --workdir` sets it.
+	// +optional
+	Code *Code `json:"code,omitempty"`
+
 	// roles holds the settings of single roles of the runtime, such as a parameter server. They win
 	// over every other setting.
 	// +optional
@@ -223,6 +227,24 @@ type Program struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=128
 	Env []corev1.EnvVar `json:"env,omitempty"`
+
+	// envFrom makes a variable of each key of a Secret or a ConfigMap, after those that the runtime lists.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	EnvFrom []corev1.EnvFromSource `json:"envFrom,omitempty"`
+
+	// mounts are claims, ConfigMaps and Secrets to mount. Each replaces the runtime's mount at its path.
+	// +optional
+	// +listType=map
+	// +listMapKey=path
+	// +kubebuilder:validation:MaxItems=32
+	Mounts []Mount `json:"mounts,omitempty"`
+
+	// workingDir is the folder in which the command runs. It replaces the runtime's, or the image's.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	WorkingDir *string `json:"workingDir,omitempty"`
 }
 
 // Placement is where a role's pods run, and how long they get to stop.
@@ -310,7 +332,7 @@ type Role struct {
 	// +optional
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 
-	// useTrainer gives this role the image, command, args and env of the job's trainer.
+	// useTrainer gives this role the image, command, args, variables, mounts, workingDir and code of the job's trainer.
 	// +optional
 	UseTrainer *bool `json:"useTrainer,omitempty"`
 
