@@ -43,6 +43,8 @@ recipe() {
       ;;
     controller-gen) module=sigs.k8s.io/controller-tools@v0.22.0 package=cmd/controller-gen programs=(controller-gen) ;;
     govulncheck) module=golang.org/x/vuln@v1.10.0 package=cmd/govulncheck programs=(govulncheck) ;;
+    # What examples/finetune needs beyond the environment torch, for a package index in the test cluster.
+    wheels) conda=(python=3.12 pip) wheels=(transformers==5.27.1) ;;
     helm) conda=(kubernetes-helm=4.2.0) programs=(helm) ;;
     prometheus) conda=(prometheus=2.34.0) programs=(prometheus) ;;
     seaweedfs) conda=(seaweedfs=4.18) programs=(weed) ;;
@@ -67,6 +69,8 @@ from_conda() {
 PYPI_AS_OF=2026-12-28T00:00:00Z
 
 from_pip() { "$prefix/bin/python" -m pip install --quiet --uploaded-prior-to "$PYPI_AS_OF" "${pip[@]}"; }
+
+from_wheels() { "$prefix/bin/python" -m pip download --quiet --uploaded-prior-to "$PYPI_AS_OF" --dest "$prefix/wheels" "${wheels[@]}"; }
 
 # Unpacks the packages instead of installing them, with package lists of its own, so the machine stays as it is.
 from_debs() {
@@ -117,6 +121,7 @@ fetch() {
   rm -rf "$prefix"
   ((${#conda[@]} == 0)) || from_conda
   ((${#pip[@]} == 0)) || from_pip
+  ((${#wheels[@]} == 0)) || from_wheels
   ((${#debs[@]} == 0)) || from_debs
   [[ -z $module ]] || from_go
   ((${#schedulers[@]} == 0)) || from_scheduler_sources
@@ -129,11 +134,11 @@ fetch() {
 link() { [[ $(readlink "$2") == "$1" ]] || ln -sfn "$1" "$2"; }
 
 install_tool() (
-  name=$1 conda=() pip=() debs=() module='' package='' manifests='' types='' programs=()
+  name=$1 conda=() pip=() wheels=() debs=() module='' package='' manifests='' types='' programs=()
   kubernetes='' schedulers=() replacements=()
   recipe "$name"
   # The folder is named after its contents, so a new pin never reuses an old install.
-  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types$kubernetes${schedulers[*]}${replacements[*]}")
+  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types$kubernetes${schedulers[*]}${replacements[*]}${wheels[*]}${wheels[*]:+ $PYPI_AS_OF}")
   prefix=$TOOLS/$name-${version:0:12}
   exec {lock}>"$TOOLS/$name.lock"
   flock "$lock"

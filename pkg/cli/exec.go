@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
@@ -86,7 +87,8 @@ func (s *session) stream(ctx context.Context, pod *corev1.Pod, container string,
 	}
 	// SPDY's handshake doesn't heed the context.
 	done := make(chan error, 1)
-	go func() { done <- executor.StreamWithContext(ctx, streams) }()
+	// client-go logs an error for each stream of a connection that has broken, or that was given up.
+	go func() { done <- executor.StreamWithContext(logr.NewContext(ctx, logr.Discard()), streams) }()
 	select {
 	case err = <-done:
 	case <-ctx.Done():

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -192,7 +193,14 @@ func (s *session) create(ctx context.Context, sub *submission) error {
 		}
 		s.note("Applied %s %s", other.GetKind(), other.GetName())
 	}
-	if err := s.createWhole(ctx, sub.job); err != nil {
+	err := s.createWhole(ctx, sub.job)
+	if _, unanswered := errors.AsType[*url.Error](err); unanswered && len(sub.uploads) > 0 {
+		// Only the answer may have been lost. The upload's random name tells this job from another's.
+		if job, _ := s.job(ctx, sub.job.Name); job != nil && usesUpload(job, sub.uploads[0].GetName()) {
+			*sub.job, err = *job, nil
+		}
+	}
+	if err != nil {
 		return refusal("TrainJob "+sub.job.Name, err)
 	}
 	return nil

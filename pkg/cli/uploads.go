@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"time"
 
@@ -78,9 +79,12 @@ func (s *session) adopt(ctx context.Context, job *api.TrainJob, upload *metav1.P
 // withdrawUploads deletes the uploads of a submission that has failed for a reason, which it returns.
 func (s *session) withdrawUploads(ctx context.Context, sent []*metav1.PartialObjectMetadata, reason error) error {
 	for _, upload := range sent {
-		if cleanUp(ctx, func(ctx context.Context) error { return s.settleUpload(ctx, upload, true) }) != nil && !errors.Is(reason, interrupted) {
-			return fmt.Errorf("%s; run the same command again, which also removes the code that this one has stored", explainError(reason).Error())
+		if err := cleanUp(ctx, func(ctx context.Context) error { return s.settleUpload(ctx, upload, true) }); err == nil {
+			continue
+		} else if unreachable, ok := errors.AsType[*url.Error](reason); ok {
+			return fmt.Errorf("lost the connection to the cluster (%s); run the same command again, which also removes the code that this one has stored", unreachable.Err.Error())
 		}
+		break
 	}
 	return reason
 }

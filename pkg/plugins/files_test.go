@@ -54,7 +54,7 @@ func TestTheNodesOfAnMPIJobGetAllButTheCommand(t *testing.T) {
 
 func TestAServerOfTheRuntimeGetsNoCode(t *testing.T) {
 	objects := built(t, "paddle-elastic", command, shippedCode, in.RunPolicy("elastic: {policy: Auto, minNodes: 2, maxNodes: 3}"))
-	expect(t, "etcd's container for code", plan.ContainerNamed(&podOf(objects, "etcd").Spec, protocol.CodeContainer), nil)
+	expect(t, "etcd's container for code", plan.ContainerNamed(&podOf(objects, "etcd").Spec, protocol.CodeContainer) != nil, false)
 }
 
 func TestCodeLeavesThePodsSizeAsItIs(t *testing.T) {

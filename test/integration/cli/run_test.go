@@ -98,7 +98,7 @@ var _ = Describe("run", func() {
 		Eventually(func() error {
 			return scenario.Cluster.Command(scenario.Ctx, "kubectl", "auth", "can-i", "create", "trainjobs", "--as=researcher", "-n", string(ns)).Run()
 		}).Should(Succeed())
-		Expect(refuses("run a --as researcher --runtime torch-distributed --script", scenario.File("a.py", ""))).To(shows("the job is withdrawn", "forbidden"))
+		Expect(refuses("run a --as researcher --runtime torch-distributed --script", scenario.File("a.py", ""))).To(shows("can't store the code, which takes the role edit", "forbidden"))
 		expectNoJobs()
 	})
 

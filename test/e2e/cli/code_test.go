@@ -1,0 +1,98 @@
+//go:build e2e
+
+package cli_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"os/exec"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/folders"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+// restricted is for the Pod Security level of that name, with a root that can't be written and a user who has no home.
+var restricted = scenario.PatchPods(`{spec: {securityContext: {runAsUser: 1000, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
+  containers: [{name: node, securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}}]}}`)
+
+func enforceRestricted() {
+	scenario.Run("kubectl", "label", "namespace", string(ns), "pod-security.kubernetes.io/enforce=restricted")
+}
+
+// wheel returns a package of one module, which needs the packages in requires.
+func wheel(name, version, module string, requires ...string) folders.Tree {
+	info, metadata := name+"-"+version+".dist-info/", "Metadata-Version: 2.1\nName: "+name+"\nVersion: "+version+"\n"
+	for _, other := range requires {
+		metadata += "Requires-Dist: " + other + "\n"
+	}
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	for file, text := range map[string]string{
+		name + ".py": module, info + "METADATA": metadata, info + "RECORD": "", info + "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+	} {
+		lo.Must(lo.Must(archive.Create(file)).Write([]byte(text)))
+	}
+	Expect(archive.Close()).To(Succeed())
+	return folders.Tree{"wheels/" + name + "-" + version + "-py3-none-any.whl": "644 " + data.String()}
+}
+
+var _ = Describe("a shipped folder", func() {
+	It("arrives as it was, belongs to the image's user, and sees the job's volumes and Secrets", func() {
+		ns.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {TOKEN: s3cret}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {rate: fast}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: team}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
+		folder := folders.Awkward().Write(GinkgoT().TempDir())
+		const script = `set -e; touch données/new; rm données/new; cp -a . /workspace/output/seen; touch /all/b/output/x 2>/dev/null || echo "$TOKEN $(cat /etc/rate /keys/TOKEN) $(ls /all)"`
+		stdout, _ := scenario.Ends(ns.Trainyard("run b --retries 0 --runtime jax-distributed --image test.trainyard.dev/user-1000:1 --claim team --mount pvc/team:/all:ro "+
+			"--mount configmap/settings/rate:/etc/rate --mount secret/keys:/keys --env-from secret/keys --workdir", folder, "--", "sh", "-c", script), 0)
+		Expect(stdout).To(Equal("node[0]: s3cret fasts3cret b\n"))
+
+		seen := GinkgoT().TempDir()
+		succeeds("cp b:output/seen " + seen)
+		Expect(folders.Read(seen)).To(Equal(folders.Read(folder)))
+	})
+
+	It("has its requirements installed once a pod, over the image's, for a restricted user and the image's torchrun", func() {
+		enforceRestricted()
+		folder := folders.Tree(lo.Assign(wheel("greeting", "1.0", "TEXT = 'hello'", "torch"), wheel("joblib", "99.0", "__version__ = 'newer'"), folders.Tree{
+			"deps/train.txt": "644 \ufeff-r base.txt\r\njoblib>=99\r\n", "deps/base.txt": "644 --no-index\n--find-links ../wheels\ngreeting",
+			"train.py": `644 import os, greeting, joblib, signal
+print(greeting.TEXT, joblib.__version__, os.stat(greeting.__file__).st_ctime_ns, flush=True)
+signal.pause()`,
+		})).Write(GinkgoT().TempDir())
+		job := ns.Follow("a")
+		scenario.Ends(ns.Trainyard("run --detach --requirements deps/train.txt --workdir", folder,
+			"-f", scenario.File("job.yaml", scenario.Manifest("a", "runtimeRef: {name: torch-distributed}\n"+restricted)), "--env", "TMPDIR=/dev/shm", "--", "train.py"), 0)
+		job.Await(api.PhaseRunning)
+		greetings := func() []string {
+			return lo.Filter(output("logs a"), func(line string, _ int) bool { return strings.Contains(line, "hello newer") })
+		}
+		Eventually(greetings).Should(HaveLen(1))
+		succeeds("restart a")
+		Eventually(greetings).Should(HaveLen(2))
+		Expect(lo.Uniq(greetings())).To(HaveLen(1), "the package's file is the same")
+
+		By("running commands where the program runs")
+		stdout, stderr := scenario.Ends(ns.Trainyard("exec a -- python -c", "import greeting, os, sys; print(greeting.TEXT, os.getcwd(), sys.argv[1]); sys.exit('no')", "$(A) b"), 1)
+		Expect([]string{stdout, stderr}).To(HaveExactElements("hello /trainyard-code $(A) b\n", "no\n"))
+		shell := exec.Command(scenario.CLI(), "-n", string(ns), "exec", "a")
+		shell.Stdin = strings.NewReader("id -u; exit 7\n")
+		stdout, _ = scenario.Ends(scenario.Start(shell), 7)
+		Expect(stdout).To(Equal("1000\n"))
+	})
+
+	It("fails with pip's own reason if a requirement doesn't exist", func() {
+		stdout, stderr := scenario.Ends(ns.Trainyard("run a --retries 0 --script", scenario.File("train.py", "print('ran')"),
+			"--requirements", scenario.File("r.txt", "--no-index\ntransfomers")), 2)
+		Expect(stderr).To(MatchRegexp(`==> Failed: .*can't install the requirements: No matching distribution found for transfomers`))
+		Expect(stdout).To(And(ContainSubstring("node[0]/prepare-code: ERROR: "), Not(ContainSubstring("ran"))))
+	})
+})
