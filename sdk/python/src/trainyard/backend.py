@@ -1,5 +1,6 @@
 """Kubeflow's backend interface, served from Trainyard's API."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence, Set
 
 from kubeflow.trainer import Event, Initializer, KubernetesBackendConfig, Runtime
@@ -12,6 +13,9 @@ from trainyard.errors import ClusterError, NotFoundError, UnavailableError
 
 Option = Callable[..., None]
 Callback = Callable[[jobs.TrainJob], None]
+
+# What the API server says around the faults of an invalid job.
+_BOILERPLATE = re.compile(r'^TrainJob\S* "[^"]*" is invalid: |, <nil>: [^\]]*some validation rules[^\]]*')
 
 
 class Backend(KubernetesBackend):
@@ -66,7 +70,7 @@ class Backend(KubernetesBackend):
         return name
 
     def _explain_refusal(self, name: str, error: ClusterError) -> ClusterError:
-        message = f"TrainJob {name} was refused: {error}"
+        message = f"TrainJob {name} was refused: {_BOILERPLATE.sub('', str(error))}"
         if isinstance(error, UnavailableError):
             message = (
                 f"{error}. TrainJob {name} may have been made: look with get_job({name!r}) before you submit again"

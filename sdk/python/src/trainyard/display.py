@@ -25,7 +25,7 @@ class Display:
             file=sys.stderr,
             disable=not (enabled and self._redraws),
         )
-        self._last_line: object = None
+        self._last_state: object = None
         self._failures: list[jobs.Failure] | None = None
 
     def show(self, job: Object) -> None:
@@ -39,9 +39,10 @@ class Display:
             self._bar.set_description_str(f"{self._name}: {phase}", refresh=False)
             self._bar.set_postfix_str(details)
             return
-        line = (phase, status.get("reason"), (percent or 0) // 10)
-        if line != self._last_line:
-            self._last_line = line
+        # A running job's reason comes with no message here, so it would only repeat the line.
+        state = (phase, phase != "Running" and status.get("reason"), (percent or 0) // 10)
+        if state != self._last_state:
+            self._last_state = state
             self.note(", ".join(filter(None, [phase, "" if percent is None else f"{percent}%", details])))
 
     def note(self, text: str) -> None:

@@ -39,6 +39,23 @@ def test_text_and_packages_survive_a_restart_in_place_as_a_user_on_a_read_only_r
     assert (log.count("Installing packages_to_install"), log.count(AGAIN)) == (1, 1)
 
 
+def test_mounts_and_env_from_reach_the_function(client):
+    def read():
+        import os
+        from pathlib import Path
+
+        print(Path("/settings/RATE").read_text(), os.environ["RATE"])
+
+    kubectl("create", "configmap", "settings", "--from-literal=RATE=0.1")
+    name = client.train(
+        "jax-distributed",
+        trainer=CustomTrainer(read, image=client.get_runtime("torch-distributed").trainer.image),
+        mounts=[{"path": "/settings", "configMap": "settings"}],
+        env_from=[{"configMapRef": {"name": "settings"}}],
+    )
+    assert list(client.get_job_logs(name, follow=True)) == ["0.1 0.1"]
+
+
 def test_a_failed_job_raises_with_the_exception_of_the_rank_at_fault(client):
     def fail():
         import os

@@ -22,7 +22,7 @@ def test_it_runs_with_one_changed_import(tmp_path):
         "node-0 Succeeded rank 0 of 2: the weight is 0.50",
         "node-1 Succeeded rank 1 of 2: the weight is 0.50",
         "event Pod Started",
-        "event TrainJob Succeeded",
+        "event TrainJob Running",
     }
     assert expected <= set(done.stdout.splitlines()), done.stdout
     assert all(line.startswith("fit: ") for line in done.stderr.splitlines()), done.stderr

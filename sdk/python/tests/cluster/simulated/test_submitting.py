@@ -105,6 +105,8 @@ def test_a_namespaces_runtime_hides_the_clusters(client):
         ({"options": [options.Name("My_Job")]}, r"metadata\.name.* lower"),
         ({"runtime": "torch"}, "has no runtime torch; choose one of .*torch-distributed"),
         ({"run_policy": {"time_limit_seconds": 5}}, r"spec\.runPolicy\.time_limit_seconds.* such as timeLimitSeconds"),
+        ({"workspace": "10Gi"}, r"refused: \[spec\.workspace: .* must be of type object: \"string\"\]$"),
+        ({"mounts": [{"path": "/data"}]}, r"spec\.trainer\.mounts\[0\].*claimName"),
         ({"roles": [{"name": "ps"}]}, r"spec\.roles\[0\]\.name.* it has node"),
     ],
 )
