@@ -167,6 +167,10 @@ bench-elastic: need-go ## Compare elastic jobs with fixed ones, and redraw docs/
 bench-recovery: need-go ## Time recovery from faults beside Kubeflow Trainer's (needs root; options: BENCH_FLAGS)
 	go run -tags=benchmark ./test/benchmark/recovery $(BENCH_FLAGS)
 
+.PHONY: bench-cp
+bench-cp: need-go ## Measure the time and the memory of `trainyard cp` for a 5 GiB file (needs root and 15 GiB of disk; options: BENCH_FLAGS)
+	go run -tags=benchmark ./test/benchmark/cp $(BENCH_FLAGS)
+
 .PHONY: bench-input
 bench-input: need-go ## Measure what the command line spends on hostile files, and on large ones
 	go test -run='^$$' -bench='Refusal|Growth' -benchtime=1x ./pkg/cli

@@ -129,7 +129,7 @@ func TestWhereACopyGoes(t *testing.T) {
 
 func TestABrokenCopyGoesOnWhereItStopped(t *testing.T) {
 	for _, isRewritten := range []bool{false, true} {
-		from, to := folders.Tree{"a": "644 first", "weights": noise(1, 10*chunkSize)}.Write(t.TempDir()), t.TempDir()
+		from, to := folders.Tree{"a": "555/", "a/b": "644 first", "weights": noise(1, 10*chunkSize)}.Write(folders.Temporary(t)), folders.Temporary(t)
 		sending, receiving := (&trip{from: from, name: ".", to: to, tamper: atChunk(7, func([]byte) error { return io.EOF })}).run()
 		if !errors.Is(sending, ErrBroken) || !errors.Is(receiving, ErrBroken) || folders.Read(to)["weights"] != "" {
 			t.Fatalf("got %v, %v and %v", sending, receiving, folders.Read(to))

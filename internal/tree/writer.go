@@ -24,7 +24,7 @@ type Writer struct {
 	owner *Owner
 	// folders are known to be folders, and not links to any.
 	folders map[string]bool
-	// readOnly are new folders that get their modes last.
+	// readOnly are folders that get their modes last.
 	readOnly []Entry
 }
 
@@ -52,27 +52,31 @@ func (w *Writer) Check(entry Entry) error {
 	return nil
 }
 
-// Folder makes a folder. One that exists keeps its mode and its owner.
+// Folder makes a folder. One that exists keeps its owner, and its mode unless an earlier copy may have made it.
 func (w *Writer) Folder(entry Entry) error {
 	if err := w.Check(entry); err != nil {
 		return err
 	}
-	w.folders[entry.Path] = true
-	if err := w.root.Mkdir(entry.Path, 0o700); errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err != nil {
+	err := w.root.Mkdir(entry.Path, 0o700)
+	isNew := err == nil
+	if !isNew && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	made, err := w.root.Stat(entry.Path)
+	info, err := w.root.Stat(entry.Path)
 	if err != nil {
 		return err
 	}
-	// In a workspace, this bit is what hands the group down.
-	entry.Mode = entry.Mode.Perm() | made.Mode()&fs.ModeSetgid
-	if entry.Mode&0o700 != 0o700 {
+	w.folders[entry.Path] = true
+	// In a workspace, the setgid bit is what hands the group down.
+	entry.Mode = entry.Mode.Perm() | info.Mode()&fs.ModeSetgid
+	writable := entry.Mode | 0o700
+	if entry.Mode != writable && (isNew || info.Mode().Perm()|0o700 == writable.Perm()) {
 		w.readOnly = append(w.readOnly, entry)
+		_ = w.root.Chmod(entry.Path, writable)
 	}
-	w.setAttributes(entry.Path, entry.Mode|0o700)
+	if isNew {
+		w.setAttributes(entry.Path, writable)
+	}
 	return nil
 }
 

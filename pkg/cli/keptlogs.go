@@ -40,7 +40,7 @@ type podIndex struct {
 func (i podIndex) String() string { return explain.Pod(i.role, int32(i.index)) }
 
 // keptLogs are the logs that agents have kept in a workspace. They are downloaded to a temporary file before any is
-// printed, so that a pager doesn't keep a reader pod alive, and a download that fails leaves no half of a log.
+// printed, so that a pager doesn't keep a helper pod alive, and a download that fails leaves no half of a log.
 type keptLogs struct {
 	file     *os.File
 	sections map[podIndex]section

@@ -117,7 +117,10 @@ func expectKept(t *testing.T, p *plan.Plan, role *plan.Role, got *corev1.PodTemp
 		t.Errorf("role %s lost part of its pod:\n%s", role.Name, cmp.Diff(want, got))
 	}
 	for _, volume := range merged.Spec.Volumes {
-		if volume.Name != "workspace" && !holds(got.Spec.Volumes, volume) {
+		// A mount of the workspace's own claim uses the workspace's volume.
+		isWorkspace := volume.Name == "workspace" || p.Workspace != nil && p.Workspace.ClaimName != nil &&
+			volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == *p.Workspace.ClaimName
+		if !isWorkspace && !holds(got.Spec.Volumes, volume) {
 			t.Errorf("role %s lost the volume %s", role.Name, volume.Name)
 		}
 	}

@@ -90,9 +90,9 @@ signal.pause()`,
 	})
 
 	It("fails with pip's own reason if a requirement doesn't exist", func() {
-		stdout, stderr := scenario.Ends(ns.Trainyard("run a --retries 0 --script", scenario.File("train.py", "print('ran')"),
+		stdout, stderr := scenario.Ends(ns.Trainyard("run a --retries 0 --script", scenario.File("train.py", "print('started')"),
 			"--requirements", scenario.File("r.txt", "--no-index\ntransfomers")), 2)
 		Expect(stderr).To(MatchRegexp(`==> Failed: .*can't install the requirements: No matching distribution found for transfomers`))
-		Expect(stdout).To(And(ContainSubstring("node[0]/prepare-code: ERROR: "), Not(ContainSubstring("ran"))))
+		Expect(stdout).To(And(ContainSubstring("node[0]/prepare-code: ERROR: "), Not(ContainSubstring("started"))))
 	})
 })
