@@ -57,7 +57,7 @@ func TestAFolderArrivesAsItWas(t *testing.T) {
 
 func TestTheDigestFollowsAllButTimes(t *testing.T) {
 	digest := func(change folders.Tree) string {
-		folder := folders.Tree(lo.Assign(folders.Tree{"a": "644 x", "l": "-> a"}, change)).Write(t.TempDir())
+		folder := lo.Assign(folders.Tree{"a": "644 x", "l": "-> a"}, change).Write(t.TempDir())
 		lo.Must0(os.Chtimes(filepath.Join(folder, "a"), time.Time{}, time.Unix(int64(len(change)), 0)))
 		return lo.Must(code.Pack(folder, "")).Digest
 	}

@@ -170,11 +170,12 @@ var errGarbled = errors.New("the other side doesn't speak this version's protoco
 func (c *Conn) readAll(from *bufio.Reader) error {
 	for {
 		line, err := from.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
 			return errGarbled
-		} else if err != nil {
+		case err != nil:
 			return ErrBroken
-		} else if len(line) == 1 {
+		case len(line) == 1:
 			continue
 		}
 		var m message

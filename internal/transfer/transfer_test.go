@@ -208,7 +208,7 @@ func TestNoSenderWritesOutsideTheTarget(t *testing.T) {
 			t.Errorf("%+v: got %v", entries, err)
 		}
 		for name := range folders.Read(parent) {
-			if !strings.Contains(" target target/top target/top/here ", " "+name+" ") {
+			if !lo.Contains([]string{"target", "target/top", "target/top/here"}, name) {
 				t.Errorf("%+v: it made %s", entries, name)
 			}
 		}

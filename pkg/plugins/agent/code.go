@@ -60,7 +60,7 @@ func addCode(b *framework.Builder, role *plan.Role) (flags []string) {
 	prepare, written := framework.InitContainerFor(main, protocol.CodeContainer, command...), role.Main().DeepCopy()
 	// The variables are those that the user wrote. Plugins have added ones that are meant for training alone.
 	prepare.Env, prepare.EnvFrom, prepare.Resources = written.Env, written.EnvFrom, written.Resources
-	prepare.VolumeMounts = append(main.DeepCopy().VolumeMounts, corev1.VolumeMount{Name: partsVolume, MountPath: partsFolder, ReadOnly: true})
+	prepare.VolumeMounts = slices.Concat(main.VolumeMounts, []corev1.VolumeMount{{Name: partsVolume, MountPath: partsFolder, ReadOnly: true}})
 	prepare.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	pod.InitContainers = append(pod.InitContainers, prepare)
 	return flags

@@ -62,12 +62,12 @@ var _ = Describe("a shipped folder", func() {
 
 	It("has its requirements installed once a pod, over the image's, for a restricted user and the image's torchrun", func() {
 		enforceRestricted()
-		folder := folders.Tree(lo.Assign(wheel("greeting", "1.0", "TEXT = 'hello'", "torch"), wheel("joblib", "99.0", "__version__ = 'newer'"), folders.Tree{
+		folder := lo.Assign(wheel("greeting", "1.0", "TEXT = 'hello'", "torch"), wheel("joblib", "99.0", "__version__ = 'newer'"), folders.Tree{
 			"deps/train.txt": "644 \ufeff-r base.txt\r\njoblib>=99\r\n", "deps/base.txt": "644 --no-index\n--find-links ../wheels\ngreeting",
 			"train.py": `644 import os, greeting, joblib, signal
 print(greeting.TEXT, joblib.__version__, os.stat(greeting.__file__).st_ctime_ns, flush=True)
 signal.pause()`,
-		})).Write(GinkgoT().TempDir())
+		}).Write(GinkgoT().TempDir())
 		job := ns.Follow("a")
 		scenario.Ends(ns.Trainyard("run --detach --requirements deps/train.txt --workdir", folder,
 			"-f", scenario.File("job.yaml", scenario.Manifest("a", "runtimeRef: {name: torch-distributed}\n"+restricted)), "--env", "TMPDIR=/dev/shm", "--", "train.py"), 0)
@@ -91,8 +91,8 @@ signal.pause()`,
 
 	It("fails with pip's own reason if a requirement doesn't exist", func() {
 		stdout, stderr := scenario.Ends(ns.Trainyard("run a --retries 0 --script", scenario.File("train.py", "print('started')"),
-			"--requirements", scenario.File("r.txt", "--no-index\ntransfomers")), 2)
-		Expect(stderr).To(MatchRegexp(`==> Failed: .*can't install the requirements: No matching distribution found for transfomers`))
+			"--requirements", scenario.File("r.txt", "--no-index\nno-such-package")), 2)
+		Expect(stderr).To(MatchRegexp(`==> Failed: .*can't install the requirements: No matching distribution found for no-such-package`))
 		Expect(stdout).To(And(ContainSubstring("node[0]/prepare-code: ERROR: "), Not(ContainSubstring("started"))))
 	})
 })

@@ -25,7 +25,7 @@ import (
 func results(size int) string {
 	weights := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(weights)
-	return folders.Tree(lo.Assign(folders.Awkward(), folders.Tree{"weights": "600 " + string(weights)})).Write(GinkgoT().TempDir())
+	return lo.Assign(folders.Awkward(), folders.Tree{"weights": "600 " + string(weights)}).Write(GinkgoT().TempDir())
 }
 
 func expectCopy(line, of string) (stderr string) {

@@ -42,7 +42,8 @@ func creates(request *http.Request, resource string) bool {
 func lastLine(text string) string {
 	GinkgoHelper()
 	Expect(strings.Count(text, "error: ")).To(Equal(1), text)
-	return text[strings.Index(text, "error: "):]
+	_, line, _ := strings.Cut(text, "error: ")
+	return line
 }
 
 var _ = Describe("run --workdir", func() {
