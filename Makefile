@@ -18,7 +18,7 @@ LANES ?= 2
 PROCS ?= 4
 SUITES ?= kueue chaos $(filter-out kueue chaos gangs,$(notdir $(wildcard test/integration/*))) cluster
 # The suite torch gets the machine to itself, because its stall and node timeouts are short.
-E2E_SUITES ?= frameworks $(filter-out frameworks endings,$(notdir $(wildcard test/e2e/*))) cluster
+E2E_SUITES ?= frameworks $(filter-out frameworks endings recipes,$(notdir $(wildcard test/e2e/*))) cluster
 IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sync no-suite
 # Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
 GINKGO_FLAGS ?=
@@ -126,6 +126,11 @@ test-e2e: need-go ## Run the tests with real pods (needs root)
 test-launchers: need-go ## Start Trainer and Lightning under python, accelerate and deepspeed, on real pods (needs root)
 	@hack/tools.sh kubernetes jobset node torch launchers
 	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/launchers
+
+.PHONY: test-recipes
+test-recipes: need-go ## Kill, signal, evict and suspend each of examples/recipes, on real pods (needs root)
+	@hack/tools.sh kubernetes jobset node launchers
+	$(GINKGO) --tags=e2e ./test/e2e/recipes
 
 .PHONY: test-agent
 test-agent: need-go ## Run all of the agent's specs on real pods, also those that CI leaves out (needs root)
