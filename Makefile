@@ -118,7 +118,7 @@ test-fuzz: need-go ## Fuzz the parsers and the chain, and give JobSet's webhook 
 .PHONY: test-e2e
 test-e2e: need-go ## Run the tests with real pods (needs root)
 	@[ "$$(id -u)" = 0 ] || { echo "error: real pods need root; \"make test\" needs none" >&2; exit 1; }
-	@hack/tools.sh kubernetes jobset kueue helm node torch seaweedfs paddle paddle-2 etcd tensorflow
+	@hack/tools.sh kubernetes jobset kueue helm node torch seaweedfs paddle paddle-2 etcd tensorflow wheels
 	@$(IN_LANES) $(patsubst %,e2e-%,$(filter-out torch,$(E2E_SUITES)))
 	@$(if $(filter torch,$(E2E_SUITES)),$(MAKE) --no-print-directory e2e-torch)
 

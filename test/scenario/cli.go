@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,4 +73,12 @@ func File(name, text string) string {
 	path := filepath.Join(GinkgoT().TempDir(), name)
 	Expect(os.WriteFile(path, []byte(text), 0o644)).To(Succeed())
 	return path
+}
+
+// Tool installs one of hack/tools.sh, if need be, and returns its folder.
+func Tool(name string) string {
+	GinkgoHelper()
+	Run("hack/tools.sh", name)
+	home, _ := os.UserHomeDir()
+	return filepath.Join(cmp.Or(os.Getenv("TRAINYARD_CACHE"), filepath.Join(home, ".cache", "trainyard")), "tools", name)
 }

@@ -5,6 +5,7 @@ package cli_test
 import (
 	"archive/zip"
 	"bytes"
+	"fmt"
 	"os/exec"
 	"strings"
 
@@ -87,6 +88,19 @@ signal.pause()`,
 		shell.Stdin = strings.NewReader("id -u; exit 7\n")
 		stdout, _ = scenario.Ends(scenario.Start(shell), 7)
 		Expect(stdout).To(Equal("1000\n"))
+	})
+
+	It("has its requirements installed over an image whose Python is a virtual environment", func() {
+		image, tools := GinkgoT().TempDir(), wheel("tool", "1.0", "").Write(GinkgoT().TempDir())
+		scenario.Run(scenario.Tool("torch")+"/bin/python", "-m", "venv", image)
+		scenario.Run(image+"/bin/pip", "install", "--quiet", "--no-index", "--find-links", tools+"/wheels", "tool")
+		folders.Tree{"bin/launch": "755 #!" + image + "/bin/python\nimport greeting, tool; print(greeting.TEXT)"}.Write(image)
+		spec := "runtimeRef: {name: torch-distributed}\n" + scenario.PatchPods(fmt.Sprintf(
+			"{spec: {volumes: [{name: image, hostPath: {path: %q}}], containers: [{name: node, volumeMounts: [{name: image, mountPath: %[1]q, readOnly: true}]}]}}", image))
+		folder := lo.Assign(wheel("greeting", "1.0", "TEXT = 'hello'", "tool"), folders.Tree{"r.txt": "644 --no-index\n--find-links wheels\ngreeting"}).Write(GinkgoT().TempDir())
+		stdout, _ := scenario.Ends(ns.Trainyard("run --retries 0 --requirements r.txt --env PATH="+image+"/bin:/usr/bin --workdir", folder,
+			"-f", scenario.File("job.yaml", scenario.Manifest("a", spec)), "--", "launch"), 0)
+		Expect(stdout).To(Equal("node[0]: hello\n"))
 	})
 
 	It("fails with pip's own reason if a requirement doesn't exist", func() {

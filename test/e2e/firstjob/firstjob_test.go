@@ -43,7 +43,7 @@ func setUpLaptop(home string, ns scenario.Namespace) []string {
 	install.Env = append(os.Environ(), "GOBIN="+home+"/bin")
 	Expect(cluster.Output(install)).Error().NotTo(HaveOccurred())
 	Expect(os.CopyFS(home+"/examples/finetune", os.DirFS(scenario.Cluster.Root+"/examples/finetune"))).To(Succeed())
-	scenario.Run(tool("torch")+"/bin/pip", "install", "--quiet", "--no-compile", "--no-index", "--find-links", tool("wheels")+"/wheels", "--target", home+"/packages", "transformers")
+	scenario.Run(scenario.Tool("torch")+"/bin/pip", "install", "--quiet", "--no-compile", "--no-index", "--find-links", scenario.Tool("wheels")+"/wheels", "--target", home+"/packages", "transformers")
 
 	ns.Kubectl("create", "rolebinding", "researcher", "--clusterrole=edit", "--user=researcher")
 	config := lo.Must(clientcmd.LoadFromFile(scenario.Cluster.Kubeconfig()))
@@ -53,7 +53,7 @@ func setUpLaptop(home string, ns scenario.Namespace) []string {
 	Eventually(func() (string, error) {
 		return scenario.Cluster.Kubectl(scenario.Ctx, "auth", "can-i", "create", "trainjobs", "--as=researcher", "-n", string(ns))
 	}).Should(HavePrefix("yes"))
-	path := strings.Join([]string{home + "/bin", tool("torch") + "/bin", tool("kubernetes") + "/bin", "/usr/bin", "/bin"}, ":")
+	path := strings.Join([]string{home + "/bin", scenario.Tool("torch") + "/bin", scenario.Tool("kubernetes") + "/bin", "/usr/bin", "/bin"}, ":")
 	return []string{"HOME=" + home, "PATH=" + path, "PYTHONPATH=" + home + "/packages", "HF_HUB_OFFLINE=1"}
 }
 

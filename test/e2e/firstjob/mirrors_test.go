@@ -25,13 +25,6 @@ import (
 
 const model = "distilbert/distilgpt2"
 
-// tool returns the folder of one that hack/tools.sh has installed.
-func tool(name string) string {
-	scenario.Run("hack/tools.sh", name)
-	cache := lo.CoalesceOrEmpty(os.Getenv("TRAINYARD_CACHE"), filepath.Join(lo.Must(os.UserHomeDir()), ".cache/trainyard"))
-	return filepath.Join(cache, "tools", name)
-}
-
 // mirror stores what huggingface.co answers, and returns the file's path.
 func mirror(store, address string) string {
 	GinkgoHelper()
@@ -61,7 +54,7 @@ func mirrorModel(store string) {
 }
 
 func mirrorWheels(store string) {
-	for _, wheel := range lo.Must(filepath.Glob(filepath.Join(tool("wheels"), "wheels", "*.whl"))) {
+	for _, wheel := range lo.Must(filepath.Glob(filepath.Join(scenario.Tool("wheels"), "wheels", "*.whl"))) {
 		project, _, _ := strings.Cut(filepath.Base(wheel), "-")
 		folder := filepath.Join(store, "simple", strings.ToLower(strings.ReplaceAll(project, "_", "-")))
 		Expect(os.MkdirAll(folder, 0o755)).To(Succeed())

@@ -8,11 +8,14 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/code"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/folders"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
@@ -37,6 +40,20 @@ var _ = Describe("Open MPI", Label("mpi"), func() {
 		job := submit(object)
 		succeeds(job)
 		Expect(strings.Count(logs(job, "launcher"), value)).To(Equal(2))
+	})
+
+	It("runs every rank in the shipped folder, with the Python that has the requirements", func() {
+		ns, folder := scenario.NewNamespace(), folders.Tree{"r.txt": "644 mpi4py", "where.py": "644 import os, sys; print(os.getcwd(), sys.prefix)"}.Write(GinkgoT().TempDir())
+		archive := lo.Must(code.Pack(folder, folder+"/r.txt"))
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "code"}, Data: map[string][]byte{"part": archive.Data}}
+		Expect(scenario.Client.Create(scenario.Ctx, secret)).To(Succeed())
+		object := example(ns, "mpi")
+		object.Spec.Code = &api.Code{SecretNames: []string{secret.Name}, Digest: archive.Digest, Requirements: &archive.Requirements}
+		object.Spec.Trainer.Command, object.Spec.Trainer.Args = []string{"mpirun", "python3", "where.py"}, nil
+		object.Spec.Trainer.WorkingDir = new("/trainyard-code")
+		job := submit(object)
+		succeeds(job)
+		Expect(strings.Count(logs(job, "launcher"), "/trainyard-code /trainyard-packages")).To(Equal(2))
 	})
 
 	DescribeTable("runs ranks in a launcher that is one of the nodes", func(nodes int) {
