@@ -73,9 +73,10 @@ class Api:
     def items(self, plural: str, **query: str) -> list[Object]:
         return cast("list[Object]", self._call("GET", self._collection(plural), query)["items"])
 
-    def create(self, plural: str, body: Object) -> None:
+    def create(self, plural: str, body: Object, dry_run: bool = False) -> Object:
         # Without Strict, the API server would drop a misspelt field and run the job without it.
-        self._call("POST", self._collection(plural), {"fieldValidation": "Strict"}, body)
+        query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+        return self._call("POST", self._collection(plural), query, body)
 
     def delete(self, plural: str, name: str) -> None:
         self._call("DELETE", self._object(plural, name))
@@ -139,7 +140,7 @@ class Api:
         return answer
 
     def _collection(self, plural: str) -> str:
-        group = "/api/v1" if plural in ("pods", "events") else f"/apis/{API_VERSION}"
+        group = f"/apis/{API_VERSION}" if plural.endswith(("trainjobs", "trainingruntimes")) else "/api/v1"
         if plural == "clustertrainingruntimes":
             return f"{group}/{plural}"
         return f"{group}/namespaces/{quote(self.namespace, safe='')}/{plural}"

@@ -7,7 +7,7 @@ from kubeflow.trainer import Event, Initializer, KubernetesBackendConfig, Runtim
 from kubeflow.trainer.backends.kubernetes.backend import KubernetesBackend
 from kubeflow.trainer.constants import constants
 
-from trainyard import events, jobs, logs, manifest, runtimes, waiting
+from trainyard import events, jobs, logs, manifest, references, runtimes, waiting
 from trainyard.api import Api, Object, resolve
 from trainyard.errors import ClusterError, NotFoundError, UnavailableError
 
@@ -61,13 +61,16 @@ class Backend(KubernetesBackend):
         else:
             template = runtimes.find(self._api, runtime or constants.DEFAULT_TRAINING_RUNTIME)
         job = manifest.build(from_options, template, trainer, initializer, extras or manifest.Extras())
-        name: str = job["metadata"]["name"]
+        if extras and (extras.workspace or extras.roles or extras.mounts or extras.env_from):
+            references.check(self._api, self._create(job, dry_run=True)["spec"])
+        # The job is the only object, so nothing can be left half made.
+        return str(self._create(job)["metadata"]["name"])
+
+    def _create(self, job: Object, dry_run: bool = False) -> Object:
         try:
-            # The job is the only object, so nothing can be left half made.
-            self._api.create("trainjobs", job)
+            return self._api.create("trainjobs", job, dry_run)
         except ClusterError as error:
-            raise self._explain_refusal(name, error) from None
-        return name
+            raise self._explain_refusal(job["metadata"]["name"], error) from None
 
     def _explain_refusal(self, name: str, error: ClusterError) -> ClusterError:
         message = f"TrainJob {name} was refused: {_BOILERPLATE.sub('', str(error))}"

@@ -107,6 +107,9 @@ def test_a_namespaces_runtime_hides_the_clusters(client):
         ({"run_policy": {"time_limit_seconds": 5}}, r"spec\.runPolicy\.time_limit_seconds.* such as timeLimitSeconds"),
         ({"workspace": "10Gi"}, r"refused: \[spec\.workspace: .* must be of type object: \"string\"\]$"),
         ({"mounts": [{"path": "/data"}]}, r"spec\.trainer\.mounts\[0\].*claimName"),
+        ({"mounts": [{"path": "/data", "claimName": "sets"}]}, "mounts: .* no PersistentVolumeClaim sets; create it"),
+        ({"env_from": [{"secretRef": {"name": "hf"}}]}, "env_from: .* no Secret hf; create it"),
+        ({"workspace": {"claimName": "team"}}, "workspace: .* no PersistentVolumeClaim team; create it"),
         ({"roles": [{"name": "ps"}]}, r"spec\.roles\[0\]\.name.* it has node"),
     ],
 )
