@@ -21,7 +21,7 @@ const usage = `usage:
   trainyard-agent prepare-code FLAG...       unpack a job's code, and install its requirements
   trainyard-agent exec PACKAGES COMMAND...   become a command, with the job's requirements on its PATH
   trainyard-agent send ROOT PATH             send files to "trainyard cp"
-  trainyard-agent receive ROOT PATH LIKE     take files from it; as root, give them the owner of LIKE
+  trainyard-agent receive ROOT PATH LIKE     take files from it, for the owner of LIKE
   trainyard-agent connection                 say whether the running agent reaches the controller
   trainyard-agent stacks                     print the Python stacks of its program, as JSON
   trainyard-agent logs FOLDER PATTERN        print the logs that agents have kept in a workspace

@@ -47,18 +47,25 @@ func Send(workspace, path string) error {
 	return connectToCLI().Send(root, path, filepath.Base(filepath.Join(workspace, path)), nil)
 }
 
-// Receive takes a file or a folder from `trainyard cp`. Root hands them over to the owner of like, a folder that the program has made.
+// Receive takes a file or a folder from `trainyard cp`, for the owner of like: a folder that the program has made.
 func Receive(workspace, path, like string) error {
 	root, err := os.OpenRoot(workspace)
 	if err != nil {
 		return err
 	}
-	var owner *tree.Owner
-	if info, err := os.Stat(like); err == nil && os.Geteuid() == 0 {
-		stat := info.Sys().(*syscall.Stat_t)
-		owner = &tree.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}
+	return connectToCLI().Receive(root, path, accessFor(workspace, like), nil)
+}
+
+// accessFor makes files as open as the workspace itself, unless they can belong to the program's user.
+func accessFor(workspace, like string) tree.Access {
+	var program, top syscall.Stat_t
+	switch known := syscall.Stat(like, &program) == nil; {
+	case known && os.Geteuid() == 0:
+		return tree.Access{Owner: &tree.Owner{UID: int(program.Uid), GID: int(program.Gid)}}
+	case known && os.Geteuid() == int(program.Uid), syscall.Stat(workspace, &top) != nil:
+		return tree.Access{}
 	}
-	return connectToCLI().Receive(root, path, owner, nil)
+	return tree.Access{Owner: &tree.Owner{UID: int(top.Uid), GID: int(top.Gid)}, Shared: os.FileMode(top.Mode & 0o077)}
 }
 
 // idleTimeout frees the volume of a pod whose command line was killed before it could delete it.

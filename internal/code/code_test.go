@@ -53,6 +53,7 @@ func TestAFolderArrivesAsItWas(t *testing.T) {
 	folders.Tree{"données/absolute": "-> " + folder + "/sealed/inside"}.Write(folder)
 	want["données/absolute"] = "-> ../sealed/inside"
 	expect(t, "the folder", shipped(t, folder, ""), want)
+	expect(t, "the folder through a link", shipped(t, folders.Tree{"link": "-> " + folder}.Write(t.TempDir())+"/link", ""), want)
 }
 
 func TestTheDigestFollowsAllButTimes(t *testing.T) {
@@ -108,6 +109,13 @@ func TestIgnoreFiles(t *testing.T) {
 		"project/config.json": "644 ", "project/vendored/.git": "644 ", "build/a.py": "644 ",
 	}.Write(t.TempDir())
 	expect(t, "a folder of a repository", filesOf(shipped(t, filepath.Join(repository, "project"), "")), []string{"config.json"})
+	link := folders.Tree{"link": "-> " + repository + "/project"}.Write(t.TempDir()) + "/link"
+	expect(t, "that folder through a link", filesOf(shipped(t, link, "")), []string{"config.json"})
+	exceptions := folders.Tree{
+		".gitignore": "644 data/\n*.pyc\n.*", ".trainyardignore": "644 !data/en/vocab.json\n!/data/tools/",
+		"data/big": "644 ", "data/en/big": "644 ", "data/en/vocab.json": "644 ", "data/tools/a.py": "644 ", "data/tools/a.pyc": "644 ",
+	}.Write(t.TempDir())
+	expect(t, "exceptions in an ignored folder", filesOf(shipped(t, exceptions, "")), []string{"data/en/vocab.json", "data/tools/a.py"})
 	expect(t, "a folder that is ignored as a whole", filesOf(shipped(t, filepath.Join(repository, "build"), "")), []string{"a.py"})
 }
 

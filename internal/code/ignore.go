@@ -61,6 +61,17 @@ func (r *rules) enter(folder string) error {
 	return errors.Join(gitErr, ownErr)
 }
 
+// enterForException reports whether IgnoreFile names something to ship in an ignored folder, which Git would not allow. If so,
+// it adds the rule that ignores the rest.
+func (r *rules) enterForException(folder string) bool {
+	below := filepath.ToSlash(folder) + "/"
+	if !slices.ContainsFunc(r.own, func(rule rule) bool { return rule.includes && strings.HasPrefix(rule.folder+rule.glob, below) }) {
+		return false
+	}
+	r.git = append(r.git, rule{folder: below, glob: "*"})
+	return true
+}
+
 func (r *rules) ignores(file string, isFolder bool) bool {
 	for _, list := range [][]rule{r.own, r.git} {
 		for _, rule := range slices.Backward(list) {

@@ -102,6 +102,10 @@ func choose(folder string) (members []member, err error) {
 		return nil, err
 	}
 	defer root.Close()
+	// The repository is above the folder's real path.
+	if folder, err = filepath.EvalSymlinks(folder); err != nil {
+		return nil, err
+	}
 	rules, err := rulesAbove(folder)
 	if err != nil {
 		return nil, err
@@ -111,8 +115,12 @@ func choose(folder string) (members []member, err error) {
 	}
 	err = tree.Walk(root, func(entry tree.Entry, err error) error {
 		file := filepath.Join(folder, entry.Path)
+		isIgnored := entry.Path != "." && rules.ignores(file, entry.Mode.IsDir())
 		switch {
-		case entry.Path != "." && rules.ignores(file, entry.Mode.IsDir()), errors.Is(err, tree.ErrSpecial):
+		case isIgnored && err == nil && entry.Mode.IsDir() && rules.enterForException(file):
+			members = append(members, member{Entry: entry, file: file})
+			return nil
+		case isIgnored, errors.Is(err, tree.ErrSpecial):
 			return fs.SkipDir
 		case errors.Is(err, tree.ErrLeadsOutside):
 			return fmt.Errorf("%s %w; put a copy in its place, or name it in %s", entry.Path, err, IgnoreFile)

@@ -22,7 +22,7 @@ func Unpack(archive io.Reader, folder string) error {
 	if err != nil {
 		return err
 	}
-	files, writer := tar.NewReader(uncompressed), tree.NewWriter(root, nil)
+	files, writer := tar.NewReader(uncompressed), tree.NewWriter(root, tree.Access{})
 	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {

@@ -42,7 +42,7 @@ type message struct {
 	// The sender's messages, in their order. Each file of an Offer gets a Start, data, and an End.
 	Hello  *hello  `json:"hello,omitempty"`
 	Offer  []entry `json:"offer,omitempty"`
-	Start  *int64  `json:"start,omitempty"`
+	Start  *start  `json:"start,omitempty"`
 	Length int     `json:"length,omitempty"`
 	End    *end    `json:"end,omitempty"`
 	// Held is the receiver's answer to an Offer, with an element for each entry.
@@ -88,6 +88,16 @@ func (e entry) hasContent() bool { return e.Mode.IsRegular() && e.Skipped == "" 
 type held struct {
 	Size int64  `json:"size,omitempty"`
 	Sum  []byte `json:"sum,omitempty"`
+	// IsWhole means that they are under the file's own name, and so can't be added to.
+	IsWhole bool `json:"isWhole,omitempty"`
+}
+
+// start describes a file as it was opened. A running program may have replaced it since the offer.
+type start struct {
+	// Offset is where the data begins: at 0, or after what is held.
+	Offset   int64 `json:"offset"`
+	Size     int64 `json:"size"`
+	Modified int64 `json:"modified"`
 }
 
 // end has the SHA-256 of a whole file, unless that has been deleted or overwritten meanwhile.

@@ -10,6 +10,10 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/trainyard-dev/trainyard/internal/tree"
 )
@@ -28,19 +32,17 @@ type receiver struct {
 type holding struct {
 	held
 	sum hash.Hash
-	// isWhole means that it is under the file's own name, and not in the partial file.
-	isWhole bool
 }
 
 // Receive writes what is sent to a path in a root. It goes into that path, under its own name, if the path ends in a slash
-// or a dot, or if it is a file and the path is a folder. An empty path is the root. Missing folders are made. The owner and
-// the observer may be nil.
-func (c *Conn) Receive(root *os.Root, name string, owner *tree.Owner, observer Observer) error {
+// or a dot, or if it is a file and the path is a folder. An empty path is the root. Missing folders are made. The observer
+// may be nil.
+func (c *Conn) Receive(root *os.Root, name string, access tree.Access, observer Observer) error {
 	r := &receiver{Conn: c, observer: orUnobserved(observer)}
-	return c.finish(r.receive(root, name, owner))
+	return c.finish(r.receive(root, name, access))
 }
 
-func (r *receiver) receive(root *os.Root, name string, owner *tree.Owner) error {
+func (r *receiver) receive(root *os.Root, name string, access tree.Access) error {
 	first, err := r.read()
 	if err != nil {
 		return err
@@ -48,11 +50,11 @@ func (r *receiver) receive(root *os.Root, name string, owner *tree.Owner) error 
 	if first.Hello == nil || first.Hello.Version != version {
 		return errGarbled
 	}
-	if err := r.openTarget(root, name, first.Hello.Top.inTree(), owner); err != nil {
+	if err := r.openTarget(root, name, first.Hello.Top.inTree(), access); err != nil {
 		return err
 	}
 	defer r.root.Close()
-	r.writer = tree.NewWriter(r.root, owner)
+	r.writer = tree.NewWriter(r.root, access)
 	r.observer.Began(first.Hello.Bytes)
 	for {
 		next, err := r.read()
@@ -69,7 +71,7 @@ func (r *receiver) receive(root *os.Root, name string, owner *tree.Owner) error 
 	}
 }
 
-func (r *receiver) openTarget(root *os.Root, name string, top tree.Entry, owner *tree.Owner) (err error) {
+func (r *receiver) openTarget(root *os.Root, name string, top tree.Entry, access tree.Access) (err error) {
 	existing, err := root.Stat(path.Clean(name))
 	if strings.HasSuffix(name, "/") || strings.HasSuffix("/"+name, "/.") || !top.Mode.IsDir() && err == nil && existing.IsDir() {
 		if !filepath.IsLocal(top.Path) || filepath.Base(top.Path) != top.Path || top.Path == "." {
@@ -81,28 +83,11 @@ func (r *receiver) openTarget(root *os.Root, name string, top tree.Entry, owner 
 	if !top.Mode.IsDir() {
 		folder, r.onlyFile = path.Dir(folder), path.Base(folder)
 	}
-	if err := makeFolders(root, folder, owner); err != nil {
+	if err := access.MakeFolders(root, folder); err != nil {
 		return withOwner(err, root, folder)
 	}
 	r.root, err = root.OpenRoot(folder)
 	return withOwner(err, root, folder)
-}
-
-func makeFolders(root *os.Root, name string, owner *tree.Owner) error {
-	if info, err := root.Stat(name); err == nil && !info.IsDir() {
-		return fmt.Errorf("%s is a file, where a folder is needed; remove it, or copy to another place", filepath.Join(root.Name(), name))
-	} else if err == nil || name == "." {
-		return err
-	}
-	if err := makeFolders(root, path.Dir(name), owner); err != nil {
-		return err
-	}
-	err := root.Mkdir(name, 0o777)
-	if err == nil && owner != nil {
-		// Many volumes have no owners, and refuse them.
-		_ = root.Lchown(name, owner.UID, owner.GID)
-	}
-	return err
 }
 
 func (r *receiver) receiveBatch(offer []entry) error {
@@ -154,7 +139,7 @@ func (r *receiver) prepare(offered entry) (holding, error) {
 		return partial, nil
 	}
 	whole, found := r.look(target.Path, target.Size, target.Size)
-	whole.isWhole = found
+	whole.IsWhole = found
 	return whole, nil
 }
 
@@ -185,14 +170,19 @@ func (r *receiver) receiveFile(target tree.Entry, have holding) error {
 		r.writer.Discard(target)
 		r.observer.Ended(target.Path, Deleted)
 		return nil
-	case next.Start == nil || *next.Start != 0 && *next.Start != have.Size:
+	case next.Start == nil || next.Start.Offset != 0 && next.Start.Offset != have.Size:
 		return errGarbled
-	case *next.Start == 0:
+	case next.Start.Offset == 0:
 		have = holding{sum: sha256.New()}
 	}
+	target.Size, target.Modified = next.Start.Size, time.Unix(0, next.Start.Modified)
 	r.observer.Advanced(have.Size, false)
 	ending, err := r.receiveData(target, have)
 	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		r.writer.Discard(target)
+		return fmt.Errorf("%s has no room for %q (%s); make some, and the same command goes on from there",
+			r.root.Name(), target.Path, humanize.IBytes(uint64(target.Size)))
 	case err != nil:
 		return err
 	case ending.Sum == nil:
@@ -200,11 +190,10 @@ func (r *receiver) receiveFile(target tree.Entry, have holding) error {
 	case !bytes.Equal(ending.Sum, have.sum.Sum(nil)):
 		r.writer.Discard(target)
 		return fmt.Errorf("%q was damaged on its way, and has been discarded; copy it again", target.Path)
-	case !have.isWhole:
+	case !have.IsWhole:
 		err = r.writer.Commit(target)
 	default:
-		// The file may be another user's.
-		_ = r.root.Chmod(target.Path, target.Mode.Perm())
+		r.writer.Keep(target)
 	}
 	r.observer.Ended(target.Path, ending.Change)
 	return err
@@ -213,11 +202,14 @@ func (r *receiver) receiveFile(target tree.Entry, have holding) error {
 // receiveData adds to the partial file, and to its checksum, until the file's end.
 func (r *receiver) receiveData(target tree.Entry, have holding) (ending *end, err error) {
 	var file *os.File
-	if !have.isWhole {
+	if !have.IsWhole {
 		if file, err = r.writer.Open(target, have.Size); err != nil {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, file.Close()) }()
+		if !hasRoom(file, target.Size-have.Size) {
+			return nil, syscall.ENOSPC
+		}
 	}
 	for size := have.Size; ; {
 		next, err := r.read()

@@ -169,7 +169,7 @@ func (s *sender) flush() error {
 	return nil
 }
 
-// sendFile sends what the receiver lacks of a file, up to the size that was offered.
+// sendFile sends what the receiver lacks of a file, up to the size that it has when it is opened.
 func (s *sender) sendFile(offered tree.Entry, theirs held) (end, error) {
 	file, err := s.root.Open(offered.Path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -178,19 +178,27 @@ func (s *sender) sendFile(offered tree.Entry, theirs held) (end, error) {
 		return end{}, err
 	}
 	defer file.Close()
-	start := min(max(theirs.Size, 0), offered.Size)
-	sum, err := checksum(file, start)
+	opened, err := file.Stat()
+	if err != nil {
+		return end{}, err
+	}
+	offered.Size, offered.Modified = opened.Size(), opened.ModTime()
+	from := theirs.Size
+	if from < 0 || from > offered.Size || theirs.IsWhole && from < offered.Size {
+		from = 0
+	}
+	sum, err := checksum(file, from)
 	if err != nil {
 		return end{}, err
 	}
 	if !bytes.Equal(sum.Sum(nil), theirs.Sum) {
-		start, sum = 0, sha256.New()
+		from, sum = 0, sha256.New()
 	}
-	if err := s.write(message{Start: &start}); err != nil {
+	if err := s.write(message{Start: &start{from, offered.Size, offered.Modified.UnixNano()}}); err != nil {
 		return end{}, err
 	}
-	s.observer.Advanced(start, false)
-	for offset := start; offset < offered.Size; offset += chunkSize {
+	s.observer.Advanced(from, false)
+	for offset := from; offset < offered.Size; offset += chunkSize {
 		data := s.chunk[:min(chunkSize, offered.Size-offset)]
 		if _, err := file.ReadAt(data, offset); errors.Is(err, io.EOF) {
 			return end{Change: Overwritten}, nil

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -18,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/samber/lo"
 
+	"github.com/trainyard-dev/trainyard/internal/tree"
 	"github.com/trainyard-dev/trainyard/test/folders"
 )
 
@@ -25,6 +27,7 @@ import (
 type trip struct {
 	unobserved
 	from, name, to, as string
+	access             tree.Access
 	// tamper sees all that the sender writes. An error breaks the connection.
 	tamper func(data []byte) error
 
@@ -61,7 +64,7 @@ func (c *trip) run() (sending, receiving error) {
 		defer hangUp()
 		done <- NewConn(backR, forth, hangUp).Send(lo.Must(os.OpenRoot(c.from)), c.name, filepath.Base(c.name), nil)
 	}()
-	receiving = NewConn(forthR, backW, hangUp).Receive(lo.Must(os.OpenRoot(c.to)), c.as, nil, c)
+	receiving = NewConn(forthR, backW, hangUp).Receive(lo.Must(os.OpenRoot(c.to)), c.as, c.access, c)
 	return <-done, receiving
 }
 
@@ -99,12 +102,12 @@ func atChunk(number int, act func(data []byte) error) func([]byte) error {
 }
 
 func TestAFolderArrivesAsItWasAndIsNotSentTwice(t *testing.T) {
-	tree := folders.Awkward()
-	tree["weights"], tree["caf\xe9"] = noise(1, 3*chunkSize+1), "644 Latin-1"
+	files := folders.Awkward()
+	files["weights"], files["caf\xe9"] = noise(1, 3*chunkSize+1), "644 Latin-1"
 	for i := range 2 * batchSize {
-		tree[fmt.Sprint("many/", i)] = fmt.Sprint("644 ", i)
+		files[fmt.Sprint("many/", i)] = fmt.Sprint("644 ", i)
 	}
-	from, to := tree.Write(folders.Temporary(t)), folders.Temporary(t)
+	from, to := files.Write(folders.Temporary(t)), folders.Temporary(t)
 	(&trip{from: from, name: ".", to: to}).succeed(t)
 	expect(t, "the copy", folders.Read(to), folders.Read(from))
 	expect(t, "the time", lo.Must(os.Stat(to+"/weights")).ModTime(), lo.Must(os.Stat(from+"/weights")).ModTime())
@@ -173,6 +176,38 @@ func TestFilesThatChangeMeanwhileNeverArriveMixed(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsReplacedAfterTheOfferArrivesWhole(t *testing.T) {
+	for _, replacement := range []string{"644 s", "644 state, and more", "644 other"} {
+		old := folders.Tree{"state": "644 state"}
+		from, to := lo.Assign(old, folders.Tree{"a": noise(1, 2*chunkSize)}).Write(t.TempDir()), old.Write(t.TempDir())
+		(&trip{from: from, name: ".", to: to, tamper: atChunk(1, func([]byte) error {
+			return os.Rename(folders.Tree{"new": replacement}.Write(from)+"/new", from+"/state")
+		})}).succeed(t)
+		expect(t, "the copy", folders.Read(to), folders.Read(from))
+	}
+}
+
+func TestAFileThatDoesNotFitLeavesNothing(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere the copy would first fill the disk")
+	}
+	from, to := folders.Tree{"huge": "644 "}.Write(t.TempDir()), t.TempDir()
+	lo.Must0(os.Truncate(from+"/huge", 15<<40))
+	sending, _ := (&trip{from: from, name: ".", to: to, tamper: atChunk(1000, func([]byte) error { return io.EOF })}).run()
+	if sending == nil || !strings.Contains(sending.Error(), `has no room for "huge" (15 TiB); make some`) {
+		t.Errorf("got %v", sending)
+	}
+	expect(t, "the target", folders.Read(to), folders.Tree{})
+}
+
+func TestFilesForAnUnknownUserAreShared(t *testing.T) {
+	from, to := folders.Tree{"key": "600 ", "run": "700 ", "sealed": "500/", "sealed/a": "400 "}.Write(folders.Temporary(t)), folders.Temporary(t)
+	for range 2 {
+		(&trip{from: from, name: ".", to: to, as: "new", access: tree.Access{Shared: 0o075}}).succeed(t)
+		expect(t, "the copy", folders.Read(to), folders.Tree{"new": "775/", "new/key": "664 ", "new/run": "775 ", "new/sealed": "555/", "new/sealed/a": "444 "})
+	}
+}
+
 func TestWhatCannotBeCopiedIsNamed(t *testing.T) {
 	from, to := folders.Tree{"out/a": "644 ", "out/cache": "-> /root/.cache", "out/b/c": "644 "}.Write(t.TempDir()), t.TempDir()
 	_, err := (&trip{from: from, name: "out/fnial/x", to: to, as: "model"}).run()
@@ -203,7 +238,7 @@ func TestNoSenderWritesOutsideTheTarget(t *testing.T) {
 		}
 		parent := folders.Tree{"target": "755/"}.Write(t.TempDir())
 		open, _ := io.Pipe()
-		err := NewConn(io.MultiReader(&stream, open), io.Discard, func() { _ = open.Close() }).Receive(lo.Must(os.OpenRoot(parent)), "target/", nil, nil)
+		err := NewConn(io.MultiReader(&stream, open), io.Discard, func() { _ = open.Close() }).Receive(lo.Must(os.OpenRoot(parent)), "target/", tree.Access{}, nil)
 		if _ = open.Close(); err == nil || errors.Is(err, ErrBroken) {
 			t.Errorf("%+v: got %v", entries, err)
 		}
@@ -221,7 +256,7 @@ func TestOnlyASilentPeerIsGivenUp(t *testing.T) {
 		busy := NewConn(strings.NewReader(""), peer, func() {})
 		time.AfterFunc(time.Hour, func() { _ = busy.finish(nil) })
 		began := time.Now()
-		err := NewConn(fromPeer, io.Discard, func() { _ = peer.Close() }).Receive(nil, "", nil, nil)
+		err := NewConn(fromPeer, io.Discard, func() { _ = peer.Close() }).Receive(nil, "", tree.Access{}, nil)
 		if waited := time.Since(began); !errors.Is(err, ErrBroken) || waited < time.Hour || waited > time.Hour+silenceTimeout {
 			t.Errorf("got %v after %v", err, waited)
 		}

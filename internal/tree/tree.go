@@ -72,8 +72,14 @@ func readLink(root *os.Root, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if inside, err := filepath.Rel(top, target); err == nil && filepath.IsLocal(inside) {
-		target, _ = filepath.Rel(filepath.Dir(name), inside)
+	// The two paths may lead to the root through different links.
+	realTop, _ := filepath.EvalSymlinks(top)
+	realFolder, _ := filepath.EvalSymlinks(filepath.Dir(target))
+	for _, paths := range [][2]string{{top, target}, {realTop, filepath.Join(realFolder, filepath.Base(target))}} {
+		if inside, err := filepath.Rel(paths[0], paths[1]); err == nil && filepath.IsAbs(paths[1]) && filepath.IsLocal(inside) {
+			target, _ = filepath.Rel(filepath.Dir(name), inside)
+			break
+		}
 	}
 	return filepath.ToSlash(target), nil
 }

@@ -14,23 +14,19 @@ import (
 	"time"
 )
 
-// Owner is a user and a group.
-type Owner struct{ UID, GID int }
-
 // Writer writes entries below a root, each folder before its contents. A file gets its name only once it is whole.
 type Writer struct {
-	root *os.Root
-	// owner, unless it is nil, gets all that the writer makes.
-	owner *Owner
+	root   *os.Root
+	access Access
 	// folders are known to be folders, and not links to any.
 	folders map[string]bool
 	// readOnly are folders that get their modes last.
 	readOnly []Entry
 }
 
-// NewWriter returns a writer to a root. The owner may be nil.
-func NewWriter(root *os.Root, owner *Owner) *Writer {
-	return &Writer{root: root, owner: owner, folders: map[string]bool{".": true}}
+// NewWriter returns a writer to a root.
+func NewWriter(root *os.Root, access Access) *Writer {
+	return &Writer{root: root, access: access, folders: map[string]bool{".": true}}
 }
 
 // Check refuses an entry that would land outside the root, or lead there.
@@ -68,24 +64,16 @@ func (w *Writer) Folder(entry Entry) error {
 	}
 	w.folders[entry.Path] = true
 	// In a workspace, the setgid bit is what hands the group down.
-	entry.Mode = entry.Mode.Perm() | info.Mode()&fs.ModeSetgid
+	entry.Mode = w.access.mode(entry.Mode.Perm()) | info.Mode()&fs.ModeSetgid
 	writable := entry.Mode | 0o700
 	if entry.Mode != writable && (isNew || info.Mode().Perm()|0o700 == writable.Perm()) {
 		w.readOnly = append(w.readOnly, entry)
 		_ = w.root.Chmod(entry.Path, writable)
 	}
 	if isNew {
-		w.setAttributes(entry.Path, writable)
+		w.access.grant(w.root, entry.Path, writable)
 	}
 	return nil
-}
-
-// setAttributes ignores errors, since many volumes have no owners or modes, and refuse them.
-func (w *Writer) setAttributes(name string, mode fs.FileMode) {
-	_ = w.root.Chmod(name, mode)
-	if w.owner != nil {
-		_ = w.root.Lchown(name, w.owner.UID, w.owner.GID)
-	}
 }
 
 // Link makes a link, in the place of any file or link of its name.
@@ -132,9 +120,12 @@ func (w *Writer) Open(entry Entry, keep int64) (*os.File, error) {
 // Commit gives a partial file, which has been closed, its mode, time and name.
 func (w *Writer) Commit(entry Entry) error {
 	_ = w.root.Chtimes(Partial(entry), time.Time{}, entry.Modified)
-	w.setAttributes(Partial(entry), entry.Mode.Perm())
+	w.access.grant(w.root, Partial(entry), entry.Mode.Perm())
 	return w.root.Rename(Partial(entry), entry.Path)
 }
+
+// Keep gives a file that is there already the mode of an entry, unless it is another user's.
+func (w *Writer) Keep(entry Entry) { _ = w.root.Chmod(entry.Path, w.access.mode(entry.Mode.Perm())) }
 
 // Discard removes the partial file of an entry, if it has one.
 func (w *Writer) Discard(entry Entry) { _ = w.root.Remove(Partial(entry)) }

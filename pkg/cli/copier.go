@@ -15,12 +15,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/transfer"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// A copy whose connection breaks is given up after so many tries in a row that get no further.
-const maxFruitlessTries, retryDelay = 3, time.Second
+// A copy whose connection breaks is given up after so many tries in a row that get no further. The delay before
+// each is twice the last, which makes about a minute in all.
+const maxFruitlessTries, firstRetryDelay = 6, time.Second
 
 // copier carries out a copyOrder: through one of the job's pods if one runs, and otherwise through a helper pod.
 type copier struct {
@@ -57,9 +59,10 @@ func (c *copier) run(ctx context.Context) error {
 			if fruitless, broke = lo.Ternary(meter.sent > sentBefore, 0, fruitless+1), true; fruitless == maxFruitlessTries {
 				return fmt.Errorf("the copy is unfinished, because %s; the same command goes on where this one stopped", describeBreak(err))
 			}
+			c.note("Trying again, because %s", describeBreak(err))
 			select {
 			case <-ctx.Done():
-			case <-time.After(retryDelay):
+			case <-time.After(firstRetryDelay << fruitless):
 			}
 		default:
 			return err
@@ -99,19 +102,40 @@ func (c *copier) try(ctx context.Context, meter *copyMeter) error {
 		return fmt.Errorf("no job of namespace %s shows which image Trainyard has here; run one first, or ask your platform team and pass --image", c.namespace)
 	}
 	use := func(helper *corev1.Pod) error { return c.copyThrough(ctx, helper, protocol.Name, w, meter) }
-	helper := w.helperPod(pods, !c.order.uploads)
+	neighbour := c.podThatHolds(ctx, w)
+	newHelper := func() *corev1.Pod {
+		helper := w.helperPod(pods, !c.order.uploads)
+		if neighbour != nil {
+			placeBeside(helper, neighbour)
+		}
+		return helper
+	}
+	helper := newHelper()
 	switch {
 	case len(c.users) > 0:
 		runHelperAs(helper, c.users[len(c.users)-1])
 	case w.mayRunAsRoot(pods) && !c.rootIsRefused:
 		// A program's files may be closed to all others, as those of safetensors are.
 		runHelperAs(helper, 0)
-		if err := c.withHelper(ctx, helper, use); helper.UID != "" || !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+		if err := c.withHelper(ctx, helper, copyPatience, use); helper.UID != "" || !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
 			return err
 		}
-		c.rootIsRefused, helper = true, w.helperPod(pods, !c.order.uploads)
+		c.rootIsRefused, helper = true, newHelper()
 	}
-	return c.withHelper(ctx, helper, use)
+	return c.withHelper(ctx, helper, copyPatience, use)
+}
+
+// podThatHolds returns a pod that keeps the workspace's claim on its node, or nil.
+func (c *copier) podThatHolds(ctx context.Context, w *workspace) *corev1.Pod {
+	var pods corev1.PodList
+	if !w.isOnOneNode || c.client.List(ctx, &pods, c.in()) != nil {
+		return nil
+	}
+	return lo.FindOrElse(lo.ToSlicePtr(pods.Items), nil, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && observed.PodOf(pod, nil).MayRun && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == w.claim.Name
+		})
+	})
 }
 
 // copyThrough runs the agent in a pod as the other end of the copy.

@@ -102,6 +102,9 @@ func (m *copyMeter) summarize(order copyOrder) error {
 		summary += "; " + size(m.done-m.sent) + " of that was there already"
 	}
 	m.note("%s", summary)
+	if m.files == 0 {
+		m.warn("there was no file to copy")
+	}
 	switch {
 	case m.torn > 0:
 		return fmt.Errorf("the copy lacks %s that changed meanwhile; the same command fetches only what is missing", english.Plural(m.torn, "file", ""))

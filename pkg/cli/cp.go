@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trainyard-dev/trainyard/internal/transfer"
+	"github.com/trainyard-dev/trainyard/internal/tree"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -106,7 +107,7 @@ func (e localEnd) copy(conn *transfer.Conn, observer transfer.Observer) error {
 	if e.as != "" {
 		return conn.Send(e.root, e.name, e.as, observer)
 	}
-	return conn.Receive(e.root, e.name, nil, observer)
+	return conn.Receive(e.root, e.name, tree.Access{}, observer)
 }
 
 // openLocal creates nothing, so that a copy which can't begin leaves no empty folder.

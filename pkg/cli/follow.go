@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
@@ -75,7 +76,7 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 		if status.Phase != shown.Phase || status.Reason != shown.Reason && !routine {
 			s.note("%s: %s", status.Phase, status.Message)
 			shown = status
-			if status.Reason == explain.ReasonWorkspaceExists {
+			if status.Reason == explain.ReasonWorkspaceExists || status.Reason == explain.ReasonPreparingCode && lo.FromPtr(job.Spec.Code).Requirements != nil {
 				for _, step := range s.advise(ctx, job, nil) {
 					s.note("%s", step)
 				}

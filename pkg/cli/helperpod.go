@@ -25,14 +25,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 const (
-	// helperStartTimeout leaves time to attach a cloud's disk.
-	helperStartTimeout = time.Minute
+	// logsPatience leaves time to attach a cloud's disk. copyPatience also lets an autoscaler add a node in that disk's zone.
+	logsPatience, copyPatience = time.Minute, 10 * time.Minute
 	// cleanupTimeout bounds the requests that Ctrl-C doesn't cancel.
 	cleanupTimeout = 10 * time.Second
 	// imageUser is the user and the group of Trainyard's image.
@@ -71,7 +72,7 @@ func (s *session) execInWorkspace(ctx context.Context, w *workspace, pods []core
 	}
 	ctx, stop := untilInterrupted(ctx)
 	defer stop()
-	err := s.withHelper(ctx, w.helperPod(pods, true), func(helper *corev1.Pod) error {
+	err := s.withHelper(ctx, w.helperPod(pods, true), logsPatience, func(helper *corev1.Pod) error {
 		return s.exec(ctx, helper, stdout, limit, append([]string{protocol.Name}, args...)...)
 	})
 	if ctx.Err() != nil {
@@ -81,7 +82,7 @@ func (s *session) execInWorkspace(ctx context.Context, w *workspace, pods []core
 }
 
 // withHelper creates a pod, uses it once it runs, and deletes it.
-func (s *session) withHelper(ctx context.Context, pod *corev1.Pod, use func(*corev1.Pod) error) error {
+func (s *session) withHelper(ctx context.Context, pod *corev1.Pod, patience time.Duration, use func(*corev1.Pod) error) error {
 	// A create that Ctrl-C cancelled could still take effect, and leave the pod behind.
 	uncancelled, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
@@ -98,7 +99,7 @@ func (s *session) withHelper(ctx context.Context, pod *corev1.Pod, use func(*cor
 		return fmt.Errorf("can't create a pod that mounts the workspace: %w", err)
 	}
 	s.note("Reaching the workspace through the short-lived pod %s", pod.Name)
-	if err := s.awaitHelper(ctx, client.ObjectKeyFromObject(pod)); err != nil {
+	if err := s.awaitHelper(ctx, client.ObjectKeyFromObject(pod), patience); err != nil {
 		return err
 	}
 	return use(pod)
@@ -110,9 +111,10 @@ func (s *session) deleteEndedHelpers(ctx context.Context) {
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodPending)), fields.OneTermNotEqualSelector("status.phase", string(corev1.PodRunning)))})
 }
 
-// awaitHelper gives up as soon as the scheduler or the kubelet names an obstacle.
-func (s *session) awaitHelper(ctx context.Context, key client.ObjectKey) error {
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, helperStartTimeout, true, func(ctx context.Context) (bool, error) {
+// awaitHelper gives up as soon as the kubelet names an obstacle. It waits out the scheduler's only with copyPatience.
+func (s *session) awaitHelper(ctx context.Context, key client.ObjectKey, patience time.Duration) error {
+	var obstacle explain.Why
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
 		var pod corev1.Pod
 		if err := s.client.Get(ctx, key, &pod); err != nil {
 			return false, err
@@ -120,13 +122,19 @@ func (s *session) awaitHelper(ctx context.Context, key client.ObjectKey) error {
 		switch seen := observed.PodOf(&pod, nil); {
 		case !seen.MayRun:
 			return false, fmt.Errorf("pod %s has ended: %s", key.Name, cmp.Or(seen.Message, seen.Reason, "no reason given"))
-		case seen.Waiting.Message != "" && len(pod.Spec.SchedulingGates) == 0:
+		case seen.Waiting.Reason == explain.ReasonImagePull:
+			return false, fmt.Errorf("pod %s %s; `cp` takes Trainyard's current image with --image", key.Name, seen.Waiting.Message)
+		case seen.Waiting.Reason == obstacle.Reason || seen.Waiting.Message == "":
+		case len(pod.Spec.SchedulingGates) > 0 || seen.State == observed.PodUnscheduled && patience == copyPatience:
+			obstacle = seen.Waiting
+			s.note("Waiting up to %v, since the pod %s", patience, obstacle.Message)
+		default:
 			return false, fmt.Errorf("pod %s %s", key.Name, seen.Waiting.Message)
 		}
 		return isRunning(&pod), nil
 	})
-	if wait.Interrupted(err) {
-		return fmt.Errorf("pod %s has not started after %v", key.Name, helperStartTimeout)
+	if wait.Interrupted(err) && ctx.Err() == nil {
+		return fmt.Errorf("pod %s has not started after %v; for the reason: %s", key.Name, patience, s.typed("kubectl", "events", "--for", "pod/"+key.Name))
 	}
 	return err
 }
@@ -149,7 +157,7 @@ func (w *workspace) trainingPodSpec(pods []corev1.Pod) *corev1.PodSpec {
 func (w *workspace) helperPod(pods []corev1.Pod, readOnly bool) *corev1.Pod {
 	job, training := w.job, w.trainingPodSpec(pods)
 	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("256Mi")}
-	return &corev1.Pod{
+	helper := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name + "-files-" + rand.String(5), Labels: maps.Clone(helperLabels), OwnerReferences: ownedBy(job)},
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
@@ -181,6 +189,23 @@ func (w *workspace) helperPod(pods []corev1.Pod, readOnly bool) *corev1.Pod {
 			}},
 		},
 	}
+	for _, nested := range w.nestedVolumes() {
+		main := &helper.Spec.Containers[0]
+		nested.mount.ReadOnly = nested.mount.ReadOnly || readOnly
+		main.VolumeMounts = append(main.VolumeMounts, nested.mount)
+		helper.Spec.Volumes = lo.UniqBy(append(helper.Spec.Volumes, nested.volume), func(v corev1.Volume) string { return v.Name })
+	}
+	return helper
+}
+
+// placeBeside ties a helper pod to the node of another, which has a volume attached that only one node can have.
+func placeBeside(helper, other *corev1.Pod) {
+	helper.Spec.Tolerations = other.Spec.Tolerations
+	helper.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{other.Spec.NodeName}},
+		}}},
+	}}}
 }
 
 // helperIdentity is the training pod's user and groups, except that it is never root. The fsGroup becomes a supplemental

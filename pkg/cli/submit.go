@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -23,7 +24,7 @@ import (
 // submission is what run creates.
 type submission struct {
 	job *api.TrainJob
-	// script and code may be nil. They travel in the uploads.
+	// script and code may be nil. They travel in the uploads, the code's first.
 	script  *script
 	code    *localCode
 	uploads []client.Object
@@ -89,7 +90,16 @@ func (s *session) checkSubmission(sub *submission, runtime *plan.Runtime) error 
 // rehearse prints what submit would create.
 func (s *session) rehearse(ctx context.Context, sub *submission, as format) error {
 	objects := lo.Map(sub.others, func(other *unstructured.Unstructured, _ int) *unstructured.Unstructured { return other.DeepCopy() })
-	for _, typed := range append(slices.Clone(sub.uploads), sub.job) {
+	printed, uploads := sub.job.DeepCopy(), sub.uploads
+	if sub.code != nil {
+		// A file with the code in it would go on running that version, and would be committed.
+		printed.Spec.Code, uploads = nil, uploads[len(printed.Spec.Code.SecretNames):]
+		if trainer := printed.Spec.Trainer; trainer != nil && lo.FromPtr(trainer.WorkingDir) == protocol.CodeFolder {
+			trainer.WorkingDir = nil
+		}
+		s.note("The manifest leaves out the code. Submit it with `%s run -f FILE`, and the same --workdir and --requirements", s.name)
+	}
+	for _, typed := range append(slices.Clone(uploads), printed) {
 		object, err := manifest.Tidy(typed)
 		if err != nil {
 			return err

@@ -57,12 +57,18 @@ func (a *app) packCode(folder, requirements string) (*localCode, error) {
 	return &localCode{archive, folder}, nil
 }
 
-// findRequirements takes a relative path as the shell does, and else as one in the folder.
+// findRequirements takes a relative path as the shell does, or as one in the folder.
 func findRequirements(folder, file string) (string, error) {
-	for _, candidate := range []string{file, filepath.Join(folder, file)} {
-		if info, err := os.Stat(candidate); err == nil && !info.IsDir() {
-			return candidate, nil
-		}
+	inFolder := filepath.Join(folder, file)
+	here, hereErr := os.Stat(file)
+	there, thereErr := os.Stat(inFolder)
+	switch {
+	case hereErr == nil && thereErr == nil && !os.SameFile(here, there) && filepath.IsLocal(file) && !strings.HasPrefix(filepath.ToSlash(file), "./"):
+		return "", fmt.Errorf("--requirements: there are two files %s; write ./%[1]s or %s", file, inFolder)
+	case hereErr == nil && !here.IsDir():
+		return file, nil
+	case thereErr == nil && !there.IsDir():
+		return inFolder, nil
 	}
 	return "", fmt.Errorf("--requirements: there is no file %s; name one that pip can read, such as requirements.txt", file)
 }

@@ -17,16 +17,14 @@ func noise(size int) string {
 	return string(data)
 }
 
-func TestWorkdirBecomesCodeOnTheDefaultRuntime(t *testing.T) {
-	inFolder(t, "train.py", "", "requirements.txt", "numpy", "table.bin", noise(5<<19))
+func TestADryRunLeavesOutTheCode(t *testing.T) {
+	inFolder(t, "train.py", "", "requirements.txt", "numpy")
 	got, _ := dryRun(t, "a --workdir . --requirements requirements.txt -- train.py --lr 1")
-	expectJob(t, got, `{metadata: {name: a}, spec: {runtimeRef: {name: torch-distributed},
-  code: {secretNames: [a-code-0, a-code-1, a-code-2], requirements: requirements.txt, digest: "`+got.Spec.Code.Digest+`"},
-  trainer: {workingDir: /trainyard-code, command: [torchrun, train.py, --lr, "1"]}}}`)
+	expectJob(t, got, `{metadata: {name: a}, spec: {runtimeRef: {name: torch-distributed}, trainer: {command: [torchrun, train.py, --lr, "1"]}}}`)
 
-	got, _ = dryRun(t, "a --script train.py --requirements requirements.txt")
-	if got.Spec.Trainer.WorkingDir != nil || len(got.Spec.Code.SecretNames) != 1 || got.Spec.Code.Requirements == nil {
-		t.Errorf("requirements alone give %+v and %+v", got.Spec.Trainer, got.Spec.Code)
+	printed := execute(t, "", "trainyard", strings.Fields("run a --dry-run --script train.py --requirements requirements.txt")...)
+	if printed.expect(t, 0, "kind: ConfigMap"); strings.Contains(printed.stdout, "Secret") || !strings.Contains(printed.stderr, "leaves out the code") {
+		t.Errorf("got %+v", printed)
 	}
 }
 
@@ -73,29 +71,31 @@ func TestJobsShareAFolderOfAClaimOnlyWhenAsked(t *testing.T) {
 }
 
 func TestBadFoldersAndVolumesGetOneLineWithTheRemedy(t *testing.T) {
-	inFolder(t, "train.py", "", "local.py", "", ".gitignore", "local.py\nlarge/\nempty/")
+	inFolder(t, "train.py", "", "local.py", "", ".gitignore", "local.py\nlarge/\nempty/", "both.txt", "")
 	lo.Must0(os.Mkdir("empty", 0o755))
 	lo.Must0(os.Mkdir("large", 0o755))
+	lo.Must0(os.WriteFile("large/both.txt", nil, 0o644))
 	lo.Must0(os.WriteFile("large/model.bin", []byte(noise(5<<20)), 0o644))
 	for flags, want := range map[string]string{
-		"--workdir src -- a.py":                "there is no folder src",
-		"--workdir train.py":                   "ship one file with --script",
-		"--workdir=":                           "--workdir: is empty",
-		"--workdir empty -- ls":                "has no file that isn't ignored",
-		"--workdir large -- ls":                "model.bin (5.0 MiB). Name what isn't code in .trainyardignore, and send data to the workspace with `trainyard cp`",
-		"--workdir .":                          "say what to run there",
-		"--workdir . -- torchrun trian.py":     ". has no trian.py",
-		"--workdir . -- python -u local.py":    "add the line !local.py to .trainyardignore",
-		"--workdir . --script train.py":        "end the line with `-- train.py`",
-		"--requirements reqs.txt -- ls":        "there is no file reqs.txt",
-		"--mount team:/data":                   "write it as pvc/NAME:/PATH",
-		"--mount pvc/team:/data:rw":            "write it as pvc/NAME:/PATH",
-		"--env-from hf":                        "write it as secret/NAME",
-		"--label sweep":                        "write it as KEY=VALUE",
-		"--claim team/a":                       "write it as CLAIM or CLAIM:FOLDER",
-		"--claim team --workspace 1Gi":         "keep one",
-		"--replace --generate-name":            "keep one",
-		"--mount pvc/team/../a:/data -- train": "leads out of the volume",
+		"--workdir src -- a.py":                   "there is no folder src",
+		"--workdir train.py":                      "ship one file with --script",
+		"--workdir=":                              "--workdir: is empty",
+		"--workdir empty -- ls":                   "has no file that isn't ignored",
+		"--workdir large -- ls":                   "model.bin (5.0 MiB), both.txt (0 B). Name what isn't code in .trainyardignore, and send data to the workspace with `trainyard cp`",
+		"--workdir .":                             "say what to run there",
+		"--workdir . -- torchrun trian.py":        ". has no trian.py",
+		"--workdir . -- python -u local.py":       "add the line !local.py to .trainyardignore",
+		"--workdir . --script train.py":           "end the line with `-- train.py`",
+		"--requirements reqs.txt -- ls":           "there is no file reqs.txt",
+		"--workdir large --requirements both.txt": "write ./both.txt or large/both.txt",
+		"--mount team:/data":                      "write it as pvc/NAME:/PATH",
+		"--mount pvc/team:/data:rw":               "write it as pvc/NAME:/PATH",
+		"--env-from hf":                           "write it as secret/NAME",
+		"--label sweep":                           "write it as KEY=VALUE",
+		"--claim team/a":                          "write it as CLAIM or CLAIM:FOLDER",
+		"--claim team --workspace 1Gi":            "keep one",
+		"--replace --generate-name":               "keep one",
+		"--mount pvc/team/../a:/data -- train":    "leads out of the volume",
 	} {
 		t.Run(flags, func(t *testing.T) {
 			result := execute(t, "", "trainyard", strings.Fields("run a --dry-run "+flags)...)

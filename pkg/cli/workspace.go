@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -28,6 +29,37 @@ type workspace struct {
 	plan *plan.Plan
 	// image holds the agent. It is empty if that is unknown.
 	image string
+	// isOnOneNode means that the claim can't be mounted on several nodes at once.
+	isOnOneNode bool
+}
+
+// nestedVolume is a volume that the program sees below the workspace's path.
+type nestedVolume struct {
+	mount  corev1.VolumeMount
+	volume corev1.Volume
+}
+
+// nestedVolumes returns those that outlast the pods, such as a claim that is mounted at /workspace/output.
+func (w *workspace) nestedVolumes() (nested []nestedVolume) {
+	if w.plan == nil || w.plan.Leader == nil {
+		return nil
+	}
+	pod := w.plan.Leader.Pod().Spec.DeepCopy()
+	w.plan.MountStorage(w.plan.Leader, pod)
+	for _, mount := range plan.MainContainer(pod).VolumeMounts {
+		volume, _ := lo.Find(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
+		below, isBelow := strings.CutPrefix(path.Clean(mount.MountPath), plan.WorkspacePath+"/")
+		isThereAnyway := mount.Name == plan.WorkspaceVolume && mount.SubPath == path.Join(w.claim.SubPath, below)
+		if isBelow && !isThereAnyway && mount.SubPathExpr == "" && (volume.PersistentVolumeClaim != nil || volume.NFS != nil || volume.CSI != nil) {
+			nested = append(nested, nestedVolume{mount, volume})
+		}
+	}
+	return nested
+}
+
+// holdsOutput is false if the program's output folder is another volume.
+func (w *workspace) holdsOutput() bool {
+	return !slices.ContainsFunc(w.nestedVolumes(), func(v nestedVolume) bool { return path.Clean(v.mount.MountPath) == plan.OutputPath })
 }
 
 // keepsLogs is false for a nil workspace too.
@@ -84,6 +116,7 @@ func (s *session) findWorkspace(ctx context.Context, name, claimFlag string) (*w
 	if !found {
 		return nil, fmt.Errorf("namespace %s has no claim %q; for those that it has: %s", s.namespace, w.claim.Name, s.typed("kubectl", "get", "pvc"))
 	}
+	w.isOnOneNode = !lo.Some(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany, corev1.ReadOnlyMany})
 	w.image = cmp.Or(w.image, claim.Annotations[records.ImageAnnotation])
 	if w.image == "" {
 		w.image = s.anyAgentImage(ctx, claims.Items)

@@ -14,6 +14,7 @@ import (
 	"github.com/samber/lo"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/cluster"
 	"github.com/trainyard-dev/trainyard/test/folders"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
@@ -99,8 +100,28 @@ signal.pause()`,
 			"{spec: {volumes: [{name: image, hostPath: {path: %q}}], containers: [{name: node, volumeMounts: [{name: image, mountPath: %[1]q, readOnly: true}]}]}}", image))
 		folder := lo.Assign(wheel("greeting", "1.0", "TEXT = 'hello'", "tool"), folders.Tree{"r.txt": "644 --no-index\n--find-links wheels\ngreeting"}).Write(GinkgoT().TempDir())
 		stdout, _ := scenario.Ends(ns.Trainyard("run --retries 0 --requirements r.txt --env PATH="+image+"/bin:/usr/bin --workdir", folder,
-			"-f", scenario.File("job.yaml", scenario.Manifest("a", spec)), "--", "launch"), 0)
-		Expect(stdout).To(Equal("node[0]: hello\n"))
+			"-f", scenario.File("job.yaml", scenario.Manifest("a", spec)), "--", "sh", "-c", `launch && python "$(command -v launch)"`), 0)
+		Expect(stdout).To(Equal("node[0]: hello\nnode[0]: hello\n"))
+	})
+
+	It("waits out an outage of the package index, at no cost to the restart limit", func() {
+		const server = `import http.server as h, os
+os.chdir("/index")
+answers = [503, 429]
+class Index(h.SimpleHTTPRequestHandler):
+    def do_GET(self): self.send_error(answers.pop()) if answers else super().do_GET()
+h.HTTPServer(("", 80), Index).serve_forever()`
+		ns.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: index}, spec: {volumes: [{name: index, hostPath: {path: %q}}],
+  containers: [{name: server, image: %q, command: [python3, -c, %q], volumeMounts: [{name: index, mountPath: /index/wheels, subPath: wheels}],
+    readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}}]}}`, wheel("wheels", "1.0", "").Write(GinkgoT().TempDir()), cluster.BaseImage, server))
+		ns.Kubectl("wait", "pod/index", "--for=condition=Ready", "--timeout=2m")
+		address := allPods()[0].Status.PodIP
+		scenario.Ends(ns.Trainyard("run a --retries 0 --env PIP_RETRIES=0 --env PIP_TRUSTED_HOST="+address+" --env PIP_INDEX_URL=http://"+address,
+			"--requirements", scenario.File("r.txt", "wheels"), "--", "python", "-c", "import wheels"), 0)
+		Expect(strings.Count(succeeds("logs a -c prepare-code"), "trying again")).To(Equal(2))
+
+		By("not waiting for a package that it lacks")
+		scenario.Ends(ns.Trainyard("run b --retries 0 --env PIP_TRUSTED_HOST="+address+" --env PIP_INDEX_URL=http://"+address, "--requirements", scenario.File("r.txt", "misspelt"), "--", "true"), 2)
 	})
 
 	It("fails with pip's own reason if a requirement doesn't exist", func() {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/folders"
@@ -84,7 +87,7 @@ var _ = Describe("cp", func() {
 
 	It("goes on after a broken connection and after Ctrl-C, and leaves no pod and no half of a file", func() {
 		folder := results(48 << 20)
-		ns.Submit("a", program(1, "sh", "true")+workspace+"runPolicy: {agent: Disabled}").Await(api.PhaseSucceeded)
+		ns.Submit("a", program(1, "sh", "true")+workspace).Await(api.PhaseSucceeded)
 		succeeds("delete a")
 		succeeds("cp " + folder + " a:output")
 
@@ -121,6 +124,18 @@ var _ = Describe("cp", func() {
 		Eventually(allPods).Should(BeEmpty())
 	})
 
+	It("has a pod that ends by itself if the command line is killed, and that the next copy removes", Label("long"), func() {
+		ns.Submit("a", program(1, "sh", "echo weights >/workspace/output/w")+workspace).Await(api.PhaseSucceeded)
+		succeeds("delete a")
+		Eventually(allPods).Should(BeEmpty())
+		killed := ns.Trainyard("cp a:output", GinkgoT().TempDir())
+		Eventually(killed.Err).WithPolling(5 * time.Millisecond).Should(gbytes.Say("short-lived pod"))
+		killed.Kill()
+		Eventually(allPods).Should(ConsistOf(HaveField("Status.Phase", corev1.PodSucceeded)))
+		succeeds("cp a:output " + GinkgoT().TempDir())
+		Eventually(allPods).Should(BeEmpty())
+	})
+
 	It("reads the private files of a deleted job under the restricted Pod Security level", func() {
 		enforceRestricted()
 		ns.Submit("a", program(1, "sh", "umask 077; mkdir /workspace/output/final; echo weights >/workspace/output/final/w")+workspace+restricted).Await(api.PhaseSucceeded)
@@ -129,6 +144,27 @@ var _ = Describe("cp", func() {
 		succeeds("cp a:output " + target)
 		Expect(os.ReadFile(target + "/final/w")).To(BeEquivalentTo("weights\n"))
 		Eventually(allPods).Should(BeEmpty())
+	})
+
+	It("fills a claim for a job that is yet to come, beside the pod that has the claim attached", func() {
+		ns.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+		holder := ns.Submit("holder", program(1, "sh", idle)+"workspace: {claimName: disk, subPath: holder}\nrunPolicy: {agent: Disabled}").Pod("node", 0)
+		ns.WatchPods(func(live []*corev1.Pod) error {
+			isAway := func(pod *corev1.Pod) bool {
+				return strings.Contains(pod.Name, "-files-") && !lo.Contains([]string{"", holder.Spec.NodeName}, pod.Spec.NodeName)
+			}
+			return lo.Validate(!slices.ContainsFunc(live, isAway), "a helper pod is on another node")
+		})
+		succeeds("cp --claim disk " + results(1) + " next:output/start")
+		stdout, _ := scenario.Ends(ns.Trainyard("run next --retries 0 --claim disk --image test.trainyard.dev/user-1000:1 -- sh -ec",
+			"cd /workspace/output; touch new start/données/new; cat start/private"), 0)
+		Expect(stdout).To(Equal("node[0]: key\n"))
+	})
+
+	It("finds an output folder that is a claim of its own", func() {
+		ns.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: fast}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+		scenario.Ends(ns.Trainyard(shell+" a --workspace 1Gi --mount pvc/fast:/workspace/output -- sh -c", "printf weights >/workspace/output/w"), 0)
+		expectCopy("cp a:output", folders.Tree{"w": "644 weights"}.Write(GinkgoT().TempDir()))
 	})
 
 	It("gives what it uploads to the user that the job's image names", func() {

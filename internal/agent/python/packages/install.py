@@ -5,14 +5,25 @@
 pip then leaves out what the image has, such as PyTorch, and needs neither root nor a writable image.
 """
 
+from __future__ import annotations
+
 import os
-import shlex
+import re
 import shutil
 import site
 import subprocess
 import sys
 import sysconfig
+import time
 import venv
+
+# An outage of the index is waited out, as one of a registry is. Otherwise it could use up a long job's restarts.
+PATIENCE_SECONDS = 600
+# Only pip's log tells an index that is down from one that lacks a package.
+OUTAGE = re.compile(
+    r"Could not fetch URL \S+ (?!40\d |There was a problem confirming the ssl)"
+    r"|HTTP error (5\d\d|429)|ReadTimeoutError|IncompleteRead|OSError: \w+ConnectionPool"
+)
 
 
 def create(folder: str, python: str) -> None:
@@ -37,28 +48,50 @@ def is_python_script(path: str) -> bool:
     return first.startswith(b"#!") and bool(words) and os.path.realpath(words[0]) == os.path.realpath(sys.executable)
 
 
-def wrap_scripts(python: str) -> None:
+def copy_scripts(python: str) -> None:
     """A script of the image, such as torchrun, names the image's Python, which doesn't see the new packages."""
     folders = {os.path.dirname(sys.executable), sysconfig.get_path("scripts"), os.path.join(site.getuserbase(), "bin")}
     for name in {name for folder in folders if os.path.isdir(folder) for name in os.listdir(folder)}:
-        script, wrapper = shutil.which(name), os.path.join(os.path.dirname(python), name)
-        if script and not os.path.lexists(wrapper) and is_python_script(script):
-            with open(wrapper, "w") as file:
-                file.write(f'#!/bin/sh\nexec {shlex.quote(python)} {shlex.quote(script)} "$@"\n')
-            os.chmod(wrapper, 0o755)
+        script, copy = shutil.which(name), os.path.join(os.path.dirname(python), name)
+        if script and not os.path.lexists(copy) and is_python_script(script):
+            with open(script, "rb") as original, open(copy, "wb") as file:
+                original.readline()
+                file.write(f"#!{python}\n".encode() + original.read())
+            os.chmod(copy, 0o755)
+
+
+def run_pip(python: str, requirements: str, scratch: str) -> tuple[int, bool]:
+    """Returns pip's exit code, and whether it failed to reach an index."""
+    os.makedirs(scratch, exist_ok=True)
+    log = os.path.join(scratch, "pip.log")
+    pip = [python, "-m", "pip", "install", "--no-input", "--no-cache-dir", "--disable-pip-version-check", "--log", log]
+    # The image's /tmp may be read-only.
+    code = subprocess.call(
+        [*pip, "--no-warn-script-location", "-r", requirements], env=dict(os.environ, TMPDIR=scratch)
+    )
+    outage = None
+    if code != 0 and os.path.exists(log):
+        with open(log, errors="replace") as file:
+            outage = OUTAGE.search(file.read())
+    shutil.rmtree(scratch, ignore_errors=True)
+    return code, outage is not None
 
 
 def main(folder: str, requirements: str) -> int:
-    python, scratch = os.path.join(folder, "bin", "python"), os.path.join(folder, "tmp")
+    python = os.path.join(folder, "bin", "python")
     create(folder, python)
-    os.makedirs(scratch, exist_ok=True)
-    pip = [python, "-m", "pip", "install", "--no-input", "--no-cache-dir", "--disable-pip-version-check"]
-    # The image's /tmp may be read-only.
-    environment = dict(os.environ, TMPDIR=scratch)
-    code = subprocess.call([*pip, "--no-warn-script-location", "-r", requirements], env=environment)
-    shutil.rmtree(scratch, ignore_errors=True)
-    wrap_scripts(python)
-    return code
+    deadline, delay = time.monotonic() + PATIENCE_SECONDS, 2
+    while True:
+        code, outage = run_pip(python, requirements, os.path.join(folder, "tmp"))
+        if not outage:
+            copy_scripts(python)
+            return code
+        if time.monotonic() > deadline:
+            print("error: the package index can't be reached; set PIP_INDEX_URL to one that the pods can reach")
+            return code
+        print(f"The package index can't be reached; trying again in {delay} s", flush=True)
+        time.sleep(delay)
+        delay = min(2 * delay, 60)
 
 
 if __name__ == "__main__":
