@@ -72,7 +72,7 @@ func TestTheDigestFollowsAllButTimes(t *testing.T) {
 
 func TestWhatIsIgnoredIsWhatGitIgnores(t *testing.T) {
 	patterns := []string{"*", "!*/", "!*.py", "*.pt", "data", "data/", "/data", "data/**", "data/*", "!data/keep", "**/logs", "src/**/b.pt", "!b.pt", "[!a].py",
-		"[a-b].p?", `\#x`, "#x", "a b ", "{a,b}.py", "src/data", "!data/", "**/data/*.pt", "logs/**/", "", "!src", "/*", "*.PY"}
+		"[a-b].p?", `\#x`, "#x", "a b ", "{a,b}.py", "src/data", "!data/", "**/data/*.pt", "logs/**/", "", "!src", "/*", "*.PY", "keep\r", "keep\r\r"}
 	tree := folders.Tree{}
 	for _, folder := range []string{"", "data/", "src/", "src/data/", "src/data/logs/", "logs/old/"} {
 		for _, name := range []string{"a.py", "b.py", "b.pt", "keep", "#x", "a b", "{a,b}.py"} {

@@ -93,7 +93,8 @@ func readRules(folder, file string) (rules []rule, err error) {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
 	for line := range strings.Lines(string(text)) {
-		if parsed, isRule := parseRule(strings.TrimRight(line, "\r\n")); isRule {
+		// A second carriage return is part of the name, as in the usual rule for macOS's icon files.
+		if parsed, isRule := parseRule(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")); isRule {
 			parsed.folder = strings.TrimSuffix(filepath.ToSlash(folder), "/") + "/"
 			rules = append(rules, parsed)
 		}
