@@ -44,7 +44,14 @@ var helperLabels = map[string]string{"app.kubernetes.io/name": "trainyard-worksp
 
 // untilInterrupted returns a context that ends on a signal which would otherwise end the program before it has cleaned up.
 func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// A closed standard error must not end the program either. A broken connection raises the same signal, so it ends nothing.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	return ctx, func() {
+		stop()
+		signal.Stop(brokenPipes)
+	}
 }
 
 // cleanUp makes a request even after Ctrl-C, and repeats it for a while if the cluster doesn't answer.

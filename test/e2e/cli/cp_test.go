@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -51,7 +53,12 @@ func (s meteredStream) Read(data []byte) (int, error) {
 	return count, lo.CoalesceOrEmpty(err, s.passed(count))
 }
 
-// throughProxy returns the flag with which downloads go past a function. Its error breaks the connection.
+func (s meteredStream) Write(data []byte) (int, error) {
+	count, err := s.ReadWriteCloser.Write(data)
+	return count, lo.CoalesceOrEmpty(err, s.passed(count))
+}
+
+// throughProxy returns the flag with which copies go past a function. Its error breaks the connection.
 func throughProxy(passed func(total int64) error) string {
 	var total atomic.Int64
 	return " --kubeconfig " + scenario.StartProxy(scenario.Cluster.Kubeconfig(), func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
@@ -89,26 +96,34 @@ var _ = Describe("cp", func() {
 		folder := results(48 << 20)
 		ns.Submit("a", program(1, "sh", "true")+workspace).Await(api.PhaseSucceeded)
 		succeeds("delete a")
-		succeeds("cp " + folder + " a:output")
 
-		var broke atomic.Bool
 		var carried atomic.Int64
-		expectCopy("cp a:output"+throughProxy(func(total int64) error {
-			carried.Store(total)
-			return lo.Ternary(total > 32<<20 && !broke.Swap(true), io.ErrUnexpectedEOF, nil)
-		}), folder)
+		breakingOnce := func() string {
+			var broke atomic.Bool
+			return throughProxy(func(total int64) error {
+				carried.Store(total)
+				return lo.Ternary(total > 32<<20 && !broke.Swap(true), io.ErrUnexpectedEOF, nil)
+			})
+		}
+		uploading := ns.Trainyard("cp " + folder + " a:output" + breakingOnce())
+		Eventually(uploading.Err).Should(gbytes.Say("Trying again"))
+		// Whether the break itself has raised this signal is a matter of timing.
+		scenario.Ends(uploading.Signal(syscall.SIGPIPE), 0)
+		Expect(carried.Load()).To(BeNumerically("<", 72<<20))
+		expectCopy("cp a:output"+breakingOnce(), folder)
 		Expect(carried.Load()).To(BeNumerically("~", 52<<20, 4<<20))
 
-		target, halfway, release := GinkgoT().TempDir(), make(chan struct{}, 1), make(chan struct{})
+		target, halfway, release := GinkgoT().TempDir(), make(chan struct{}), make(chan struct{})
+		reachHalfway := sync.OnceFunc(func() { close(halfway) })
 		copying := ns.Trainyard("cp a:output" + throughProxy(func(total int64) error {
 			if total > 24<<20 {
-				halfway <- struct{}{}
+				reachHalfway()
 				<-release
 				return io.EOF
 			}
 			return nil
 		}) + " " + target)
-		Eventually(halfway).Should(Receive())
+		Eventually(halfway).Should(BeClosed())
 		scenario.Ends(copying.Interrupt(), 130)
 		close(release)
 		Expect(filepath.Join(target, "weights")).NotTo(BeAnExistingFile())
