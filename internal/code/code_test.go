@@ -72,7 +72,7 @@ func TestTheDigestFollowsAllButTimes(t *testing.T) {
 
 func TestWhatIsIgnoredIsWhatGitIgnores(t *testing.T) {
 	patterns := []string{"*", "!*/", "!*.py", "*.pt", "data", "data/", "/data", "data/**", "data/*", "!data/keep", "**/logs", "src/**/b.pt", "!b.pt", "[!a].py",
-		"[a-b].p?", `\#x`, "#x", "a b ", "{a,b}.py", "src/data", "!data/", "**/data/*.pt", "logs/**/", "", "!src", "/*", "*.PY", "keep\r", "keep\r\r"}
+		"[a-b].p?", `\#x`, "#x", "a b ", "{a,b}.py", "src/data", "!data/", "**/data/*.pt", "logs/**/", "", "!src", "/*", "*.PY", "keep\r", "keep\r\r", "!.*"}
 	tree := folders.Tree{}
 	for _, folder := range []string{"", "data/", "src/", "src/data/", "src/data/logs/", "logs/old/"} {
 		for _, name := range []string{"a.py", "b.py", "b.pt", "keep", "#x", "a b", "{a,b}.py"} {
@@ -94,7 +94,7 @@ func TestWhatIsIgnoredIsWhatGitIgnores(t *testing.T) {
 		}
 		folders.Tree{".gitignore": "644 " + lines[0], "src/.gitignore": "644 " + lines[1]}.Write(repository)
 		archive, listed := lo.Must(code.Pack(repository, "")), strings.Split(git("ls-files", "-z", "--others", "--exclude-standard"), "\x00")
-		for name := range tree {
+		for _, name := range append(lo.Keys(tree), ".git", ".git/config") {
 			if archive.Has(name) != slices.Contains(listed, name) {
 				t.Fatalf("with the rules %q, %s is shipped: %v", lines, name, archive.Has(name))
 			}

@@ -65,7 +65,7 @@ func (r *rules) enter(folder string) error {
 // it adds the rule that ignores the rest.
 func (r *rules) enterForException(folder string) bool {
 	below := filepath.ToSlash(folder) + "/"
-	if !slices.ContainsFunc(r.own, func(rule rule) bool { return rule.includes && strings.HasPrefix(rule.folder+rule.glob, below) }) {
+	if filepath.Base(folder) == ".git" || !slices.ContainsFunc(r.own, func(rule rule) bool { return rule.includes && strings.HasPrefix(rule.folder+rule.glob, below) }) {
 		return false
 	}
 	r.git = append(r.git, rule{folder: below, glob: "*"})
@@ -73,6 +73,10 @@ func (r *rules) enterForException(folder string) bool {
 }
 
 func (r *rules) ignores(file string, isFolder bool) bool {
+	// As to Git, no rule brings this back. Its config may hold a token.
+	if filepath.Base(file) == ".git" {
+		return true
+	}
 	for _, list := range [][]rule{r.own, r.git} {
 		for _, rule := range slices.Backward(list) {
 			name, below := strings.CutPrefix(filepath.ToSlash(file), rule.folder)
@@ -82,7 +86,7 @@ func (r *rules) ignores(file string, isFolder bool) bool {
 			}
 		}
 	}
-	return filepath.Base(file) == ".git"
+	return false
 }
 
 func readRules(folder, file string) (rules []rule, err error) {

@@ -126,7 +126,7 @@ func choose(folder string) (members []member, err error) {
 			return fmt.Errorf("%s %w; put a copy in its place, or name it in %s", entry.Path, err, IgnoreFile)
 		case err != nil:
 			return unreadable(err)
-		case len(members) == maxEntries:
+		case len(members) >= maxEntries:
 			return tooLarge(members, humanize.Comma(maxEntries)+" files")
 		}
 		if members = append(members, member{Entry: entry, file: file}); entry.Mode.IsDir() {
