@@ -25,7 +25,7 @@ import (
 
 // Limits on a folder. The last two are known before any file is read, so a dataset is refused at once.
 const (
-	MaxBytes         = 4 << 20
+	maxBytes         = 4 << 20
 	maxUnpackedBytes = 128 << 20
 	maxEntries       = 20000
 )
@@ -90,7 +90,7 @@ func Pack(folder, requirements string) (archive *Archive, err error) {
 		return nil, tooLarge(members, humanize.IBytes(maxUnpackedBytes)+" before it is compressed")
 	}
 	archive.members = members
-	return archive, archive.write(members)
+	return archive, archive.write()
 }
 
 func choose(folder string) (members []member, err error) {
@@ -165,29 +165,29 @@ func withRequirements(members []member, file string) ([]member, string, error) {
 	return append(members, member{Entry: added, content: content}), added.Path, err
 }
 
-// cappedBuffer refuses to grow past MaxBytes.
+// cappedBuffer refuses to grow past maxBytes.
 type cappedBuffer struct{ data bytes.Buffer }
 
 var errFull = errors.New("the archive is full")
 
 func (b *cappedBuffer) Write(data []byte) (int, error) {
-	if b.data.Len()+len(data) > MaxBytes {
+	if b.data.Len()+len(data) > maxBytes {
 		return 0, errFull
 	}
 	return b.data.Write(data)
 }
 
-func (a *Archive) write(members []member) (err error) {
+func (a *Archive) write() (err error) {
 	var packed cappedBuffer
 	compressed, digest := gzip.NewWriter(&packed), sha256.New()
 	files := tar.NewWriter(compressed)
-	for _, member := range members {
+	for _, member := range a.members {
 		if err = member.write(files, digest); err != nil {
 			break
 		}
 	}
 	if err = cmp.Or(err, files.Close(), compressed.Close()); errors.Is(err, errFull) {
-		return tooLarge(members, humanize.IBytes(MaxBytes)+" when it is compressed")
+		return tooLarge(a.members, humanize.IBytes(maxBytes)+" when it is compressed")
 	}
 	a.Data, a.Digest = packed.data.Bytes(), fmt.Sprintf("sha256:%x", digest.Sum(nil))
 	return err

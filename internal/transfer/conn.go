@@ -119,8 +119,6 @@ const (
 // Failure is the error of the other side.
 type Failure struct {
 	Message string `json:"message"`
-	// Missing means that what was asked for doesn't exist.
-	Missing bool `json:"missing,omitempty"`
 	// Owner is set if access was denied. That user would have it.
 	Owner *int64 `json:"owner,omitempty"`
 }
@@ -251,7 +249,7 @@ func (c *Conn) finish(err error) error {
 	if _, theirs := errors.AsType[*Failure](err); err == nil || theirs || errors.Is(err, ErrBroken) {
 		return err
 	}
-	failure := &Failure{Message: err.Error(), Missing: errors.Is(err, errMissing)}
+	failure := &Failure{Message: err.Error()}
 	if denied, ok := errors.AsType[*deniedError](err); ok {
 		failure.Owner = denied.owner
 	}

@@ -16,8 +16,6 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/tree"
 )
 
-var errMissing = errors.New("doesn't exist")
-
 type sender struct {
 	*Conn
 	// root holds what is sent.
@@ -116,7 +114,7 @@ func missing(root *os.Root, name string) error {
 		} else if len(names) == 0 {
 			names = []string{"nothing"}
 		}
-		return fmt.Errorf("%s %w; %s holds %s", path.Join(root.Name(), name), errMissing, path.Join(root.Name(), folder), strings.Join(names, ", "))
+		return fmt.Errorf("%s doesn't exist; %s holds %s", path.Join(root.Name(), name), path.Join(root.Name(), folder), strings.Join(names, ", "))
 	}
 }
 

@@ -122,13 +122,20 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 		return append(steps, "To follow it: "+own("logs", "-f"), "If it seems stuck: "+own("stacks"))
 	case !status.Phase.Final():
 		return append(steps, "To follow it: "+own("logs", "-f"))
-	case len(pods) > 0 || s.workspaceOf(ctx, job).keepsLogs():
+	}
+	w := s.workspaceOf(ctx, job)
+	if len(pods) > 0 || w.keepsLogs() {
 		steps = append(steps, "For the logs: "+own("logs"))
 	}
-	if s.workspaceOf(ctx, job) != nil {
-		steps = append(steps, "For its files: "+s.typed(s.name, "cp", job.Name+":output", job.Name+"-output"))
+	if w != nil {
+		steps = append(steps, "For its files: "+s.typedCopy(job))
 	}
 	return append(steps, again)
+}
+
+// typedCopy is the command that brings a job's output to the laptop.
+func (s *session) typedCopy(job *api.TrainJob) string {
+	return s.typed(s.name, "cp", job.Name+":output", job.Name+"-output")
 }
 
 // adviseOnRoom says whether waiting can help pods that can't be scheduled. The scheduler calls a resource

@@ -96,7 +96,7 @@ func (s *session) reportClaims(ctx context.Context, job *api.TrainJob, w *worksp
 			s.note("Kept its files in the folder /%s of claim %s, which others may use too. To remove them, mount the claim, as with `%s run --mount`", listed.SubPath, claim.Name, s.name)
 		}
 		if w != nil && w.claim.Name == claim.Name && w.holdsOutput() {
-			s.note("To copy its output: %s", s.typed(s.name, "cp", job.Name+":output", job.Name+"-output"))
+			s.note("To copy its output: %s", s.typedCopy(job))
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (s *session) exec(ctx context.Context, pod *corev1.Pod, stdout io.Writer, l
 func (s *session) execWith(ctx context.Context, pod *corev1.Pod, stdin io.Reader, stdout io.Writer, command []string) error {
 	var complaint strings.Builder
 	errOut := &boundedWriter{to: &complaint, limit: maxExecErrBytes, report: func(error) {}}
-	err := s.stream(ctx, pod, plan.MainContainer(&pod.Spec).Name, command, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: errOut})
+	err := s.stream(ctx, pod, command, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: errOut})
 	errOut.close()
 	if err != nil && ctx.Err() == nil && complaint.Len() > 0 {
 		return errors.New(strings.TrimPrefix(plaintext.Line(complaint.String(), maxExecErrBytes), "error: "))
@@ -77,10 +77,11 @@ func (s *session) execWith(ctx context.Context, pod *corev1.Pod, stdin io.Reader
 	return err
 }
 
-// stream runs a command in a container, with these streams.
-func (s *session) stream(ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions) error {
+// stream runs a command in a pod's main container, with these streams.
+func (s *session) stream(ctx context.Context, pod *corev1.Pod, command []string, streams remotecommand.StreamOptions) error {
 	executor, err := s.executor(pod, &corev1.PodExecOptions{
-		Container: container, Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: streams.Stderr != nil, TTY: streams.Tty,
+		Container: plan.MainContainer(&pod.Spec).Name, Command: command,
+		Stdin: streams.Stdin != nil, Stdout: true, Stderr: streams.Stderr != nil, TTY: streams.Tty,
 	})
 	if err != nil {
 		return err

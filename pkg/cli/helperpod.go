@@ -226,7 +226,7 @@ func helperIdentity(training *corev1.PodSpec) *corev1.PodSecurityContext {
 		SeccompProfile:     &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 	// Where the job leaves the choice of a user other than root to the image or to admission, so does the helper.
-	if ptr.Deref(identity.RunAsUser, 0) == 0 && !lo.FromPtr(cmp.Or(main.RunAsNonRoot, pod.RunAsNonRoot)) {
+	if mayRunAsRoot(training) {
 		identity.RunAsUser = new(int64(imageUser))
 	}
 	return identity
@@ -249,8 +249,7 @@ func runHelperAs(pod *corev1.Pod, user int64) {
 }
 
 // mayRunAsRoot reports whether the job leaves its user to an image, which may name any, or names root.
-func (w *workspace) mayRunAsRoot(pods []corev1.Pod) bool {
-	training := w.trainingPodSpec(pods)
+func mayRunAsRoot(training *corev1.PodSpec) bool {
 	pod, main := lo.FromPtr(training.SecurityContext), lo.FromPtr(plan.MainContainer(training).SecurityContext)
 	return lo.FromPtr(cmp.Or(main.RunAsUser, pod.RunAsUser)) == 0 && !lo.FromPtr(cmp.Or(main.RunAsNonRoot, pod.RunAsNonRoot))
 }

@@ -97,7 +97,7 @@ func (s *session) runIn(ctx context.Context, pod *corev1.Pod, command []string, 
 		screen, _ := terminalOf(s.Out)
 		streams.Tty, streams.Stderr, streams.TerminalSizeQueue = true, nil, &terminalSizes{done: ctx.Done(), terminal: screen}
 	}
-	err := s.stream(ctx, pod, main.Name, command, streams)
+	err := s.stream(ctx, pod, command, streams)
 	if exited, ok := errors.AsType[exec.CodeExitError](err); ok {
 		return exitStatus(exited.Code)
 	} else if err != nil {
