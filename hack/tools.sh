@@ -6,6 +6,9 @@
 # NAME is a row of the table in this file, or a file of hack/environments without its ending.
 # Each goes to $TRAINYARD_CACHE/tools/NAME, and the table's programs are linked from $TRAINYARD_CACHE/bin.
 # TRAINYARD_CACHE defaults to ~/.cache/trainyard.
+#
+# KUBERNETES_VERSION (such as 1.31.4), JOBSET_VERSION and KUEUE_VERSION (such as v0.13.0) choose another version, for this
+# script and for the clusters. It goes to tools/NAME@VERSION, and leaves the pinned version and its links as they are.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -13,7 +16,7 @@ source "$(dirname "$0")/lib.sh"
 recipe() {
   case $1 in
     kubernetes)
-      conda=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 jq=1.8.2)
+      conda=(kubernetes-{server,client}"=${KUBERNETES_VERSION:-1.34.3}" etcd=3.4.16 jq=1.8.2)
       programs=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl jq)
       ;;
     node)
@@ -22,8 +25,8 @@ recipe() {
       debs=(containerd busybox-static)
       programs=(kubelet runc coredns socat containerd containerd-shim-runc-v2 ctr busybox)
       ;;
-    jobset) module=sigs.k8s.io/jobset@v0.12.0 package=. manifests=config/components programs=(jobset) ;;
-    kueue) module=sigs.k8s.io/kueue@v0.17.8 package=cmd/kueue manifests=config/components programs=(kueue) ;;
+    jobset) module=sigs.k8s.io/jobset@${JOBSET_VERSION:-v0.12.0} package=. manifests=config/components programs=(jobset) ;;
+    kueue) module=sigs.k8s.io/kueue@${KUEUE_VERSION:-v0.17.8} package=cmd/kueue manifests=config/components programs=(kueue) ;;
     kwok) module=sigs.k8s.io/kwok@v0.8.0 package=cmd/kwok programs=(kwok) ;;
     peer)
       module=github.com/kubeflow/trainer/v2@v2.4.0 package=cmd/trainer-controller-manager manifests=manifests/base
@@ -145,7 +148,7 @@ install_tool() (
   # The folder is named after its contents, so a new pin never reuses an old install.
   version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types$kubernetes${schedulers[*]}${replacements[*]}${wheels[*]}${wheels[*]:+ $PYPI_AS_OF}")
   prefix=$TOOLS/$name-${version:0:12}
-  exec {lock}>"$TOOLS/$name.lock"
+  exec {lock}>"$prefix.lock"
   flock "$lock"
   if [[ ! -e $prefix/.complete ]]; then
     ((${#conda[@]} == 0)) || require micromamba "see https://mamba.readthedocs.io"
@@ -157,7 +160,9 @@ install_tool() (
     (fetch) &>"$prefix.log"
     trap - EXIT
   fi
-  link "${prefix##*/}" "$TOOLS/$name"
+  folder=$(tool_folder "$name")
+  link "${prefix##*/}" "$folder"
+  [[ $folder == "$TOOLS/$name" ]] || return 0
   for program in "${programs[@]}"; do link "../tools/$name/bin/$program" "$TRAINYARD_CACHE/bin/$program"; done
 )
 

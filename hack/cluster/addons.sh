@@ -11,7 +11,8 @@ manager_config() {
 }
 
 start_jobset() {
-  local manifests=$TOOLS/jobset/manifests
+  local manifests
+  manifests=$(tool_folder jobset)/manifests
   apply -f "$manifests/crd/bases"
   await apiserver kubectl get jobsets
   manager_config jobset | jq --argjson elastic "$elastic_jobset" '. + {
@@ -29,7 +30,7 @@ install_kueue() {
   url=https://127.0.0.1:$(port kueue-webhook)
   install_released kueue kueue-system kueue- rbac internalcert
   # Kueue starts only if its CRDs name a conversion webhook. With one version left, that is never called.
-  as_json -f "$TOOLS/kueue/manifests/crd/bases" | jq --arg url "$url/convert" '.spec.versions |= map(select(.storage)) |
+  as_json -f "$(tool_folder kueue)/manifests/crd/bases" | jq --arg url "$url/convert" '.spec.versions |= map(select(.storage)) |
     .spec.conversion = {strategy: "Webhook", webhook: {conversionReviewVersions: ["v1"], clientConfig: {url: $url}}}' | apply -f -
   await apiserver kubectl get workloads
   write_service_account_kubeconfig "$STATE/kueue.kubeconfig" kueue-system kueue-controller-manager
@@ -50,7 +51,7 @@ start_kueue() {
   spawn_inside kueue kueue --kubeconfig "$STATE/kueue.kubeconfig" --config "$STATE/kueue.json"
   await kueue ready kueue-health
   # Under their released names, Kueue would put a CA into these that did not sign what it serves.
-  as_json -f "$TOOLS/kueue/manifests/webhook/manifests.yaml" | jq '.metadata.name = "kueue" |
+  as_json -f "$(tool_folder kueue)/manifests/webhook/manifests.yaml" | jq '.metadata.name = "kueue" |
     .webhooks |= map(select(.name | test("^[mv](clusterqueue|cohort|job|jobset|resourceflavor|workload)[.]")))' |
     point_webhooks_at "https://127.0.0.1:$(port kueue-webhook)" "$STATE/tls.crt" | apply -f -
 }

@@ -18,7 +18,7 @@ point_webhooks_at() {
 install_released() {
   local manifests=$STATE/$1 folder
   mkdir -p "$manifests"
-  for folder in "${@:4}"; do cp -r "$TOOLS/$1/manifests/$folder" "$manifests"; done
+  for folder in "${@:4}"; do cp -r "$(tool_folder "$1")/manifests/$folder" "$manifests"; done
   jq -n --arg namespace "$2" --arg prefix "$3" '{namespace: $namespace, namePrefix: $prefix, resources: $ARGS.positional}' \
     --args "${@:4}" >"$manifests/kustomization.yaml"
   kubectl create namespace "$2" --dry-run=client -o json | apply -f -
