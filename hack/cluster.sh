@@ -17,7 +17,8 @@
 #                                              starts or restarts Kueue, with JSON merged into its configuration
 #   hack/cluster.sh gang-schedulers            starts or restarts Coscheduling and Volcano
 #   hack/cluster.sh peer                       starts or restarts Kubeflow Trainer, for the benchmarks
-#   hack/cluster.sh restart-apiserver          kills the API server, and starts it again
+#   hack/cluster.sh restart-apiserver [FLAG...]
+#                                              kills the API server, and starts it again with these flags added
 #   hack/cluster.sh power-off|power-on NODE    real only; the nodes are node-1, node-2 and so on
 #   hack/cluster.sh cut-off NODE               real only: takes a node off the network until it is powered off
 #   hack/cluster.sh import TARBALL             real only: loads an image into every node that is on
@@ -133,7 +134,7 @@ case $action in
   kueue) start_kueue "$@" ;;
   gang-schedulers) start_gang_schedulers ;;
   peer) start_peer ;;
-  restart-apiserver) stop apiserver && start_apiserver ;;
+  restart-apiserver) stop apiserver && start_apiserver "$@" ;;
   power-off) power_off "$1" ;;
   power-on) power_on "$1" ;;
   cut-off) cut_off "$1" ;;

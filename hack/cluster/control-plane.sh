@@ -46,7 +46,7 @@ start_apiserver() {
     --service-account-key-file "$STATE/tls.key" --service-account-signing-key-file "$STATE/tls.key" \
     --service-cluster-ip-range "${API_SERVICE_IP%.*}.0/16" --kubelet-preferred-address-types InternalIP \
     --audit-policy-file "$ROOT/hack/cluster/audit-policy.yaml" --audit-log-path "$STATE/log/audit.jsonl" \
-    --audit-log-maxsize 4096
+    --audit-log-maxsize 4096 "$@"
   await apiserver ready apiserver https
 }
 

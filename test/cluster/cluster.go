@@ -204,9 +204,9 @@ func (c *Cluster) PID(process string) (pid int, err error) {
 	return pid, err
 }
 
-// RestartAPIServer kills the API server, and returns once a new one is ready.
-func (c *Cluster) RestartAPIServer(ctx context.Context) error {
-	return c.script(ctx, "restart-apiserver")
+// RestartAPIServer kills the API server, and returns once a new one is ready. That one also gets these flags.
+func (c *Cluster) RestartAPIServer(ctx context.Context, flags ...string) error {
+	return c.script(ctx, "restart-apiserver", flags...)
 }
 
 func (c *Cluster) command(ctx context.Context, action string, args []string) *exec.Cmd {
