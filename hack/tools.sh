@@ -34,6 +34,7 @@ recipe() {
       # It needs a newer Go than Trainyard does, which Go fetches itself.
       export GOTOOLCHAIN=go1.27.3
       ;;
+    cert-manager-crds) module=github.com/cert-manager/cert-manager@v1.21.3 manifests=deploy/crds ;;
     coscheduling-crds) module=sigs.k8s.io/scheduler-plugins@v0.34.1-devel manifests=config/crd/bases ;;
     # Volcano's API module holds the types that its CRDs are generated from, and not the CRDs.
     volcano-crds) module=volcano.sh/apis@v1.14.0 types=pkg/apis/scheduling/v1beta1 ;;

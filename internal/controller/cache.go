@@ -33,9 +33,10 @@ func NewScheme() *runtime.Scheme {
 }
 
 // CacheOptions configures the manager's cache, which holds what users and administrators write.
-func CacheOptions() cache.Options {
+func CacheOptions(watched kube.Namespaces) cache.Options {
 	return cache.Options{
-		DefaultTransform: trim,
+		DefaultNamespaces: watched.ForCache(),
+		DefaultTransform:  trim,
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.ControllerRevision{}:      {Label: labels.SelectorFromSet(labels.Set{pin.Label: "true"})},
 			kube.MetadataOf(queueing.CRDKind): {Field: fields.OneTermEqualSelector("metadata.name", queueing.WorkloadCRD)},

@@ -19,9 +19,11 @@ func (r *run) size(ctx context.Context) error {
 		r.planner.Untrack(r.Key)
 		return nil
 	}
+	r.input.NoPlanner = !r.cluster.Namespaces.All()
 	r.input.JobSetResizes = (p.Sized.Regroups || status.Attempt.MaxNodes > 0) && r.probeResizing(ctx)
 	demand := policy.ScalerOf(r.options.Chain).Demand(policy.Sizing{
-		Plan: p, Status: status, Pods: r.Observed.Pods, Queued: queued != nil, JobSetResizes: r.input.JobSetResizes, Now: r.Now,
+		Plan: p, Status: status, Pods: r.Observed.Pods, Queued: queued != nil,
+		NoPlanner: r.input.NoPlanner, JobSetResizes: r.input.JobSetResizes, Now: r.Now,
 	})
 	r.requeue(demand.RecheckAfter)
 	if queued != nil {

@@ -45,9 +45,11 @@ import (
 
 // Options configures the controller.
 type Options struct {
-	Chain     framework.Chain
-	Workers   int
-	LostNodes decision.LostNodePolicy
+	Chain framework.Chain
+	// Namespaces must be those of the manager's CacheOptions.
+	Namespaces kube.Namespaces
+	Workers    int
+	LostNodes  decision.LostNodePolicy
 	// MaxLoad is the share of the cluster that the planner may fill.
 	MaxLoad float64
 	Agents  agents.Options
@@ -91,7 +93,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
-	if c.cluster, err = kube.NewCluster(mgr, jobs, trim); err != nil {
+	if c.cluster, err = kube.NewCluster(mgr, jobs, options.Namespaces, trim); err != nil {
 		return err
 	}
 	// Each package adds its own watches and indexes.

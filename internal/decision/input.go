@@ -29,6 +29,8 @@ type Input struct {
 	QueueUnknown explain.Why
 	// Grant is the size that the planner or the queue allows an elastic job, or nil.
 	Grant *policy.Grant
+	// NoPlanner means that only a queue can grant a size.
+	NoPlanner bool
 	// JobSetResizes tells whether JobSet accepts a change of size.
 	JobSetResizes bool
 	Observed      observed.Snapshot

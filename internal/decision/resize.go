@@ -22,7 +22,7 @@ func (v *view) isElastic() bool { return v.Plan.Sized != nil && v.Plan.Elastic.E
 
 func (v *view) sizing() policy.Sizing {
 	return policy.Sizing{
-		Plan: v.Plan, Status: v.status, Grant: v.Grant, JobSetResizes: v.JobSetResizes, Now: v.Now,
+		Plan: v.Plan, Status: v.status, Grant: v.Grant, NoPlanner: v.NoPlanner, JobSetResizes: v.JobSetResizes, Now: v.Now,
 		Paused: v.isPaused(), Queued: v.Queue != nil, Admitted: v.Queue != nil && v.Queue.Admitted,
 	}
 }

@@ -91,3 +91,13 @@ func TestAResumeInTheSecondOfTheLastStartTakesANewSize(t *testing.T) {
 	delete(w.dead, slow.Spec.NodeName)
 	w.expectSize(3, "")
 }
+
+func TestAutoGoesBackToItsMinimumWithoutAPlanner(t *testing.T) {
+	w := running(t, torch, "runPolicy: {elastic: {policy: Auto, minNodes: 2, maxNodes: 4}}")
+	w.input.Grant = &policy.Grant{Nodes: 4}
+	w.crash()
+	w.expectSize(4, "")
+	w.input.Grant, w.input.NoPlanner = nil, true
+	w.crash()
+	w.expectSize(2, "WatchedNamespaces")
+}

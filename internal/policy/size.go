@@ -31,6 +31,8 @@ type Sizing struct {
 	Paused, Queued, Admitted bool
 	// Grant is nil if neither the queue nor the planner has named a size.
 	Grant *Grant
+	// NoPlanner means that the controller watches only some namespaces. The planner would take other namespaces' pods for free room.
+	NoPlanner bool
 	// JobSetResizes tells whether JobSet accepts a change of size: its feature gate ElasticJobSet is on.
 	JobSetResizes bool
 	// NeedsNewPods means that the state of the pods rules out a resize in place just now.

@@ -188,6 +188,19 @@ func (s *State) LimitToNominalQuota(lenders Lenders, workloads []kueue.Workload)
 	s.nominal.stepsThatFit = s.countStepsThatFit(free, ofOtherJobs)
 }
 
+// LimitToBase takes the place of LimitToNominalQuota where the controller can't read every namespace's Workloads. Those
+// that it can't see may have used up the nominal quota, so the job gets no surplus.
+func (s *State) LimitToBase(lenders Lenders) {
+	s.nominal = &nominalLimit{
+		why: fmt.Sprintf("Trainyard watches only some namespaces, so it can't tell how much of the nominal quota of ClusterQueue %s is free, and %s",
+			s.ClusterQueue.Name, lenders.Why),
+		excess: sets.New[types.UID](),
+	}
+	for _, workload := range s.Surplus {
+		s.nominal.excess.Insert(workload.UID)
+	}
+}
+
 // quotaForSurplus returns the ClusterQueue's admitted surplus Workloads, by rank, and how much of the nominal
 // quota all other Workloads leave for them.
 func (s *State) quotaForSurplus(lenders Lenders, workloads []kueue.Workload) (free quantities, ranked []*kueue.Workload) {

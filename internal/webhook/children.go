@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -22,7 +23,10 @@ import (
 // childValidator refuses a Job whose JobSet is gone, and a pod whose Job is gone or suspended. Their controllers work from caches,
 // so they may go on making them for an attempt that has been stopped. Such pods would start before anything could delete them.
 // So would those of a Job that someone has deleted, and JobSet has made again.
-type childValidator struct{ cached, apiReader client.Reader }
+type childValidator struct {
+	watched           kube.Namespaces
+	cached, apiReader client.Reader
+}
 
 var parentKinds = map[string]schema.GroupVersionKind{
 	"Job": jobset.GroupVersion.WithKind("JobSet"),
@@ -48,7 +52,7 @@ func (v childValidator) whyUnwanted(ctx context.Context, request admission.Reque
 		return "", err
 	}
 	owner := metav1.GetControllerOf(&child)
-	if owner == nil || schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) != parentKinds[request.Kind.Kind] {
+	if owner == nil || !v.watched.Has(request.Namespace) || schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) != parentKinds[request.Kind.Kind] {
 		return "", nil
 	}
 	if v.isOfRemadeJob(ctx, request.Namespace, &child, owner) {

@@ -38,28 +38,35 @@ type Options struct {
 	Chain framework.Chain
 	// Namespace is Trainyard's own.
 	Namespace string
+	// Watched are the namespaces whose jobs the controller runs.
+	Watched kube.Namespaces
 	// Address is the HOST:PORT to listen on.
 	Address string
+	// CertDir holds a certificate that someone else renews. If it is empty, the webhook makes its own.
+	CertDir string
 	// ScratchDir is a folder that the webhook may write to.
 	ScratchDir string
 }
 
-// Setup adds the webhook, and the rotation of its certificate, to a manager. Every replica serves it.
+// Setup adds the webhook, and what keeps its certificate fresh, to a manager. Every replica serves it.
 func Setup(mgr manager.Manager, options Options) error {
 	host, portText, badAddress := net.SplitHostPort(options.Address)
 	port, badPort := strconv.Atoi(portText)
 	if err := cmp.Or(badAddress, badPort); err != nil {
 		return fmt.Errorf("--webhook-bind-address: %w", err)
 	}
-	certificate, err := rotateCertificate(mgr, options)
-	if err != nil {
-		return fmt.Errorf("setting up the webhook's certificate: %w", err)
+	// Unless it is given GetCertificate, the server loads the files in CertDir, and again whenever they change.
+	serving := webhook.Options{Host: host, Port: port, CertDir: options.CertDir}
+	if options.CertDir == "" {
+		certificate, err := rotateCertificate(mgr, options)
+		if err != nil {
+			return fmt.Errorf("setting up the webhook's certificate: %w", err)
+		}
+		serving.TLSOpts = append(serving.TLSOpts, func(config *tls.Config) { config.GetCertificate = certificate })
 	}
-	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
-		func(config *tls.Config) { config.GetCertificate = certificate },
-	}})
-	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
-	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
+	server := webhook.NewServer(serving)
+	server.Register("/validate", &admission.Webhook{Handler: &validator{chain: options.Chain, watched: options.Watched, cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
+	server.Register("/validate-child", &admission.Webhook{Handler: childValidator{watched: options.Watched, cached: mgr.GetCache(), apiReader: mgr.GetAPIReader()}})
 	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), mgr.Add(server))
 }
 

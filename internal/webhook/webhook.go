@@ -1,4 +1,4 @@
-// Package webhook refuses, at `kubectl apply`, whatever the controller could not build. It fails
+// Package webhook refuses, at `kubectl apply`, whatever the controller could not build. By default it fails
 // open, so it is a courtesy to users and never something that the controller relies on.
 package webhook
 
@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/pin"
 	"github.com/trainyard-dev/trainyard/internal/quantity"
 	"github.com/trainyard-dev/trainyard/internal/queue"
@@ -29,6 +31,7 @@ import (
 // validator validates all three kinds.
 type validator struct {
 	chain             framework.Chain
+	watched           kube.Namespaces
 	cached, apiReader client.Reader
 }
 
@@ -75,6 +78,9 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	if err != nil || !job.IsManaged() || job.DeletionTimestamp != nil {
 		return verdict{}, err
 	}
+	if !v.watched.Has(request.Namespace) {
+		return v.validateUnwatched(request), nil
+	}
 	if old != nil {
 		return v.validateUpdate(ctx, job, old)
 	}
@@ -88,6 +94,16 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 		result.warnings = append(result.warnings, queue.SuspendWarning)
 	}
 	return result, err
+}
+
+// validateUnwatched refuses a new job that would never get so much as a status. One that is there already can still be edited.
+func (v *validator) validateUnwatched(request admission.Request) (result verdict) {
+	if request.Operation == admissionv1.Create {
+		result.faults.Add(field.NewPath("metadata", "namespace"),
+			"Trainyard runs no jobs in namespace %s; use one of %s, or ask your platform team to add it to watchNamespaces",
+			request.Namespace, strings.Join(v.watched, ", "))
+	}
+	return result
 }
 
 func decode[T any](request admission.Request) (object, old *T, err error) {

@@ -4,6 +4,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -53,15 +55,19 @@ func Main(newChain func(plugins.Options) framework.Chain) {
 func parseFlags() config {
 	c := config{manager: ctrl.Options{
 		Scheme:                        controller.NewScheme(),
-		Cache:                         controller.CacheOptions(),
 		Metrics:                       metricsserver.Options{SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization},
 		LeaderElectionID:              "trainyard-controller",
 		LeaderElectionReleaseOnCancel: true,
 	}}
 	flag.StringVar(&c.webhook.Namespace, "namespace", "trainyard-system", "Trainyard's own namespace, which holds its lease and its certificates")
+	flag.Func("watch-namespaces", "run only the jobs of these `namespaces`, with commas between them, and need no rights in others (default: all)", func(list string) (err error) {
+		c.controller.Namespaces, err = parseNamespaces(list)
+		return err
+	})
 	flag.BoolVar(&c.manager.LeaderElection, "leader-elect", true, "act only while holding the lease, so that several replicas can run")
 	flag.BoolVar(&c.enableWebhook, "enable-webhook", true, "serve the validating webhook")
 	flag.StringVar(&c.webhook.Address, "webhook-bind-address", ":9443", "address of the webhook")
+	flag.StringVar(&c.webhook.CertDir, "webhook-cert-dir", "", "folder with the webhook's tls.crt and tls.key, which someone else renews (default: the controller makes its own)")
 	flag.StringVar(&c.controller.Agents.BindAddress, "agent-bind-address", ":"+agentPort, "address on which the leader serves the pods' agents, or 0 for none")
 	flag.StringVar(&c.controller.Agents.Address, "agent-address", "", "HOST:PORT at which pods reach that (default: the Service trainyard-agents)")
 	flag.StringVar(&c.manager.Metrics.BindAddress, "metrics-bind-address", "0", "address of the metrics, which are served over HTTPS to those who may get /metrics, or 0 for none")
@@ -114,7 +120,8 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := ctrl.NewManager(restConfig, c.manager)
+	ctx := ctrl.SetupSignalHandler()
+	mgr, err := c.newManager(ctx, restConfig)
 	if err != nil {
 		return err
 	}
@@ -133,5 +140,23 @@ func run(c config) error {
 			return err
 		}
 	}
-	return mgr.Start(ctrl.SetupSignalHandler())
+	return mgr.Start(ctx)
+}
+
+// newManager also narrows the watched namespaces to those in which the controller has rights.
+func (c *config) newManager(ctx context.Context, restConfig *rest.Config) (ctrl.Manager, error) {
+	var rights *namespaceRights
+	if !c.controller.Namespaces.All() {
+		var err error
+		if rights, err = checkNamespaceRights(ctx, restConfig, c.controller.Namespaces); err != nil {
+			return nil, err
+		}
+		c.controller.Namespaces, c.webhook.Watched = rights.granted, rights.granted
+	}
+	c.manager.Cache = controller.CacheOptions(c.controller.Namespaces)
+	mgr, err := ctrl.NewManager(restConfig, c.manager)
+	if err != nil || rights == nil {
+		return mgr, err
+	}
+	return mgr, mgr.Add(rights)
 }

@@ -56,6 +56,8 @@ type WorkQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 type Cluster struct {
 	// Cache holds what users and administrators write, and Children what was made for a job. Both may lag.
 	Cache, Children cache.Cache
+	// Namespaces are those that the caches hold. The controller may have no right to read any other.
+	Namespaces Namespaces
 	// APIReader is for the few reads that must not lag.
 	APIReader client.Reader
 	Writer    Writer
@@ -69,19 +71,19 @@ type Cluster struct {
 }
 
 // NewCluster returns the clients of a manager and its TrainJob controller.
-func NewCluster(mgr manager.Manager, jobs controller.Controller, transform toolscache.TransformFunc) (*Cluster, error) {
+func NewCluster(mgr manager.Manager, jobs controller.Controller, watched Namespaces, transform toolscache.TransformFunc) (*Cluster, error) {
 	selector, err := labels.Parse(api.JobNameLabel)
 	if err != nil {
 		return nil, err
 	}
 	// The children have a cache of their own, because a filter for a single kind needs that kind to be installed at the start.
-	children, err := AddCache(mgr, cache.Options{DefaultLabelSelector: selector, DefaultTransform: transform})
+	children, err := AddCache(mgr, cache.Options{DefaultNamespaces: watched.ForCache(), DefaultLabelSelector: selector, DefaultTransform: transform})
 	if err != nil {
 		return nil, err
 	}
 	metadataClient, err := rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(mgr.GetConfig()), mgr.GetHTTPClient())
 	return &Cluster{
-		Cache: mgr.GetCache(), Children: children, APIReader: mgr.GetAPIReader(),
+		Cache: mgr.GetCache(), Children: children, Namespaces: watched, APIReader: mgr.GetAPIReader(),
 		Writer: Writer{mgr.GetClient(), metadataClient}, Recorder: mgr.GetEventRecorder("trainyard"),
 		Watch: jobs.Watch, mapper: mgr.GetRESTMapper(), watched: sets.New[schema.GroupVersionKind](),
 	}, err

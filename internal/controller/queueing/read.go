@@ -125,6 +125,10 @@ func (q *Client) readClusterQueue(ctx context.Context, state *queue.State) (err 
 	if err != nil || lenders.Why == "" {
 		return err
 	}
+	if !q.cluster.Namespaces.All() {
+		state.LimitToBase(lenders)
+		return nil
+	}
 	// The ClusterQueue's status has the sum too, but it lags behind the Workloads. A step that has just been
 	// given back would be taken for someone else's usage, and the job would give back another.
 	workloads, err := q.workloadsIn(ctx, state.ClusterQueue.Name)

@@ -27,7 +27,7 @@ func (Plugin) Demand(s policy.Sizing) policy.Demand {
 		demand.WhyMax = "its pods keep failing on " + strings.Join(demand.ExcludedNodes, ", ")
 	}
 	training := status.Clock.ActiveSince != nil && status.StartRunningTime != nil && status.Attempt.MayHavePods() && !policy.Finishing(p)
-	demand.ForPlanner = auto && !s.Queued && demand.Max > 0 && training && len(p.Faults) == 0
+	demand.ForPlanner = auto && !s.Queued && !s.NoPlanner && demand.Max > 0 && training && len(p.Faults) == 0
 	return demand
 }
 

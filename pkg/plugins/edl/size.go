@@ -17,6 +17,9 @@ func (Plugin) Size(s policy.Sizing) policy.Size {
 	size := policy.Size{Nodes: s.Plan.Nodes(), Why: "the spec asks for it"}
 	switch {
 	case !auto || s.Paused:
+	case lacksPlanner(s):
+		// Nothing would make nodes above the minimum give way to other pods.
+		size.Nodes, size.Why = elastic.Min, "Trainyard watches only some namespaces"
 	case s.Grant != nil:
 		size.Nodes = elastic.Clamp(s.Grant.Nodes)
 	default:
@@ -30,6 +33,10 @@ func (Plugin) Size(s policy.Sizing) policy.Size {
 	}
 	size.MayResize = mayResize(s, size.Nodes)
 	return size
+}
+
+func lacksPlanner(s policy.Sizing) bool {
+	return s.NoPlanner && !s.Queued && s.Plan.Elastic.Policy == api.ElasticAuto
 }
 
 // mayResize reports whether a live attempt may be brought to that size, in place or by a new attempt.
@@ -54,6 +61,9 @@ func (Plugin) Limit(s policy.Sizing) explain.Why {
 		return explain.Because("OutOfBounds", "numNodes is %d, but runPolicy.elastic allows %d to %d in steps of %d, so the job is held at %d",
 			elastic.Requested, elastic.Min, elastic.Max, elastic.Step, p.Nodes())
 	case attempt.State != api.AttemptLive:
+	case lacksPlanner(s):
+		return explain.Because("WatchedNamespaces", "The job doesn't grow, because Trainyard watches only some namespaces (--watch-namespaces) and so can't tell "+
+			"how much of the cluster is free; put the job in a Kueue queue, or make its elastic policy Manual")
 	case !elastic.Enabled():
 		if p.Nodes() != nodes {
 			return explain.Because("NotElastic", "The job stays at %d nodes until it is next resumed; to resize it while it runs, set runPolicy.elastic", nodes)
