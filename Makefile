@@ -17,7 +17,7 @@ export TRAINYARD_LOGS
 # Specs mostly wait, so LANES suites run at a time, the longest first, each in PROCS processes.
 LANES ?= 2
 PROCS ?= 4
-SUITES ?= kueue chaos $(filter-out kueue chaos gangs,$(notdir $(wildcard test/integration/*))) cluster
+SUITES ?= kueue chaos $(filter-out kueue chaos gangs multikueue,$(notdir $(wildcard test/integration/*))) cluster
 # The suite torch gets the machine to itself, because its stall and node timeouts are short.
 E2E_SUITES ?= frameworks $(filter-out frameworks endings recipes,$(notdir $(wildcard test/e2e/*))) cluster
 IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sync no-suite
@@ -108,6 +108,11 @@ test-chaos: need-go ## Run 200 jobs while the controller and the cluster keep fa
 test-gangs: need-go ## Replace single pods under the real Coscheduling and Volcano (their first build takes minutes)
 	@hack/tools.sh kubernetes jobset kwok gang-schedulers
 	$(GINKGO) --procs=$(PROCS) ./test/integration/gangs
+
+.PHONY: test-multikueue
+test-multikueue: need-go ## Run jobs through MultiKueue, from a manager cluster to two workers
+	@hack/tools.sh kubernetes jobset kwok kueue
+	$(GINKGO) ./test/integration/multikueue
 
 .PHONY: test-fuzz
 test-fuzz: export TRAINYARD_FUZZ_FINDS := $(TRAINYARD_CACHE)/fuzz-finds

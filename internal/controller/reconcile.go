@@ -40,13 +40,16 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	r := &run{reconciler: c, Findings: kube.Findings{Key: request.NamespacedName, Job: job, Now: time.Now()}, stored: job.Status}
-	if job.UID == "" || job.DeletionTimestamp != nil || !job.IsManaged() {
+	if job.UID == "" || job.DeletionTimestamp != nil || !job.IsManaged() && !job.UsesMultiKueue() {
 		return r.do(ctx, r.finalizeClaims, r.cleanUp)
 	}
 	r.memory = c.memoryOf(job)
 	// Acting on the status from before the last write could undo that write's work.
 	if r.memory.status.Supersedes(job) {
 		return reconcile.Result{}, nil
+	}
+	if job.UsesMultiKueue() {
+		return r.reconcileOnManager(ctx)
 	}
 	return r.do(ctx,
 		r.finalizeClaims, // Writes, for a deleted job that had this name.
@@ -124,7 +127,9 @@ func onlyCacheLag(err error) bool {
 type memory struct {
 	uid types.UID
 	// refusal is why the JobSet or the Workload could not be created.
-	refusal          explain.Why
+	refusal explain.Why
+	// unsentEdits are those that an event has last told of, for a job that a worker cluster has.
+	unsentEdits      []string
 	penalty          queue.RefusalPenalty
 	storageEvictions pods.Evictions
 	expectations     actions.Expectations

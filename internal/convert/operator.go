@@ -88,9 +88,13 @@ func (d *draft) readRunPolicy(path *field.Path, old operatorRunPolicy) {
 	if old.Suspend && d.suspended(path.Child("suspend")) {
 		spec.Suspend = new(true)
 	}
-	d.drop(path, "Trainyard runs the job in the cluster that it is applied to", map[string]bool{
-		"managedBy": old.ManagedBy != "" && old.ManagedBy != "kubeflow.org/training-operator",
-	})
+	if old.ManagedBy == api.MultiKueueController {
+		spec.ManagedBy = &old.ManagedBy
+	} else {
+		d.drop(path, "Trainyard runs the job in the cluster that it is applied to", map[string]bool{
+			"managedBy": old.ManagedBy != "" && old.ManagedBy != "kubeflow.org/training-operator",
+		})
+	}
 	d.drop(path, "no role is restarted", map[string]bool{
 		"backoffLimit": old.BackoffLimit != nil && !slices.ContainsFunc(d.roles, func(r *role) bool { return r.Restart.Limit != nil }),
 	})

@@ -24,11 +24,7 @@ func trainerJob(c *conversion) {
 	if ref["apiGroup"] == trainerGroup {
 		ref["apiGroup"] = api.GroupVersion.Group
 	}
-	switch spec["managedBy"] {
-	case trainerGroup + "/trainjob-controller":
-		delete(spec, "managedBy")
-	case "kueue.x-k8s.io/multikueue":
-		c.warn(specPath.Child("managedBy"), "is left out: MultiKueue is not supported, so apply the job to the cluster that should run it")
+	if spec["managedBy"] == trainerGroup+"/trainjob-controller" {
 		delete(spec, "managedBy")
 	}
 	if spec["suspend"] == true && !c.suspended(specPath.Child("suspend")) {

@@ -3,6 +3,7 @@ package decision
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // report writes the ledgers, the counts, the phase and the conditions, and emits an event for a new phase.
@@ -32,6 +34,7 @@ func report(d *draft) {
 	if d.Queue != nil {
 		status.Queue = d.Queue.Name
 	}
+	status.Dispatch.Workload = d.Plan.Job.PrebuiltWorkload()
 
 	phase, why := phaseOf(d.view)
 	status.Phase, status.Reason, status.Message = phase, why.Reason, clip(why.Message)
@@ -108,8 +111,22 @@ func runsAfterTraining(v *view, r *role) bool {
 	return dependency != nil && dependency.Training() && status == jobset.DependencyComplete
 }
 
-// podsReady counts a job whose initializers are at work as ready, so that Kueue doesn't evict it for a long download.
+// StartsWithDownload reports whether a job's download has begun, its training pods have yet to start, and nothing is
+// wrong. Such a job counts as ready for Kueue. Its waitForPodsReady.timeout runs from the admission, so a long download
+// would use that up, and its recoveryTimeout is not meant to cover the first pull of the training image.
+func StartsWithDownload(p *plan.Plan, status *api.TrainJobStatus) bool {
+	starting := status.Attempt.State == api.AttemptLive && (status.Phase == api.PhasePending || status.Phase == api.PhaseCreating)
+	return starting && !needsAttention.Has(status.Reason) && slices.ContainsFunc(status.Roles, func(counts api.RoleStatus) bool {
+		role := p.Role(counts.Name)
+		return role != nil && !role.Training() && counts.Active+counts.Succeeded > 0
+	})
+}
+
+// podsReady doesn't wait for the roles that wait for a download, also when that is repeated in a restart.
 func podsReady(v *view) bool {
+	if StartsWithDownload(v.Plan, v.status) {
+		return true
+	}
 	initializing := v.anyRole(func(r *role) bool { return !r.Training() && r.succeeded.Len() < r.status.Desired })
 	return v.attemptIsLive() && v.attemptHadPods() && !v.anyRole(func(r *role) bool {
 		dependency, _ := v.unmetDependency(r)

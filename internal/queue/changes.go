@@ -10,7 +10,9 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -43,9 +45,11 @@ func (s *State) Changes(usage Usage) Changes {
 	podsGone := !status.Attempt.MayHavePods()
 	switch {
 	case base == nil:
-		if s.Want != nil && podsGone && status.Outcome == nil {
+		if s.Want != nil && podsGone && status.Outcome == nil && !s.isPrebuilt() {
 			changes.Create = append(changes.Create, s.Want)
 		}
+	case s.isPrebuilt() && AwaitsCopy(base):
+		changes.Update = append(changes.Update, adopted(base, s.Plan.Job))
 	case status.Phase.Final() && !isTrue(base, kueue.WorkloadFinished):
 		changes.UpdateStatus = append(changes.UpdateStatus, withFinished(base, status, s.Now))
 	case status.Phase.Final():
@@ -56,7 +60,14 @@ func (s *State) Changes(usage Usage) Changes {
 		changes.Delete = append(changes.Delete, base)
 	case podsGone && isBeingEvicted(base):
 		changes.UpdateStatus = append(changes.UpdateStatus, withQuotaReleased(base, s.Now))
+	case podsGone && s.isPrebuilt() && s.cannotUseBase() && Admitted(base):
+		return s.giveBack(status)
+	case Admitted(base) && s.needsNewBooking(status):
+		changes.Delete = append(changes.Delete, base)
 	case Admitted(base):
+		if status.Reason == explain.ReasonUnschedulable {
+			changes.RecheckAfter = lifecycle.Sooner(changes.RecheckAfter, s.bookingEndsIn())
+		}
 		updated := withPodsReady(base, usage.PodsReady, s.Now)
 		updated.Status.ReclaimablePods = append(updated.Status.ReclaimablePods, newlyReclaimable(s.Plan, status, base)...)
 		if !equality.Semantic.DeepEqual(updated.Status, base.Status) {
@@ -69,8 +80,15 @@ func (s *State) Changes(usage Usage) Changes {
 // shouldDeleteBase reports whether the job can't use its base Workload. A deactivated Workload stays, because
 // otherwise an edit of the job would undo what an administrator, or one of Kueue's limits, decided.
 func (s *State) shouldDeleteBase() bool {
-	unwanted := ptr.Deref(s.Plan.Job.Spec.Suspend, false) || s.Obstacle.Reason != "" || s.baseIsOutdated()
-	return isDeletedOrFinished(s.Base) || unwanted && isActive(s.Base)
+	if s.isPrebuilt() {
+		// It is MultiKueue's to delete.
+		return s.Base.DeletionTimestamp != nil
+	}
+	return isDeletedOrFinished(s.Base) || s.cannotUseBase() && isActive(s.Base)
+}
+
+func (s *State) cannotUseBase() bool {
+	return ptr.Deref(s.Plan.Job.Spec.Suspend, false) || s.Obstacle.Reason != "" || s.baseIsOutdated()
 }
 
 // withFinished returns a copy of a Workload that says how the job ended.

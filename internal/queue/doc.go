@@ -17,4 +17,7 @@
 //
 // If Kueue evicts only a surplus Workload, Grant returns a smaller size and Decide shrinks the job.
 // Changes deletes that Workload when the removed pods are gone (surplusChanges).
+//
+// Under MultiKueue a job has one Workload on the manager cluster (dispatch.go), and Kueue copies that and then the job
+// to a worker cluster (prebuilt.go). What can't make that journey is refused (portable.go).
 package queue

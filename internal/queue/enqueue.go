@@ -14,11 +14,17 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
+// IsQueued reports whether a job is known to be in a queue. The LocalQueue "default" may take one that is not.
+func IsQueued(job *api.TrainJob) bool { return LocalQueueOf(job) != "" }
+
 // LocalQueueOf returns the name of the job's LocalQueue. Once in a queue, a job leaves it only for another, and only
 // while it holds no quota for pods.
 func LocalQueueOf(job *api.TrainJob) string {
 	status, label := &job.Status, job.Labels[plan.QueueLabel]
 	switch {
+	case job.UsesMultiKueue() || job.PrebuiltWorkload() != "":
+		// Such a job can't run outside a queue.
+		return cmp.Or(label, status.Queue, DefaultQueue)
 	case status.Outcome != nil:
 		return status.Queue
 	case status.Attempt.MayHavePods():

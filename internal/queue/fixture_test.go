@@ -246,11 +246,16 @@ func aged(age time.Duration) func(*kueue.Workload) {
 // expectChanges compares what Changes returns with a list such as "delete base; create step 1".
 func (f *fixture) expectChanges(want string) {
 	f.t.Helper()
+	f.expect(func() Changes { return f.Changes(f.usage) }, want)
+}
+
+func (f *fixture) expect(decide func() Changes, want string) {
+	f.t.Helper()
 	before := map[string]*kueue.Workload{}
 	for _, w := range f.workloads() {
 		before[w.Name] = w.DeepCopy()
 	}
-	changes := f.Changes(f.usage)
+	changes := decide()
 	for _, w := range f.workloads() {
 		if diff := cmp.Diff(before[w.Name], w); diff != "" {
 			f.t.Errorf("Reconcile changed a Workload that belongs to the cache:\n%s", diff)
@@ -262,7 +267,7 @@ func (f *fixture) expectChanges(want string) {
 		got = append(got, shortName(w)+": "+statusChanges(before[w.Name], w))
 	}
 	for _, w := range changes.Update {
-		got = append(got, fmt.Sprintf("%s: active=%v", shortName(w), *w.Spec.Active))
+		got = append(got, fmt.Sprintf("%s: active=%v", shortName(w), isActive(w)))
 	}
 	for i, workloads := range [][]*kueue.Workload{changes.RemoveFinalizer, changes.Delete, changes.Create} {
 		for _, w := range workloads {

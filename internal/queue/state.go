@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,8 @@ type State struct {
 	// Base and Surplus are the Workloads that exist.
 	Base    *kueue.Workload
 	Surplus []*kueue.Workload
+	// duplicates are further Workloads of a job that uses MultiKueue.
+	duplicates []*kueue.Workload
 
 	// ClusterQueue is the one that admitted the base. It and the fields below matter only for surplus.
 	ClusterQueue *kueue.ClusterQueue
@@ -41,13 +44,35 @@ type State struct {
 	nominal *nominalLimit
 }
 
+// SetWorkloads picks the job's own from the Workloads of every job that has had its name.
+func (s *State) SetWorkloads(workloads []kueue.Workload) {
+	job := s.Plan.Job
+	for i := range workloads {
+		workload := &workloads[i]
+		isOwn := workload.Labels[api.JobUIDLabel] == string(job.UID)
+		switch {
+		case s.isPrebuilt():
+			if workload.Name == job.PrebuiltWorkload() && (isOwn || AwaitsCopy(workload)) {
+				s.Base, s.Name = workload, string(workload.Spec.QueueName)
+			}
+		case !isOwn:
+		case IsSurplus(workload):
+			s.Surplus = append(s.Surplus, workload)
+		case job.UsesMultiKueue():
+			s.addToDispatch(workload)
+		case workload.Name == BaseName(job):
+			s.Base = workload
+		}
+	}
+}
+
 // Summary sums up what Kueue says of the job.
 func (s *State) Summary() *decision.Queue {
 	queue := &decision.Queue{
 		Name:        s.Name,
-		Admitted:    Admitted(s.Base),
+		Admitted:    Admitted(s.Base) && !s.Plan.Job.UsesMultiKueue(),
 		Outdated:    s.baseIsOutdated(),
-		Deactivated: s.Base != nil && !isActive(s.Base) && s.Base.DeletionTimestamp == nil,
+		Deactivated: s.Base != nil && !isActive(s.Base) && s.Base.DeletionTimestamp == nil && !s.isPrebuilt() && s.recallReason() != recalledByUser,
 		Overdrawn:   len(s.Surplus) > 0 && s.baseNodes()+nodesOf(s.usableSurplus()...) < s.Plan.Job.Status.DesiredNodes,
 		Why:         s.explain(),
 	}
@@ -63,11 +88,15 @@ func (s *State) Summary() *decision.Queue {
 func (s *State) baseIsOutdated() bool {
 	have, want := s.Base, s.Want
 	// A Workload that is being evicted may lack only its reclaimable pods, which the release of its quota resets.
-	if have == nil || want == nil || isBeingEvicted(have) {
+	if have == nil || want == nil || isBeingEvicted(have) || s.isPrebuilt() {
 		return false
 	}
 	edited := have.Annotations[jobDigestAnnotation] != want.Annotations[jobDigestAnnotation] &&
 		have.Annotations[workloadDigestAnnotation] != want.Annotations[workloadDigestAnnotation]
+	if s.Plan.Job.UsesMultiKueue() {
+		// It holds quota here while it waits for a worker cluster.
+		return !Covers(have, want) || edited || len(s.UnsentEdits()) > 0
+	}
 	return !Covers(have, want) || edited && !hasReservation(have)
 }
 
@@ -77,11 +106,16 @@ func (s *State) explain() explain.Why {
 		return explain.Why{Reason: cmp.Or(reason, "Pending"), Message: strings.TrimSuffix(fmt.Sprintf("Waiting in queue %s: %s", s.Name, detail), ": ")}
 	}
 	base := s.Base
+	if why := s.explainMultiKueue(); why.Reason != "" {
+		return why
+	}
 	if base == nil {
 		return cmp.Or(s.Obstacle, waiting("", ""))
 	}
 	evicted, reservation := condition(base, kueue.WorkloadEvicted), condition(base, kueue.WorkloadQuotaReserved)
 	switch {
+	case base.DeletionTimestamp != nil && s.bookingEndsIn() < 0:
+		return waiting("BookingExpired", "the nodes that were provisioned for it are no longer booked, so it asks for them again")
 	case isDeletedOrFinished(base):
 		return waiting("WorkloadRemoved", "its Workload was taken away, and it queues again")
 	case !isActive(base):
@@ -89,6 +123,8 @@ func (s *State) explain() explain.Why {
 			"%s; to resume, set spec.active on the Workload %s", cmp.Or(evicted.Message, "The workload is deactivated"), base.Name)
 	case s.baseIsOutdated():
 		return waiting("", "its Workload is being replaced")
+	case Admitted(base) && !hasFlavor(base):
+		return explain.Because("Admitted", "Admitted by ClusterQueue %s, but %s", base.Status.Admission.ClusterQueue, requestsNothing)
 	case Admitted(base):
 		return explain.Because("Admitted", "Admitted by ClusterQueue %s", base.Status.Admission.ClusterQueue)
 	case isBeingEvicted(base):
@@ -111,6 +147,10 @@ func Admitted(workload *kueue.Workload) bool {
 		return false
 	}
 	return workload.Status.Admission != nil && isTrue(workload, kueue.WorkloadAdmitted) && !isTrue(workload, kueue.WorkloadEvicted)
+}
+
+func hasFlavor(workload *kueue.Workload) bool {
+	return slices.ContainsFunc(workload.Status.Admission.PodSetAssignments, func(a kueue.PodSetAssignment) bool { return len(a.Flavors) > 0 })
 }
 
 func isActive(workload *kueue.Workload) bool { return ptr.Deref(workload.Spec.Active, true) }

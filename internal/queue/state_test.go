@@ -19,7 +19,6 @@ func TestSummary(t *testing.T) {
 		toResume   = "; to resume, set spec.active on the Workload the-base"
 	)
 	type flags struct{ admitted, outdated, deactivated, overdrawn bool }
-	named := func(w *kueue.Workload) { w.Name = "the-base" }
 	checks := func(w *kueue.Workload) {
 		w.Status.AdmissionChecks = []kueue.AdmissionCheckState{
 			{Name: "budget", State: "Ready"}, {Name: "machines", State: "Pending", Message: "ordered"}, {Name: "review", State: "Retry"},

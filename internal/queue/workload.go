@@ -68,8 +68,26 @@ func PodPriorityClass(p *plan.Plan) (name string) {
 // SuspendWarning is for a new job that is both queued and suspended, as Kubeflow's examples are.
 const SuspendWarning = "spec.suspend: the queue won't unset it, so the job waits until you do; remove it to queue the job now"
 
-// Check returns the faults that keep Base from building a valid Workload for a job.
+// Warnings returns what the author of a queued job should know.
+func Warnings(p *plan.Plan) []string {
+	asks := func(role *plan.Role) bool {
+		pod := &role.Pod().Spec
+		return len(plan.PodRequests(pod))+len(pod.ResourceClaims) > 0
+	}
+	if roles := p.TrainingRoles(); len(roles) == 0 || slices.ContainsFunc(roles, asks) {
+		return nil
+	}
+	return []string{"spec.trainer.resourcesPerNode: unless a LimitRange gives it defaults, " + requestsNothing}
+}
+
+const requestsNothing = "the job requests nothing, so it takes no quota and gets no flavor, nor a flavor's node labels and tolerations; " +
+	"request the GPUs, CPUs or memory that it needs"
+
+// Check returns the faults that keep Base from building a valid Workload for a job, or MultiKueue from running it.
 func Check(p *plan.Plan) (faults plan.Faults) {
+	if p.Job.UsesMultiKueue() || p.Job.PrebuiltWorkload() != "" {
+		faults = checkPortable(p)
+	}
 	labels := field.NewPath("metadata", "labels")
 	if name := p.Job.Labels[plan.QueueLabel]; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		faults.Add(labels.Key(plan.QueueLabel), "%q can't be the name of a LocalQueue; list them with `kubectl get localqueues`", name)
@@ -94,16 +112,10 @@ func Check(p *plan.Plan) (faults plan.Faults) {
 func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *kueue.Workload {
 	job := p.Job
 	workload := &kueue.Workload{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: BaseName(job), Namespace: job.Namespace,
-			Labels:          map[string]string{api.JobNameLabel: job.Name, api.JobUIDLabel: string(job.UID), jobUIDLabel: string(job.UID)},
-			Annotations:     lo.PickBy(job.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, provisioningPrefix) }),
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, api.GroupVersion.WithKind(api.TrainJobKind))},
-			// The finalizer keeps the quota reserved until the pods are gone, even if the job is deleted first.
-			Finalizers: []string{kueue.ResourceInUseFinalizerName},
-		},
-		Spec: kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(queue), PriorityClassRef: priority.Class, Priority: &priority.Value},
+		ObjectMeta: metadataFor(job),
+		Spec:       kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(queue), PriorityClassRef: priority.Class, Priority: &priority.Value},
 	}
+	workload.Annotations = lo.PickBy(job.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, provisioningPrefix) })
 	workload.Spec.MaximumExecutionTimeSeconds, _ = parsePositive(job.Labels[maxExecTimeLabel])
 	for i := range set.Spec.ReplicatedJobs {
 		if role := &set.Spec.ReplicatedJobs[i]; hostRole(p, p.Role(role.Name)) == nil {
@@ -112,7 +124,21 @@ func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *ku
 	}
 	workload.Annotations[workloadDigestAnnotation] = plan.Digest([]any{workload.Spec, workload.Annotations})
 	workload.Annotations[jobDigestAnnotation] = plan.Digest([]any{job.Generation, job.Labels, job.Annotations})
+	if job.UsesMultiKueue() {
+		prepareForDispatch(workload, job)
+	}
 	return workload
+}
+
+// metadataFor returns what ties a base Workload to its job.
+func metadataFor(job *api.TrainJob) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name: BaseName(job), Namespace: job.Namespace,
+		Labels:          map[string]string{api.JobNameLabel: job.Name, api.JobUIDLabel: string(job.UID), jobUIDLabel: string(job.UID)},
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, api.GroupVersion.WithKind(api.TrainJobKind))},
+		// The finalizer keeps the quota reserved until the pods are gone, even if the job is deleted first.
+		Finalizers: []string{kueue.ResourceInUseFinalizerName},
+	}
 }
 
 func newPodSet(role *jobset.ReplicatedJob) kueue.PodSet {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -28,6 +29,8 @@ func checkEdit(job, old *api.TrainJob) plan.Faults {
 	attempt, suspended := old.Status.Attempt, ptr.Deref(old.Spec.Suspend, false)
 	editable, remedy := editableLive, "can't change while the job has pods; suspend it first, with spec.suspend"
 	switch {
+	case old.IsDispatched():
+		return checkDispatchedEdit(job, old)
 	case old.Status.Outcome != nil:
 		editable, remedy = editableEnded, "can't change, because the job has ended; create a new job"
 	case attempt.State == api.AttemptLive && suspended:
@@ -42,6 +45,21 @@ func checkEdit(job, old *api.TrainJob) plan.Faults {
 	}
 	if name := job.Labels[plan.QueueLabel]; name != old.Labels[plan.QueueLabel] && name != "" && name != old.Status.Queue && old.Status.Outcome == nil {
 		faults.Add(field.NewPath("metadata", "labels").Key(plan.QueueLabel), "%s", remedy)
+	}
+	return faults
+}
+
+// checkDispatchedEdit refuses the changes that would never reach the worker cluster which has the job.
+func checkDispatchedEdit(job, old *api.TrainJob) (faults plan.Faults) {
+	remedy := "suspend it first, with spec.suspend"
+	switch {
+	case old.Status.Outcome != nil:
+		remedy = "it has ended, so create a new job"
+	case ptr.Deref(old.Spec.Suspend, false):
+		remedy = "try again when its phase is Suspended"
+	}
+	for _, path := range queue.EditsBetween(old, job) {
+		faults = append(faults, plan.Fault{Field: path, Message: "can't change once a worker cluster has the job, because MultiKueue sends no edits; " + remedy})
 	}
 	return faults
 }

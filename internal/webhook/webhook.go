@@ -75,7 +75,7 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	}
 
 	job, old, err := decode[api.TrainJob](request)
-	if err != nil || !job.IsManaged() || job.DeletionTimestamp != nil {
+	if err != nil || !job.IsManaged() && !job.UsesMultiKueue() || job.DeletionTimestamp != nil {
 		return verdict{}, err
 	}
 	if !v.watched.Has(request.Namespace) {
@@ -84,13 +84,17 @@ func (v *validator) validate(ctx context.Context, request admission.Request) (ve
 	if old != nil {
 		return v.validateUpdate(ctx, job, old)
 	}
+	// A refusal of MultiKueue's copy would show only in Kueue's log. A fault in its status reaches the manager cluster.
+	if job.PrebuiltWorkload() != "" {
+		return verdict{}, nil
+	}
 	job.Status = api.TrainJobStatus{}
 	result, err := v.validateJob(ctx, v.cached, job)
 	// The runtime may have been applied or mended a moment ago.
 	if err != nil || len(result.faults)+len(result.warnings) > 0 {
 		result, err = v.validateJob(ctx, v.apiReader, job)
 	}
-	if job.Labels[plan.QueueLabel] != "" && ptr.Deref(job.Spec.Suspend, false) {
+	if queue.IsQueued(job) && ptr.Deref(job.Spec.Suspend, false) {
 		result.warnings = append(result.warnings, queue.SuspendWarning)
 	}
 	return result, err
@@ -147,15 +151,15 @@ func (v *validator) validateJob(ctx context.Context, reader client.Reader, job *
 	}
 	p := v.chain.Plan(job, runtime)
 	faults := v.chain.Check(p)
-	if job.Labels[plan.QueueLabel] != "" || job.Status.Queue != "" {
-		faults = append(faults, queue.Check(p)...)
+	if queue.IsQueued(job) {
+		return verdict{append(faults, queue.Check(p)...), slices.Concat(p.Warnings, queue.Warnings(p))}, nil
 	}
 	return verdict{faults, p.Warnings}, nil
 }
 
 // runtimeOf returns the runtime that the controller will use, or nil.
 func runtimeOf(ctx context.Context, reader client.Reader, job *api.TrainJob) (*plan.Runtime, error) {
-	if job.Status.RuntimeRevision != "" && !pin.Requested(job) {
+	if job.Status.RuntimeRevision != "" && !job.UsesMultiKueue() && !pin.Requested(job) {
 		if pinned, err := pin.Stored(ctx, reader, job); pinned != nil || err != nil {
 			return pinned, err
 		}

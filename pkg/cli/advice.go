@@ -32,7 +32,11 @@ func (s *session) advise(ctx context.Context, job *api.TrainJob, pods []corev1.P
 	workloads := kubectl("describe", "workloads", "-l", api.JobNameLabel+"="+job.Name)
 
 	switch {
-	case !job.IsManaged():
+	case job.IsDispatched():
+		return s.adviseOnDispatched(job)
+	case job.UsesMultiKueue() && status.Phase.Final():
+		return []string{again}
+	case !job.IsManaged() && !job.UsesMultiKueue():
 		return []string{"spec.managedBy leaves the job to " + *job.Spec.ManagedBy}
 	case status.Phase == "":
 		return []string{"If this lasts, " + noController}

@@ -161,7 +161,7 @@ func (a *app) checkRuntimeBytes(entries []*entry, given catalog) error {
 }
 
 func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose) {
-	if !job.IsManaged() {
+	if !job.IsManaged() && !job.UsesMultiKueue() {
 		a.warn("%s: spec.managedBy: names another controller, so Trainyard leaves the job alone", e.document)
 		return
 	}
@@ -189,8 +189,9 @@ func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose)
 func (a *app) build(e *entry, job *api.TrainJob, runtime *plan.Runtime) []string {
 	p := a.chain.Plan(job, runtime)
 	warnings := slices.Clone(p.Warnings)
-	if job.Labels[plan.QueueLabel] != "" {
+	if queue.IsQueued(job) {
 		e.add(queue.Check(p))
+		warnings = append(warnings, queue.Warnings(p)...)
 		if ptr.Deref(job.Spec.Suspend, false) {
 			warnings = append(warnings, queue.SuspendWarning)
 		}

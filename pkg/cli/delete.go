@@ -71,6 +71,12 @@ func (s *session) awaitDeletion(ctx context.Context, job *api.TrainJob) error {
 
 // reportClaims says what has become of the claims of a job that is gone. The workspace may be nil.
 func (s *session) reportClaims(ctx context.Context, job *api.TrainJob, w *workspace) {
+	if job.UsesMultiKueue() {
+		if cluster := job.Annotations[api.WorkerClusterAnnotation]; cluster != "" {
+			s.note("MultiKueue deletes any copy of it. A workspace that it has on worker cluster %s is kept", cluster)
+		}
+		return
+	}
 	claims, own := job.Status.Claims, job.Name+"-"+plan.WorkspaceVolume
 	// A job that has never started lists none, and may have waited for this one.
 	if len(claims) == 0 {

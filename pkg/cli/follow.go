@@ -102,14 +102,14 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 			if !seen && apierrors.IsNotFound(s.client.Get(ctx, client.ObjectKeyFromObject(job), &api.TrainJob{})) {
 				return deleted
 			}
-			if job.Status.Phase == "" && job.IsManaged() {
+			if job.Status.Phase == "" && (job.IsManaged() || job.UsesMultiKueue()) {
 				s.warn(noController)
 			}
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				return ctx.Err()
 			}
-			s.note("The job goes on. To follow it again: %s", s.typed(s.name, "logs", "-f", job.Name))
+			s.note("The job goes on. To follow it again: %s", s.typedFollow(job))
 			s.note("To end it: %s", s.typed(s.name, "delete", job.Name))
 			return interrupted
 		}
@@ -122,10 +122,22 @@ func (s *session) follow(ctx context.Context, job *api.TrainJob, until api.Phase
 	return nil
 }
 
+// typedFollow is the command that follows a job until it ends.
+func (s *session) typedFollow(job *api.TrainJob) string {
+	if job.UsesMultiKueue() {
+		return s.typed(s.name, "wait", job.Name)
+	}
+	return s.typed(s.name, "logs", "-f", job.Name)
+}
+
 // reached waits out the moment in which the status doesn't reflect a suspend, a resume or a restart yet.
 func reached(job *api.TrainJob, phase api.Phase) bool {
 	status, restart := &job.Status, job.Annotations[api.RestartAnnotation]
 	current := status.ObservedGeneration == job.Generation && (restart == "" || restart == status.ObservedRestart)
+	if job.IsDispatched() {
+		// The status has the generation of the worker cluster's copy.
+		current = !lo.FromPtr(job.Spec.Suspend)
+	}
 	paused := phase == api.PhaseSuspended || phase == api.PhaseQueued
 	return phase != "" && status.Phase == phase && current && (!paused || !status.Attempt.MayHavePods())
 }

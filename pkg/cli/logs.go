@@ -50,6 +50,9 @@ func (a *app) logsCommand() *cobra.Command {
 			return nil
 		},
 	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
+		if job.UsesMultiKueue() {
+			return s.logsAreOnWorkerCluster(job)
+		}
 		if err := choice.check(job); err != nil {
 			return err
 		}

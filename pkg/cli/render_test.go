@@ -97,6 +97,7 @@ func TestValidate(t *testing.T) {
 		job("a", torch) + job("a", torch): "would replace it",
 		job("a", torch+", managedBy: example.com/other"):                          "Trainyard leaves the job alone",
 		job("a, labels: {kueue.x-k8s.io/queue-name: q}", torch+", suspend: true"): "spec.suspend: ",
+		job("a, labels: {kueue.x-k8s.io/queue-name: q}", torch):                   "spec.trainer.resourcesPerNode: ",
 	} {
 		if got := execute(t, input, "trainyard", "validate", "-f", "-"); got.status != 0 || !strings.Contains(got.stderr, warning) {
 			t.Errorf("got %+v, want the warning %q", got, warning)

@@ -28,6 +28,7 @@ type runOptions struct {
 	workdir, requirements string
 	detach, resume, fresh bool
 	replace, generateName bool
+	multiKueue            bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -52,6 +53,7 @@ func (a *app) runCommand() *cobra.Command {
 	for _, flag := range jobFlags {
 		flags.StringArray(flag.name, nil, flag.usage)
 	}
+	flags.BoolVar(&o.multiKueue, "multikueue", false, "have MultiKueue run the job on a worker cluster; the queue must be one that it serves")
 	flags.BoolVar(&o.resume, "resume", false, "go on from the output that an earlier job left in the workspace, whatever its program was")
 	flags.BoolVar(&o.fresh, "fresh", false, "set the output of an earlier job aside, and start afresh")
 	flags.StringArrayVar(&o.scripts, "script", nil, "local `file` of up to 1 MiB to put in "+scriptFolder+"/; with no COMMAND, or only options, the framework's launcher runs it")
@@ -88,6 +90,9 @@ func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
 		return fmt.Errorf("name the job, as in `%s NAME`, or give its file with -f", cmd.CommandPath())
 	}
 	if err := errors.Join(setFromFlags(job, cmd.Flags()), setExisting(job, o.resume, o.fresh)); err != nil {
+		return err
+	}
+	if err := o.setManagedBy(job, cmd.Flags()); err != nil {
 		return err
 	}
 	sub.anyRuntimeKind = cmd.Flags().Changed("runtime") || job.Spec.RuntimeRef.Name == ""
@@ -127,11 +132,16 @@ func (a *app) run(cmd *cobra.Command, o *runOptions, args []string) error {
 	}
 	if o.detach {
 		a.write(a.Out, job.Name+" submitted")
-		a.note("To follow it: %s", s.typed(a.name, "logs", "-f", job.Name))
+		a.note("To follow it: %s", s.typedFollow(job))
 		return nil
 	}
 	a.note("Submitted %s to namespace %s. Ctrl-C leaves it running.", job.Name, job.Namespace)
-	if err := s.follow(ctx, job, "", s.logPrinter(allLogs)); err != nil {
+	logs := s.logPrinter(allLogs)
+	if job.UsesMultiKueue() {
+		logs = nil
+		a.note("Its logs will be on a worker cluster, which this names: %s", s.typed(a.name, "status", job.Name))
+	}
+	if err := s.follow(ctx, job, "", logs); err != nil {
 		return err
 	}
 	return s.outcome(job)

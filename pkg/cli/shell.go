@@ -34,6 +34,9 @@ func (a *app) execCommand() *cobra.Command {
 			"with its status. With no command, open a shell. The pod is the trainer's first, unless --role or --rank name another.",
 		Example: a.examples("exec digits", "exec digits --rank 1 -- nvidia-smi"),
 	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
+		if job.UsesMultiKueue() {
+			return s.onWorkerCluster(job, "enter a pod", "exec", job.Name)
+		}
 		pod, err := s.choosePod(ctx, job, choice)
 		if err != nil {
 			return err

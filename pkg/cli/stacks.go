@@ -35,6 +35,9 @@ func (a *app) stacksCommand() *cobra.Command {
 			"are grouped, and those that are likeliest to hold the others up come first. The job goes on running.",
 		Example: a.examples("stacks digits"),
 	}, func(ctx context.Context, s *session, job *api.TrainJob) error {
+		if job.UsesMultiKueue() {
+			return s.onWorkerCluster(job, "see its stacks", "stacks", job.Name)
+		}
 		pods, err := s.pods(ctx, job)
 		if err != nil {
 			return err

@@ -99,6 +99,10 @@ func summary(job *api.TrainJob, now time.Time) [][]any {
 		queue += ": " + admitted.Message
 	}
 	add("Queue", queue)
+	if job.UsesMultiKueue() {
+		add("Cluster", describeWorkerCluster(job))
+		add("Warning", status.Dispatch.LastRefusal)
+	}
 	if status.Attempt.MayHavePods() {
 		add("Nodes", fmt.Sprintf("%d of %d running", status.Nodes, status.DesiredNodes))
 	}

@@ -56,6 +56,8 @@ func (a *app) restartCommand() *cobra.Command {
 		switch {
 		case ptr.Deref(job.Spec.Suspend, false):
 			return "", fmt.Errorf("%s is suspended; to start it: %s", job.Name, s.typed(s.name, "resume", job.Name))
+		case job.IsDispatched():
+			return "", s.onWorkerCluster(job, "restart it", "restart", job.Name)
 		case job.Status.Attempt.Number == 0 || reached(job, api.PhaseQueued) || reached(job, api.PhaseSuspended):
 			return "", fmt.Errorf("%s has no pods to restart; for the reason: %s", job.Name, s.typed(s.name, "status", job.Name))
 		}

@@ -127,6 +127,10 @@ func (s *session) checkCluster(ctx context.Context, sub *submission) (*api.Train
 	case !sub.replaces:
 		return nil, fmt.Errorf("namespace %s has a TrainJob %s already; add --replace to delete it first, or --generate-name to keep it", s.namespace, sub.job.Name)
 	}
+	if sub.job.UsesMultiKueue() {
+		// What it names has to be on the worker clusters.
+		return earlier, nil
+	}
 	return earlier, s.checkReferences(ctx, sub)
 }
 

@@ -73,9 +73,9 @@ func (s *session) planOf(ctx context.Context, job *api.TrainJob) *plan.Plan {
 	return nil
 }
 
-// workspaceOf returns nil unless the job has started on a workspace.
+// workspaceOf returns nil unless the job has started on a workspace in this cluster.
 func (s *session) workspaceOf(ctx context.Context, job *api.TrainJob) *workspace {
-	if len(job.Status.Claims) == 0 {
+	if len(job.Status.Claims) == 0 || job.UsesMultiKueue() {
 		return nil
 	}
 	w := &workspace{job: job, plan: s.planOf(ctx, job), image: job.Status.Attempt.AgentImage}
@@ -98,6 +98,9 @@ func (s *session) findWorkspace(ctx context.Context, name, claimFlag string) (*w
 	}
 	var w *workspace
 	if job != nil && claimFlag == "" {
+		if job.UsesMultiKueue() {
+			return nil, s.onWorkerCluster(job, "copy its files", "cp", name+":output", name+"-output")
+		}
 		w = s.workspaceOf(ctx, job)
 	}
 	var claims corev1.PersistentVolumeClaimList

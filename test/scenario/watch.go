@@ -29,7 +29,9 @@ func (n Namespace) Watch(list client.ObjectList, see func(object client.Object, 
 // watch outlasts a restart of the API server: it then calls reset, and shows see every object afresh.
 func (n Namespace) watch(list client.ObjectList, reset func(), see func(object client.Object, deleted bool) error) {
 	GinkgoHelper()
-	Expect(Client.List(Ctx, list, n.In())).To(Succeed())
+	// A spec may go on to point Client at another cluster.
+	reader := Client
+	Expect(reader.List(Ctx, list, n.In())).To(Succeed())
 	ctx, stop := context.WithCancel(Ctx)
 	var first error
 	show := func(object runtime.Object, deleted bool) {
@@ -41,12 +43,12 @@ func (n Namespace) watch(list client.ObjectList, reset func(), see func(object c
 	running.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			from := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}}
-			if watcher, err := Client.Watch(ctx, list, n.In(), from); err == nil {
+			if watcher, err := reader.Watch(ctx, list, n.In(), from); err == nil {
 				for event := range watcher.ResultChan() {
 					show(event.Object, event.Type == watch.Deleted)
 				}
 			}
-			if Client.List(ctx, list, n.In()) == nil {
+			if reader.List(ctx, list, n.In()) == nil {
 				reset()
 				items, _ := meta.ExtractListWithAlloc(list)
 				for _, item := range items {

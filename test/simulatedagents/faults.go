@@ -32,6 +32,11 @@ func (a *Agent) RunOutOfMemory() (ran bool) {
 // Finish has the program exit 0.
 func (a *Agent) Finish() bool { return a.end(0, nil) }
 
+// ReportProgress has the program say that it is so many percent done.
+func (a *Agent) ReportProgress(percent int32) {
+	a.client.Send(protocol.Report{Progress: &protocol.Progress{Percentage: &percent}})
+}
+
 func (a *Agent) end(code int32, failure *protocol.Failure) (ran bool) {
 	a.change(func() {
 		if ran = a.runs(); ran {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -58,22 +59,14 @@ func (q *Client) Read(ctx context.Context, f kube.Findings, refusal explain.Why)
 	if err != nil {
 		return found, err
 	}
-	for i := range workloads {
-		switch workload := &workloads[i]; {
-		case workload.Labels[api.JobUIDLabel] != string(f.Job.UID):
-		case queue.IsSurplus(workload):
-			state.Surplus = append(state.Surplus, workload)
-		case workload.Name == queue.BaseName(f.Job):
-			state.Base = workload
-		}
-	}
+	state.SetWorkloads(workloads)
 	state.Obstacle = found.Blocked
-	if f.NeedsJobSet() && found.Blocked.Reason == "" {
+	if f.NeedsJobSet() && found.Blocked.Reason == "" && !state.IsOnWorker() {
 		if state.Want, state.Obstacle, err = q.wantedWorkload(ctx, state, &f.Job.Status); err != nil {
 			return found, err
 		}
 		switch {
-		case state.Obstacle.Reason == explain.ReasonInvalidSpec:
+		case state.Obstacle.Reason == explain.ReasonInvalidSpec, state.Obstacle.Reason == queue.ReasonOutOfSync:
 			found.Blocked = state.Obstacle
 		case state.Obstacle.Reason != "":
 			// A PriorityClass is missing, and its creation enqueues no job.
@@ -99,7 +92,7 @@ func (q *Client) wantedWorkload(ctx context.Context, state *queue.State, status 
 		err = q.cluster.Cache.List(ctx, &classes, client.UnsafeDisableDeepCopy)
 	}
 	priority, obstacle := queue.ChoosePriority(p, &labelled, classes.Items)
-	if err != nil || obstacle.Reason != "" && !queue.Admitted(state.Base) {
+	if err != nil || obstacle.Reason != "" && !queue.Admitted(state.Base) && p.Job.PrebuiltWorkload() == "" {
 		return nil, obstacle, err
 	}
 	// What differs between attempts is left out, so that a restart keeps its admission.
@@ -107,7 +100,8 @@ func (q *Client) wantedWorkload(ctx context.Context, state *queue.State, status 
 	if len(faults) > 0 {
 		return nil, kube.InvalidSpec(faults), nil
 	}
-	return queue.Base(p, objects.JobSet, state.Name, priority), explain.Why{}, nil
+	want = queue.Base(p, objects.JobSet, state.Name, priority)
+	return want, state.CheckPrebuilt(want), nil
 }
 
 // readClusterQueue adds what an elastic job needs to borrow: its ClusterQueue, the flavors, and the limit that keeps its
@@ -170,19 +164,41 @@ func (q *Client) flavors(ctx context.Context) (queue.Flavors, error) {
 	return flavors, err
 }
 
+// ConfirmDispatch asks the API server itself whether the Workloads of a job that uses MultiKueue are as they were read.
+// With one more, the job could run on two worker clusters. And one that has been dispatched since makes the status Kueue's.
+func (q *Client) ConfirmDispatch(ctx context.Context, state *queue.State) error {
+	if installed, err := q.ensureWatches(ctx); !installed {
+		return err
+	}
+	job := state.Plan.Job
+	var list kueue.WorkloadList
+	if err := q.cluster.APIReader.List(ctx, &list, client.InNamespace(job.Namespace), client.MatchingLabels{api.JobUIDLabel: string(job.UID)}); err != nil {
+		return err
+	}
+	current := &queue.State{Plan: state.Plan}
+	current.SetWorkloads(list.Items)
+	if lo.FromPtr(current.Base).ResourceVersion != lo.FromPtr(state.Base).ResourceVersion {
+		return kube.ErrStale
+	}
+	return nil
+}
+
 // ConfirmAdmission asks the API server itself whether the job holds the quota for the attempt that is
 // about to be built, and returns what that adds to its pods.
 func (q *Client) ConfirmAdmission(ctx context.Context, state *queue.State, decided *decision.Result) (map[string]plan.Admission, error) {
-	job, base := state.Plan.Job, &kueue.Workload{}
-	if err := q.cluster.APIReader.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: queue.BaseName(job)}, base); client.IgnoreNotFound(err) != nil {
+	if state.Base == nil {
+		return nil, kube.ErrStale
+	}
+	base := &kueue.Workload{}
+	if err := q.cluster.APIReader.Get(ctx, client.ObjectKeyFromObject(state.Base), base); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	if !queue.Admitted(base) || state.Base == nil || base.UID != state.Base.UID {
+	if !queue.Admitted(base) || base.UID != state.Base.UID || base.Labels[api.JobUIDLabel] != string(state.Plan.Job.UID) {
 		return nil, kube.ErrStale
 	}
 	if decided.CreateJobSet {
 		want, _, err := q.wantedWorkload(ctx, state, &decided.Status)
-		if err != nil || want == nil || !queue.Covers(base, want) {
+		if err != nil || want == nil || !state.MayRunOn(base, want) {
 			return nil, cmp.Or(err, kube.ErrStale)
 		}
 	}

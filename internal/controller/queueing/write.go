@@ -27,7 +27,7 @@ func (q *Client) Write(ctx context.Context, changes queue.Changes) (refusal expl
 		errs = append(errs, client.IgnoreNotFound(writer.UpdateStatus(ctx, workload, "telling Kueue that the job's pods are ready, not ready, stopped or finished")))
 	}
 	for _, workload := range changes.Update {
-		errs = append(errs, client.IgnoreNotFound(writer.Update(ctx, workload, "deactivating it, since the job can't use the quota that it was given")))
+		errs = append(errs, client.IgnoreNotFound(writer.Update(ctx, workload, "adopting it, or deactivating it since the job can't use its quota")))
 	}
 	for _, workload := range changes.RemoveFinalizer {
 		errs = append(errs, q.removeFinalizer(ctx, workload, "the job no longer uses its quota"))
@@ -70,7 +70,7 @@ func (q *Client) ReleaseDeletedJobs(ctx context.Context, key client.ObjectKey, c
 	}
 	errs := []error{err}
 	for i := range workloads {
-		if owner := types.UID(workloads[i].Labels[api.JobUIDLabel]); owner != current {
+		if owner := types.UID(workloads[i].Labels[api.JobUIDLabel]); owner != current && !queue.AwaitsCopy(&workloads[i]) {
 			errs = append(errs, q.release(ctx, key, owner, &workloads[i]))
 		}
 	}

@@ -395,15 +395,11 @@ spec:
                 type: object
               managedBy:
                 description: |-
-                  managedBy names the controller that runs this job. Trainyard leaves the job alone unless this
-                  is unset or trainyard.dev/trainjob-controller.
+                  managedBy names the controller that runs this job. Unset or trainyard.dev/trainjob-controller, it runs in this
+                  cluster. With kueue.x-k8s.io/multikueue, MultiKueue sends it to a worker cluster. Trainyard leaves any other job alone.
                 maxLength: 253
                 minLength: 1
                 type: string
-                x-kubernetes-validations:
-                - message: MultiKueue is not supported; remove managedBy and apply
-                    the job to the cluster that should run it
-                  rule: self != 'kueue.x-k8s.io/multikueue'
               roles:
                 description: |-
                   roles holds the settings of single roles of the runtime, such as a parameter server. They win
@@ -4386,6 +4382,19 @@ spec:
                   job should have now.
                 format: int32
                 type: integer
+              dispatch:
+                description: dispatch is set for a job that MultiKueue runs.
+                properties:
+                  lastRefusal:
+                    description: lastRefusal says why the last worker cluster could
+                      not start the job, and gave it back.
+                    type: string
+                  workload:
+                    description: |-
+                      workload names the Workload on which a worker cluster runs the job. While it is set, the whole status is that
+                      cluster's, observedGeneration included, and Kueue copies it to the manager cluster.
+                    type: string
+                type: object
               endTime:
                 description: endTime is when the job reached its final phase.
                 format: date-time
@@ -5018,6 +5027,12 @@ spec:
         - message: 'metadata.name becomes part of host names: use at most 63 lower-case
             letters, digits and ''-'', starting with a letter'
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
+        - fieldPath: .spec.trainer.numNodes
+          message: can't change while a worker cluster has the job, because MultiKueue
+            sends no edits; suspend it first, with spec.suspend
+          rule: self.spec.?managedBy.orValue('') != 'kueue.x-k8s.io/multikueue' ||
+            !oldSelf.?status.?dispatch.?workload.hasValue() || self.spec.?trainer.?numNodes.orValue(0)
+            == oldSelf.spec.?trainer.?numNodes.orValue(0)
     selectableFields:
     - jsonPath: .status.phase
     served: true

@@ -10,7 +10,7 @@ metadata:
   name: trainyard-controller
 rules:
 # It never writes a job's spec. It deletes a job when its TTL is up, and patches only a finalizer, on
-# jobs that say whenDeleted: Delete.
+# jobs that say whenDeleted: Delete, and the annotation that names the worker cluster of a MultiKueue job.
 - apiGroups: [trainyard.dev]
   resources: [trainjobs]
   verbs: [get, list, watch, patch, delete]

@@ -7,6 +7,10 @@ rules:
 - apiGroups: [trainyard.dev]
   resources: [trainjobs]
   verbs: [get, list, watch]
+# MultiKueue copies a job's status from the worker cluster that runs it.
+- apiGroups: [trainyard.dev]
+  resources: [trainjobs/status]
+  verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -27,7 +27,8 @@ func (Plugin) Shape(p *plan.Plan) {
 	ending.StartTimeout = seconds(policy.StartTimeoutSeconds)
 	ending.ActiveDeadline = seconds(p.Job.Spec.ActiveDeadlineSeconds)
 	ending.KeepPods = ptr.Deref(policy.CleanPodPolicy, api.CleanNone) == api.CleanNone
-	if ttl := policy.TTLSecondsAfterFinished; ttl != nil {
+	// MultiKueue deletes its copy of a job itself, and would create one again that went before its last status was read.
+	if ttl := policy.TTLSecondsAfterFinished; ttl != nil && p.Job.PrebuiltWorkload() == "" {
 		ending.TTL = new(seconds(ttl))
 	}
 	if ttl := p.Template.TTLSecondsAfterFinished; ttl != nil {

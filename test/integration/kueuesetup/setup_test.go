@@ -24,6 +24,7 @@ var _ = scenario.Suite(cluster.Options{}, nil)
 
 const (
 	torch        = "runtimeRef: {name: torch-distributed}\ntrainer: {numNodes: 2, resourcesPerNode: {requests: {cpu: 1}}}\n"
+	withDownload = "initializer: {dataset: {storageUri: 'https://example.com/data.csv'}}\nworkspace: {storageClassName: shared}\n"
 	readyTimeout = 20 * time.Second
 )
 
@@ -59,6 +60,8 @@ var _ = Describe("A job in a queue", Ordered, ContinueOnFailure, func() {
 		job.Await(api.PhasePending, scenario.Saying("integrations.externalFrameworks"))
 		Expect(job.JobSet()).To(BeNil())
 
+		// Kueue looks for this as it starts.
+		ns.Apply(provisioningRequestCRD)
 		startKueue(cluster.KueueOptions{Config: map[string]any{"waitForPodsReady": map[string]any{
 			"timeout": readyTimeout.String(), "recoveryTimeout": readyTimeout.String(), "blockAdmission": false,
 			"requeuingStrategy": map[string]any{"backoffBaseSeconds": 2},
@@ -67,11 +70,14 @@ var _ = Describe("A job in a queue", Ordered, ContinueOnFailure, func() {
 		Eventually(ns.ReservedCPUs).Should(BeEquivalentTo(2))
 	})
 
-	It("is evicted under waitForPodsReady for a restart that drags on, and not for a slow download", func() {
+	It("is evicted under waitForPodsReady for a restart that drags on, and not for a slow download or the image pull after it", func() {
 		ns.AddCPUQueue(6, "")
-		slow := ns.Submit("slow", torch+`initializer: {dataset: {storageUri: "https://example.com/data.csv"}}`, scenario.InQueue)
+		slow := ns.Submit("slow", torch+withDownload, scenario.InQueue)
 		download := slow.Pod("dataset-initializer", 0)
 		slow.Workload(scenario.Is(kueue.WorkloadPodsReady))
+		pulling := ns.Submit("pulling", torch+withDownload+scenario.PatchPods(`{metadata: {labels: {`+cluster.HoldStart+`: "true"}}}`), scenario.InQueue)
+		scenario.Exit(pulling.Pod("dataset-initializer", 0), 0, "")
+		Eventually(pulling.Status).Should(HaveField("Roles", ContainElement(And(HaveField("Name", "node"), HaveField("Scheduled", BeEquivalentTo(2))))))
 
 		node := ns.AddNode("only", nil)
 		stuck := ns.Submit("stuck", "runtimeRef: {name: torch-distributed}\ntrainer: {resourcesPerNode: {requests: {cpu: 1}}, "+scenario.OnOwnNodes+"}", scenario.InQueue)
@@ -85,11 +91,14 @@ var _ = Describe("A job in a queue", Ordered, ContinueOnFailure, func() {
 		scenario.Patch(node, "spec: {unschedulable: false}")
 		stuck.Await(api.PhaseRunning, scenario.Restarted(1))
 
-		// By now the download has outlasted the same timeout.
+		// By now the download and the pull have outlasted the same timeout.
+		pulling.Await(api.PhaseCreating, scenario.InAttempt(1))
+		pulling.Workload(scenario.Is(kueue.WorkloadPodsReady))
 		Expect(slow.Pod("dataset-initializer", 0)).To(And(HaveField("UID", download.UID), HaveField("Status.Phase", corev1.PodRunning)))
 		scenario.Exit(download, 0, "")
 		slow.Await(api.PhaseRunning, scenario.InAttempt(1))
 	})
 
+	provisioningSpecs()
 	unlabelledSpecs()
 })

@@ -137,6 +137,10 @@ type TrainJobStatus struct {
 	// +optional
 	Queue string `json:"queue,omitempty"`
 
+	// dispatch is set for a job that MultiKueue runs.
+	// +optional
+	Dispatch DispatchStatus `json:"dispatch,omitzero"`
+
 	// attempt is the latest start of the job's pods.
 	// +optional
 	Attempt AttemptStatus `json:"attempt,omitzero"`

@@ -48,6 +48,7 @@ const ControllerName = "trainyard.dev/trainjob-controller"
 // +kubebuilder:printcolumn:name=Error,type=string,JSONPath=".status.failures[-1:].error",priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=.status.message,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name becomes part of host names: use at most 63 lower-case letters, digits and '-', starting with a letter"
+// +kubebuilder:validation:XValidation:rule="self.spec.?managedBy.orValue('') != 'kueue.x-k8s.io/multikueue' || !oldSelf.?status.?dispatch.?workload.hasValue() || self.spec.?trainer.?numNodes.orValue(0) == oldSelf.spec.?trainer.?numNodes.orValue(0)",message="can't change while a worker cluster has the job, because MultiKueue sends no edits; suspend it first, with spec.suspend",fieldPath=".spec.trainer.numNodes"
 type TrainJob struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -62,7 +63,7 @@ type TrainJob struct {
 	Status TrainJobStatus `json:"status,omitzero"`
 }
 
-// IsManaged reports whether spec.managedBy leaves the job to Trainyard.
+// IsManaged reports whether spec.managedBy leaves it to Trainyard to run the job in this cluster.
 func (j *TrainJob) IsManaged() bool {
 	return ptr.Deref(j.Spec.ManagedBy, ControllerName) == ControllerName
 }
@@ -139,12 +140,11 @@ type TrainJobSpec struct {
 	// +kubebuilder:validation:Maximum=2147483647
 	ActiveDeadlineSeconds *int64 `json:"activeDeadlineSeconds,omitempty"`
 
-	// managedBy names the controller that runs this job. Trainyard leaves the job alone unless this
-	// is unset or trainyard.dev/trainjob-controller.
+	// managedBy names the controller that runs this job. Unset or trainyard.dev/trainjob-controller, it runs in this
+	// cluster. With kueue.x-k8s.io/multikueue, MultiKueue sends it to a worker cluster. Trainyard leaves any other job alone.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:XValidation:rule="self != 'kueue.x-k8s.io/multikueue'",message="MultiKueue is not supported; remove managedBy and apply the job to the cluster that should run it"
 	ManagedBy *string `json:"managedBy,omitempty"`
 }
 

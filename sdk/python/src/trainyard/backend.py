@@ -61,7 +61,8 @@ class Backend(KubernetesBackend):
         else:
             template = runtimes.find(self._api, runtime or constants.DEFAULT_TRAINING_RUNTIME)
         job = manifest.build(from_options, template, trainer, initializer, extras or manifest.Extras())
-        if extras and (extras.workspace or extras.roles or extras.mounts or extras.env_from):
+        # What a job of MultiKueue's names has to be on the worker clusters.
+        if extras and not extras.multikueue and (extras.workspace or extras.roles or extras.mounts or extras.env_from):
             references.check(self._api, self._create(job, dry_run=True)["spec"])
         # The job is the only object, so nothing can be left half made.
         return str(self._create(job)["metadata"]["name"])

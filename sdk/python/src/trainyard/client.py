@@ -36,8 +36,9 @@ class TrainerClient(kubeflow.TrainerClient):
         roles: Sequence[Fields] | None = None,
         mounts: Sequence[Fields] | None = None,
         env_from: Sequence[Fields] | None = None,
+        multikueue: bool = False,
     ) -> str:
-        """Submits a job, and returns its name. The last five arguments are written as in a TrainJob's YAML.
+        """Submits a job, and returns its name. Write run_policy and the next four as in a TrainJob's YAML.
 
         Args:
             runtime: What to build on. The default is torch-distributed.
@@ -49,12 +50,13 @@ class TrainerClient(kubeflow.TrainerClient):
             roles: spec.roles, such as [{"name": "ps", "replicas": 2}].
             mounts: spec.trainer.mounts, such as [{"path": "/data", "claimName": "imagenet"}].
             env_from: spec.trainer.envFrom, such as [{"secretRef": {"name": "wandb"}}].
+            multikueue: Have MultiKueue run the job on a worker cluster. Its queue must be one that MultiKueue serves.
 
         Raises:
             ValueError: An argument is wrong, or asks for what Trainyard doesn't have.
             ClusterError: The cluster has refused the job, or can't be reached.
         """
-        extras = Extras(run_policy=run_policy, workspace=workspace, roles=roles, mounts=mounts, env_from=env_from)
+        extras = Extras(run_policy, workspace, roles, mounts, env_from, multikueue)
         return self.backend.train(runtime, initializer, trainer, options, extras)
 
     def get_job(self, name: str) -> TrainJob:

@@ -10,6 +10,7 @@ from trainyard.api import Object
 from trainyard.runtimes import Template
 from trainyard.steps import StepNames
 
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 SUCCEEDED = "Succeeded"
 FAILED_PHASES = frozenset({"Failed", "Timeout", "Preempted", "NodeFail"})
 _RUNNING_PHASES = frozenset({"Running", "Scaling", "Restarting", "Terminating"})
@@ -60,6 +61,8 @@ class TrainJob(types.TrainJob):
     failures: list[Failure] = field(default_factory=list)
     """The latest five, oldest first."""
     progress: Progress | None = None
+    worker_cluster: str = ""
+    """Where MultiKueue has last sent the job. Its pods are there, so it has no steps here."""
 
     @property
     def final_failure(self) -> Failure | None:
@@ -74,6 +77,10 @@ def parse_time(text: str) -> datetime:
 
 def phase_of(job: Object) -> str:
     return str(job.get("status", {}).get("phase", ""))
+
+
+def worker_cluster_of(job: Object) -> str:
+    return str(job["metadata"].get("annotations", {}).get("trainyard.dev/worker-cluster", ""))
 
 
 def has_ended(job: Object) -> bool:
@@ -140,4 +147,5 @@ def describe(job: Object, template: Template, pods: list[Object]) -> TrainJob:
         restarts=status.get("restarts", 0),
         failures=failures_of(job),
         progress=progress_of(job),
+        worker_cluster=worker_cluster_of(job),
     )

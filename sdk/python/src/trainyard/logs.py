@@ -61,6 +61,13 @@ class StepLog:
         self._role, self._index = steps.StepNames(self._job, self._template).locate(step)
         self._positions: dict[str, Position] = {}
         self._read_to_the_end: set[str] = set()
+        self._is_elsewhere = self._job["spec"].get("managedBy") == jobs.MULTIKUEUE
+        if self._is_elsewhere:
+            logger.warning(
+                "MultiKueue runs %s on a worker cluster (%s). Read its log with a client for that cluster",
+                name,
+                jobs.worker_cluster_of(self._job) or "none yet",
+            )
 
     def read(self) -> Iterator[str]:
         """Yields what the step's pods have printed so far."""
@@ -136,7 +143,7 @@ class StepLog:
         if self._positions:
             return
         own = [each for each in jobs.failures_of(self._job) if (each.role, each.index) == (self._role, self._index)]
-        if own or jobs.has_ended(self._job):
+        if (own or jobs.has_ended(self._job)) and not self._is_elsewhere:
             command = f"trainyard logs -n {self._api.namespace} {self._job['metadata']['name']}"
             flag = " --previous" if own else ""
             logger.warning("%s has no pod to read. For what was kept of its log: %s%s", self._step, command, flag)

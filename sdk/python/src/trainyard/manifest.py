@@ -11,6 +11,7 @@ from kubeflow.trainer.backends.kubernetes import utils as kubeflow
 
 from trainyard import function
 from trainyard.api import API_VERSION, Object
+from trainyard.jobs import MULTIKUEUE
 from trainyard.runtimes import Template
 
 Trainer = CustomTrainer | CustomTrainerContainer | BuiltinTrainer
@@ -26,6 +27,7 @@ class Extras:
     roles: Sequence[Fields] | None = None
     mounts: Sequence[Fields] | None = None
     env_from: Sequence[Fields] | None = None
+    multikueue: bool = False
 
 
 def refuse_unsupported(trainer: Trainer | None, initializer: Initializer | None) -> None:
@@ -73,6 +75,7 @@ def build(
         runPolicy=extras.run_policy,
         workspace=extras.workspace,
         roles=extras.roles,
+        managedBy=MULTIKUEUE if extras.multikueue else None,
     )
     return job
 

@@ -154,3 +154,15 @@ def test_kubeflows_client_still_asks_for_kubeflows_jobs(client):
     with pytest.raises(RuntimeError, match="Failed to get TrainJob") as raised:
         kubeflow.trainer.TrainerClient().get_job(name)
     assert "trainer.kubeflow.org" in str(raised.value.__cause__)
+
+
+def test_a_job_for_multikueue_may_name_what_only_workers_have_and_its_log_is_said_to_be_there(client, caplog):
+    mounts = [{"path": "/data", "claimName": "on-the-workers"}]
+    name = client.train(trainer=CustomTrainer(func=train), mounts=mounts, multikueue=True)
+    assert stored("trainjob", name)["spec"]["managedBy"] == "kueue.x-k8s.io/multikueue"
+    assert client.wait_for_job_status(name, {"Queued"}).reason == "KueueNotInstalled"
+
+    kubectl("annotate", "trainjob", name, "trainyard.dev/worker-cluster=east")
+    assert client.get_job(name).worker_cluster == "east"
+    assert list(client.get_job_logs(name)) == []
+    assert "on a worker cluster (east)" in caplog.text

@@ -1,0 +1,161 @@
+package queue
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	in "github.com/trainyard-dev/trainyard/test/inputs"
+)
+
+const prebuiltKey = "kueue.x-k8s.io/prebuilt-workload-name"
+
+var onManager = edited(in.Job("managedBy: kueue.x-k8s.io/multikueue"))
+
+func named(w *kueue.Workload) { w.Name = "the-base" }
+
+func sentToEast(w *kueue.Workload) {
+	named(w)
+	fullyAdmitted(w)
+	w.Status.ClusterName = new("east")
+}
+
+// evictedAgo is an eviction as Kueue writes it, which clears the cluster's name.
+func evictedAgo(age time.Duration) func(*kueue.Workload) {
+	return func(w *kueue.Workload) {
+		preempted(w)
+		w.Status.ClusterName = nil
+		meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadEvicted).LastTransitionTime = metav1.NewTime(now.Add(-age))
+	}
+}
+
+func workerSays(phase api.Phase, state api.AttemptState) func(*fixture) {
+	return func(f *fixture) {
+		status := f.status()
+		status.Dispatch.Workload, status.Phase, status.Attempt.State = "the-base", phase, state
+	}
+}
+
+func TestChangesOnManager(t *testing.T) {
+	const released = "base: Admitted=False/NoReservation, PodsReady=False/WaitForStart, QuotaReserved=False/Pending, Requeued=True/Preempted, no admission, ran 60s"
+	running, stopped := workerSays(api.PhaseRunning, api.AttemptLive), workerSays(api.PhaseQueued, api.AttemptStopped)
+	justEvicted := evictedAgo(10 * time.Second)
+	recalledFor := func(reason string) func(*kueue.Workload) {
+		return func(w *kueue.Workload) { *w = *withRecall(w, reason) }
+	}
+	for _, test := range []reconcileCase{
+		{"a new job", nil, "create base"},
+		{"it waits for a worker", given{theBase(quotaReserved)}, nothing},
+		{"an edit before that replaces the Workload", given{theBase(quotaReserved), edited(in.RunPolicy("timeLimitSeconds: 60"))}, "delete base"},
+		{"an edit after that doesn't", given{theBase(sentToEast), edited(in.Trainer("numNodes: 3"))}, nothing},
+		{"the worker's pods are ready", given{theBase(sentToEast), running}, "base: PodsReady=True/Started"},
+		{"and no longer", given{theBase(sentToEast, ready), workerSays(api.PhaseRestarting, api.AttemptLive)}, "base: PodsReady=False/WaitForRecovery"},
+
+		{"an eviction waits for the pods", given{theBase(sentToEast, justEvicted), running}, "requeue in 50s"},
+		{"and for a worker that has yet to report", given{theBase(sentToEast, justEvicted)}, "requeue in 50s"},
+		{"and for one between two attempts", given{theBase(sentToEast, justEvicted), workerSays(api.PhaseRestarting, api.AttemptStopped)}, "requeue in 50s"},
+		{"for longer if they have longer to stop",
+			given{edited(in.Trainer("terminationGracePeriodSeconds: 600")), theBase(sentToEast, justEvicted), running}, "requeue in 10m20s"},
+		{"then the quota is released", given{theBase(sentToEast, justEvicted), stopped}, released},
+		{"the Workload of a lost worker is replaced", given{theBase(sentToEast, evictedAgo(time.Minute)), running}, "delete base"},
+		{"unless it is deactivated", given{theBase(sentToEast, evictedAgo(time.Minute), deactivated), running}, released},
+		{"so is one that a worker gave back", given{theBase(sentToEast, justEvicted), workerSays(api.PhasePending, "")}, "delete base"},
+		{"a deleted one keeps its quota while pods may stop", given{theBase(sentToEast, beingDeleted), running}, "requeue in 1m0s"},
+
+		{"a suspension deactivates it", given{theBase(sentToEast), running, suspended}, "base: active=false"},
+		{"and deletes it when the pods are gone", given{theBase(sentToEast, recalledFor(recalledByUser), justEvicted), stopped}, "delete base"},
+		{"a queue that doesn't dispatch gets its quota back", given{theBase(fullyAdmitted)}, "base: active=false"},
+		{"and isn't asked again", given{theBase(recalledFor(reasonNoCheck))}, nothing},
+		{"but another queue is", given{theBase(recalledFor(reasonNoCheck)), movedTo("other")}, "delete base"},
+		{"a second Workload goes", given{theBase(named), func(f *fixture) { f.addToDispatch(&kueue.Workload{ObjectMeta: metav1.ObjectMeta{Name: "z"}}) }}, "delete base"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			f := newFixture(t, append(given{onManager}, test.given...))
+			f.expect(func() Changes { return f.ChangesOnManager(f.status()) }, test.want)
+		})
+	}
+}
+
+func TestAJobWhoseWorkloadHasFinishedIsOver(t *testing.T) {
+	f := newFixture(t, given{onManager, theBase(sentToEast, finished), workerSays(api.PhaseRunning, api.AttemptLive)})
+	if outcome := f.Outcome(); f.IsOnWorker() || outcome == nil || outcome.Phase != api.PhaseSucceeded {
+		t.Errorf("IsOnWorker is %v, and the outcome %+v", f.IsOnWorker(), outcome)
+	}
+}
+
+// arrives turns the job and its Workload into MultiKueue's copies on a worker cluster.
+func arrives(f *fixture) {
+	theBase(named, fullyAdmitted)(f)
+	f.Base.OwnerReferences, f.Base.Finalizers = nil, nil
+	f.Base.Labels = map[string]string{api.JobUIDLabel: "on-the-manager", kueue.MultiKueueOriginLabel: "multikueue"}
+	f.Plan.Job.Labels = map[string]string{kueue.MultiKueueOriginLabel: "multikueue", prebuiltKey: "the-base"}
+	f.Plan.Job.CreationTimestamp = metav1.NewTime(now.Add(-5 * time.Second))
+}
+
+func TestChangesOnWorker(t *testing.T) {
+	isAdopted := func(f *fixture) { f.Base = adopted(f.Base, f.Plan.Job) }
+	later := func(f *fixture) { f.Now = f.Now.Add(giveBackDelay) }
+	testReconcile(t, []reconcileCase{
+		{"the Workload is adopted", given{arrives}, "base: active=true"},
+		{"once", given{arrives, isAdopted}, nothing},
+		{"and never created", given{arrives, func(f *fixture) { f.Base = nil }}, nothing},
+		{"a job that can't start has time to say why", given{arrives, isAdopted, blocked}, "requeue in 15s"},
+		{"and is then given back", given{arrives, isAdopted, blocked, later}, "base: Finished=True/OutOfSync"},
+		{"so is one that is suspended there", given{arrives, isAdopted, suspended, later}, "base: Finished=True/OutOfSync"},
+		{"Kueue deletes a finished Workload itself", given{arrives, isAdopted, blocked, theBase(finished)}, nothing},
+	})
+}
+
+func TestFindingThePrebuiltWorkload(t *testing.T) {
+	byAnnotation := func(f *fixture) {
+		delete(f.Plan.Job.Labels, prebuiltKey)
+		f.Plan.Job.Annotations = map[string]string{prebuiltKey: "the-base"}
+	}
+	ofAnEarlierCopy := theBase(func(w *kueue.Workload) { w.OwnerReferences = []metav1.OwnerReference{{UID: "earlier"}} })
+	for name, test := range map[string]struct {
+		given given
+		found bool
+	}{
+		"by a label":               {given{arrives}, true},
+		"by an annotation":         {given{arrives, byAnnotation}, true},
+		"not if it has an owner":   {given{arrives, ofAnEarlierCopy}, false},
+		"not under any other name": {given{arrives, theBase(func(w *kueue.Workload) { w.Name = "other" })}, false},
+	} {
+		f := newFixture(t, test.given)
+		state := &State{Plan: f.Plan}
+		if state.SetWorkloads([]kueue.Workload{*f.Base}); (state.Base != nil) != test.found {
+			t.Errorf("%s: got %+v", name, state.Base)
+		}
+	}
+}
+
+func TestCheckPrebuilt(t *testing.T) {
+	for edit, want := range map[string]string{
+		"image: other, tolerations: [{operator: Exists}]": "",
+		"numNodes: 3":                            `role "node" has 3 pods, and not 2`,
+		"resourcesPerNode: {requests: {cpu: 2}}": `role "node" requests other resources`,
+		"nodeSelector: {pool: other}":            `role "node" has another node selector`,
+	} {
+		f := newFixture(t, given{arrives, edited(in.Trainer(edit))})
+		if got := f.CheckPrebuilt(f.Want); (got.Reason == "") != (want == "") || !strings.Contains(got.Message, want) {
+			t.Errorf("%s: got %+v, want %q", edit, got, want)
+		}
+	}
+}
+
+func TestEditsBetween(t *testing.T) {
+	f := newFixture(t, given{onManager})
+	old := f.Plan.Job.DeepCopy()
+	edited(in.Job("suspend: true"), in.RunPolicy("ttlSecondsAfterFinished: 1, restart: {limit: 1}"), in.Trainer("image: other"))(f)
+	f.Plan.Job.Annotations = map[string]string{api.RestartAnnotation: "now", api.StopAnnotation: "Failed", "team": "vision"}
+	want := []string{"metadata.annotations[trainyard.dev/restart]", "spec.runPolicy.restart", "spec.trainer.image"}
+	if got := EditsBetween(old, f.Plan.Job); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -1,0 +1,173 @@
+package multikueue_test
+
+import (
+	"fmt"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+	"github.com/trainyard-dev/trainyard/test/simulatedagents"
+)
+
+var _ = Describe("A job that MultiKueue dispatches", func() {
+	It("runs on exactly one worker, and shows its progress, its failures and its end on the manager", func() {
+		addQueues(east, west)
+		job := ns.Submit("fit", dispatchable+"workspace: {size: 1Gi, storageClassName: shared}", scenario.InQueue)
+		chosen := awaitRunning(job)
+		job.Workload(scenario.Is(kueue.WorkloadPodsReady))
+		Eventually(job.Events).Should(ContainElement("Dispatched: MultiKueue has sent the job to worker cluster " + chosen.name))
+
+		var pod *corev1.Pod
+		chosen.do(func() {
+			chosen.agents.AwaitTraining(job)
+			Expect(job.Workloads()).To(ConsistOf(HaveField("OwnerReferences", ConsistOf(HaveField("UID", job.Get().UID)))))
+			Eventually(ns.ReservedCPUs).Should(BeEquivalentTo(2))
+			pod = scenario.Age(job.Pod("node", 0))
+		})
+		agent := chosen.agents.In(pod)
+		agent.ReportProgress(45)
+		job.Await(api.PhaseRunning, HaveField("ProgressSummary.Done", "45%"))
+		agent.Age()
+		Expect(agent.Crash("KeyError: 'input_idz'")).To(BeTrue())
+		job.Await(api.PhaseRunning, scenario.Restarted(1), HaveField("Failures", ConsistOf(HaveField("Error", "KeyError: 'input_idz'"))))
+
+		chosen.finish(job)
+		job.Await(api.PhaseSucceeded, scenario.Restarted(1))
+		job.Workload(scenario.Is(kueue.WorkloadFinished), HaveField("Finalizers", BeEmpty()))
+		Eventually(ns.ReservedCPUs).Should(BeZero())
+		awaitGoneFromWorkers(job)
+		Expect(apierrors.IsNotFound(ns.Get("fit-workspace", &corev1.PersistentVolumeClaim{}))).To(BeTrue(), "the manager has made a claim")
+		chosen.do(func() { Expect(ns.Get("fit-workspace", &corev1.PersistentVolumeClaim{})).To(Succeed()) })
+	})
+
+	It("waits on the manager until a worker has room, and fails there as it does on the worker", func() {
+		addQueues()
+		job := ns.Submit("doomed", dispatchable+"runPolicy: {restart: {limit: 0}}", scenario.InQueue)
+		job.Await(api.PhaseQueued, scenario.Saying("admission check multikueue is Pending"))
+		west.addQueue()
+		Expect(awaitRunning(job)).To(BeIdenticalTo(west))
+		west.do(func() { west.agents.AwaitTraining(job) })
+		Expect(west.agents.In(west.livePods(job)[0]).Crash("ZeroDivisionError")).To(BeTrue())
+		job.Await(api.PhaseFailed, scenario.Saying("ZeroDivisionError"))
+		awaitGoneFromWorkers(job)
+	})
+
+	It("shows its end before a TTL of 0 deletes it", func() {
+		addQueues(east)
+		job := ns.Submit("brief", dispatchable+"runPolicy: {ttlSecondsAfterFinished: 0}", scenario.InQueue)
+		awaitRunning(job).finish(job)
+		Eventually(func() error { return ns.Get(job.Name, &api.TrainJob{}) }).Should(MatchError(apierrors.IsNotFound, "not found"))
+		Eventually(job.Phases).Should(ContainElement(api.PhaseSucceeded))
+		awaitGoneFromWorkers(job)
+	})
+
+	It("leaves nothing on its worker when it is deleted", func() {
+		addQueues(east, west)
+		job := ns.Submit("unwanted", dispatchable, scenario.InQueue)
+		chosen := awaitRunning(job)
+		Expect(scenario.Client.Delete(scenario.Ctx, job.Object())).To(Succeed())
+		awaitGoneFromWorkers(job)
+		Eventually(job.Workloads).Should(BeEmpty())
+		chosen.do(func() { Eventually(ns.ReservedCPUs).Should(BeZero()) })
+	})
+
+	It("is evicted from the manager, keeps its quota until its pods have stopped, and later resumes from its workspace", func() {
+		addQueues(east)
+		job := ns.Submit("low", dispatchable+"workspace: {size: 1Gi, storageClassName: shared}", scenario.InQueue)
+		awaitRunning(job)
+		workload := job.Workload()
+		var slow *simulatedagents.Agent
+		east.do(func() {
+			east.agents.AwaitTraining(job)
+			slow = east.agents.In(job.Pod("node", 0))
+			slow.Pause()
+			scenario.HoldStop(slow.Pod)
+		})
+
+		urgent := ns.Submit("urgent", dispatchable, scenario.InQueue, scenario.Urgent)
+		job.Await(api.PhaseQueued, scenario.Saying("Evicted on manager"), scenario.Saying("Waiting for 1 pod to stop"))
+		Consistently(func() *api.TrainJob { return east.copyOf(urgent) }).Should(BeNil())
+		slow.Resume()
+		east.do(func() { scenario.LetStop(slow.Pod) })
+		awaitRunning(urgent)
+		job.Await(api.PhaseQueued, HaveField("Dispatch.Workload", ""), HaveField("Nodes", BeZero()))
+		awaitGoneFromWorkers(job)
+
+		east.finish(urgent)
+		awaitRunning(job)
+		job.Workload(HaveField("UID", workload.UID))
+		east.do(func() { Eventually(job.Events).Should(ContainElement(HavePrefix("WorkspaceResumed"))) })
+	})
+
+	It("moves to the other worker when its own evicts it", func() {
+		addQueues(east)
+		job := ns.Submit("guest", dispatchable, scenario.InQueue)
+		awaitRunning(job)
+		west.addQueue()
+		east.do(func() {
+			ns.Submit("local", "runtimeRef: {name: torch-distributed}\ntrainer: {resourcesPerNode: {requests: {cpu: 4}}}", scenario.InQueue, scenario.Urgent).
+				Await(api.PhaseRunning)
+		})
+		Eventually(west.copyOf).WithArguments(job).ShouldNot(BeNil())
+		Expect(awaitRunning(job)).To(BeIdenticalTo(west))
+	})
+
+	It("runs on the other worker when its own is lost, and stays there when that comes back", func() {
+		addQueues(east)
+		job := ns.Submit("stranded", dispatchable, scenario.InQueue)
+		awaitRunning(job)
+		west.addQueue()
+		DeferCleanup(east.connect)
+		east.cut()
+		Eventually(west.livePods).WithArguments(job).Should(HaveLen(2))
+		Eventually(job.Get).Should(And(
+			HaveField("Annotations", HaveKeyWithValue(api.WorkerClusterAnnotation, "west")), HaveField("Status.Phase", api.PhaseRunning)))
+		moved := west.copyOf(job)
+
+		east.connect()
+		Expect(awaitRunning(job)).To(BeIdenticalTo(west))
+		Expect(west.copyOf(job).UID).To(Equal(moved.UID))
+		west.finish(job)
+		job.Await(api.PhaseSucceeded)
+	})
+
+	It("is taken back when it is suspended, goes out again with its edits, and ends when it is stopped", func() {
+		addQueues(east, west)
+		job := ns.Submit("steered", dispatchable, scenario.InQueue)
+		awaitRunning(job)
+		job.Suspend()
+		for _, w := range workers {
+			Expect(w.livePods(job)).To(BeEmpty(), w.name)
+		}
+		awaitGoneFromWorkers(job)
+		Eventually(ns.ReservedCPUs).Should(BeZero())
+
+		job.Scale(1)
+		job.Patch("spec: {suspend: false}")
+		Expect(awaitRunning(job).livePods(job)).To(HaveLen(1))
+
+		job.Patch(fmt.Sprintf("metadata: {annotations: {%s: Preempted}}", api.StopAnnotation))
+		job.Await(api.PhasePreempted)
+		awaitGoneFromWorkers(job)
+		Eventually(ns.ReservedCPUs).Should(BeZero())
+	})
+
+	It("is given back by a worker that would build it larger, says why, and runs once the runtimes agree", func() {
+		addQueues(east)
+		ns.Apply(runtimeWith("500m"))
+		east.do(func() { ns.Apply(runtimeWith("1")) })
+		job := ns.Submit("skewed", managedBy+"runtimeRef: {name: own, kind: TrainingRuntime}", scenario.InQueue)
+		job.Await(api.PhasePending, scenario.Because("OutOfSync"), scenario.Saying(`role "node" requests other resources`))
+		Consistently(east.livePods).WithArguments(job).Should(BeEmpty())
+
+		ns.Apply(runtimeWith("1"))
+		awaitRunning(job)
+		Expect(job.Events()).To(ContainElement(HavePrefix("WorkerRefused: Worker cluster east could not start the job")))
+		Eventually(ns.ReservedCPUs).Should(BeEquivalentTo(2))
+	})
+})
