@@ -29,7 +29,7 @@ runtimes:
   enabled: true
 
 kueue:
-  # Who Kueue runs as. It is allowed to read TrainJobs.
+  # Who Kueue runs as. It is allowed to read TrainJobs, and to write their status for MultiKueue.
   namespace: kueue-system
   serviceAccount: kueue-controller-manager
 
