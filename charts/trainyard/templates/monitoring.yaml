@@ -1,26 +1,18 @@
 {{- range $name, $file := dict "serviceMonitor" "service-monitor.yaml" "alerts" "alerts.yaml" }}
-{{- $values := get $.Values.monitoring $name }}
-{{- if $values.enabled }}
-{{- $object := include "trainyard.file" (list $ (print "base/monitoring/" $file)) | fromYaml }}
-{{- with $values.labels }}{{ $_ := set $object.metadata "labels" . }}{{ end }}
----
-{{ toYaml $object }}
-{{- end }}
+  {{- $values := get $.Values.monitoring $name }}
+  {{- if $values.enabled }}
+    {{- $objects := include "trainyard.read" (list $ (print "base/monitoring/" $file)) | fromJson }}
+    {{- range $objects }}{{ $_ := set .metadata "labels" $values.labels }}{{ end }}
+    {{- include "trainyard.write" (list $ $objects) }}
+  {{- end }}
 {{- end }}
 
 {{- if .Values.monitoring.serviceMonitor.enabled }}
----
-{{ include "trainyard.file" (list . "base/monitoring/scraper.yaml") }}
+  {{- include "trainyard.write" (list . (include "trainyard.read" (list . "base/monitoring/scraper.yaml") | fromJson)) }}
 {{- end }}
 
 {{- if .Values.monitoring.dashboard.enabled }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: trainyard-dashboard
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{ toJson .Values.monitoring.dashboard.labels }}
-data:
-  trainyard.json: {{ .Files.Get "base/monitoring/dashboard.json" | quote }}
+  {{- $metadata := dict "name" "trainyard-dashboard" "namespace" .Release.Namespace "labels" .Values.monitoring.dashboard.labels }}
+  {{- $data := dict "trainyard.json" (.Files.Get "base/monitoring/dashboard.json") }}
+  {{- include "trainyard.write" (list . (list (dict "apiVersion" "v1" "kind" "ConfigMap" "metadata" $metadata "data" $data))) }}
 {{- end }}

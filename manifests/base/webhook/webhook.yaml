@@ -1,4 +1,4 @@
-# The webhook fails open: while it is down, jobs are accepted, and the controller reports their faults in status.
+# By default the webhook fails open: while it is down, jobs are accepted, and the controller reports their faults in status.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -46,7 +46,7 @@ spec:
   selector:
     app.kubernetes.io/name: trainyard
   ports:
-  - {name: webhook, port: 443, targetPort: 9443}
+  - {name: webhook, port: 443, targetPort: webhook}
 ---
 # The controller fills it, and renews the certificate before it expires.
 apiVersion: v1

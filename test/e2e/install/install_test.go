@@ -34,10 +34,12 @@ func TestInstall(t *testing.T) {
 const (
 	// home is not the namespace that the manifests name, which shows that the chart moves all of them.
 	home = "training-platform"
+	// ns is the one namespace that the release watches.
+	ns scenario.Namespace = "default"
 	// The image has both names. The first is the default of the chart and of the manifests.
-	firstImage, nextImage = "trainyard.dev/trainyard:dev", "trainyard.dev/trainyard:next"
+	firstImage, nextImage = "trainyard.dev/trainyard:dev", "mirror.invalid/trainyard:2"
 
-	helmInstall = "helm upgrade --install trainyard charts/trainyard --namespace " + home + " --wait"
+	helmInstall = "helm upgrade --install trainyard charts/trainyard --namespace " + home + " --wait --reset-then-reuse-values"
 )
 
 // try runs a command, whose words hold no spaces, at the root of the repository.
@@ -81,10 +83,10 @@ func expectHealthy(image string) {
 		Expect(pod.Status.ContainerStatuses[0].RestartCount).To(BeZero())
 		Expect(scenario.Log(&pod)).NotTo(ContainSubstring("forbidden"))
 	}
-	invalid := &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "invalid"}}
+	invalid := &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "invalid"}}
 	invalid.Spec = api.TrainJobSpec{RuntimeRef: api.RuntimeRef{Name: "torch-distributed"}, Roles: []api.Role{{Name: "unheard-of"}}}
 	Eventually(func() error { return scenario.Client.Create(scenario.Ctx, invalid.DeepCopy(), client.DryRunAll) }).
-		Should(MatchError(ContainSubstring("validate.trainyard.dev")))
+		Should(MatchError(ContainSubstring("unheard-of")))
 }
 
 // containers identifies every run of a program in the job.
@@ -133,7 +135,6 @@ var _ = JustAfterEach(func() {
 })
 
 var _ = Describe("A platform team", Ordered, func() {
-	var ns scenario.Namespace
 	var job *scenario.Job
 	var started []string
 
@@ -141,10 +142,10 @@ var _ = Describe("A platform team", Ordered, func() {
 		By("installing the chart")
 		run("kubectl create namespace " + home)
 		run("kubectl label namespace " + home + " pod-security.kubernetes.io/enforce=restricted")
-		run(helmInstall)
+		run(helmInstall + " --set watchNamespaces={" + string(ns) + "},webhook.failurePolicy=Fail")
+		expectHealthy(firstImage)
 
 		By("submitting a job that runs until it is told to finish")
-		ns = scenario.NewNamespace()
 		job = ns.Submit("long", `runtimeRef: {name: jax-distributed}
 trainer:
   numNodes: 2
@@ -152,8 +153,7 @@ trainer:
   command: [sh, -c, "until [ -e /tmp/finish ]; do export -p >/tmp/env.new; mv /tmp/env.new /tmp/env; sleep 0.2; done"]`)
 	})
 
-	It("installs the chart under the restricted Pod Security level, and runs a job", func() {
-		expectHealthy(firstImage)
+	It("installs the chart under the restricted Pod Security level, for one namespace and failing closed, and runs a job", func() {
 		Expect(controllers()[0].Spec.NodeName).NotTo(Equal(controllers()[1].Spec.NodeName))
 		job.Await(api.PhaseRunning, scenario.OnNodes(2))
 		started = containers(job)
@@ -185,8 +185,9 @@ trainer:
 		run("kubectl apply --server-side --force-conflicts --kustomize manifests/base/crds")
 	})
 
-	It("upgrades in the middle of the job, and no pod notices", func() {
-		run(helmInstall + " --set image.tag=next")
+	It("upgrades in the middle of the job, to a mirror and the host's network, and no pod notices", func() {
+		run("kubectl label namespace " + home + " --overwrite pod-security.kubernetes.io/enforce=privileged")
+		run(helmInstall + " --set global.imageRegistry=mirror.invalid,image.tag=2,hostNetwork=true,webhook.port=10443,metrics.port=10444,health.port=10445")
 		expectHealthy(nextImage)
 
 		By("seeing that a new controller has taken the job over")
@@ -220,6 +221,7 @@ trainer:
 	It("is told by name that JobSet is missing, by the chart and by the controller", func() {
 		run("kubectl delete customresourcedefinition jobsets.jobset.x-k8s.io")
 		Expect(refusal(helmInstall + " --take-ownership")).To(ContainSubstring("this cluster has no JobSet"))
+		run(helmInstall + " --take-ownership --dry-run=server --set checks.jobSet=false")
 		run("kubectl rollout restart --namespace trainyard-system deployment/trainyard-controller")
 		Eventually(controllers).Should(ContainElement(HaveField("Status.ContainerStatuses", ContainElement(
 			HaveField("LastTerminationState.Terminated", HaveValue(scenario.Saying("this cluster has no JobSet")))))))

@@ -32,6 +32,7 @@ var _ = Describe("The controller's flags", func() {
 		Entry(nil, "--node-loss-grace=-1s", "make it 0s or more"),
 		Entry(nil, "--max-load=97", "such as 0.97"),
 		Entry(nil, "--max-load=NaN", "such as 0.97"),
+		Entry(nil, "--watch-namespaces=a,", "such as team-a,team-b"),
 		Entry(nil, "false", "write a flag's value as --flag=value"),
 	)
 })

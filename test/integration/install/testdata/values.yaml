@@ -7,10 +7,12 @@ replicas: 3
 extraArgs: [--workers=4]
 extraEnv: [{name: GOMEMLIMIT, value: 900MiB}]
 resources: {limits: {memory: 1Gi}}
-# The label that the selectors need can't be overridden.
-podLabels: {team: platform, app.kubernetes.io/name: other}
+commonLabels: {cost-center: research, team: everyone}
+podLabels: {team: platform}
+serviceAccount: {annotations: {eks.amazonaws.com/role-arn: some-role}}
+topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]
 podAnnotations: {note: '{{ .Release.Name }}: "text"'}
-nodeSelector: {pool: system}
+nodeSelector: {pool: system, kubernetes.io/os: null}
 tolerations: [{key: system, operator: Exists}]
 affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {}}]}}
 priorityClassName: platform
