@@ -99,6 +99,9 @@ func ofUnrequestedEnd(e Evidence) api.Failure {
 	case pod.Reason == reasonRebooted || pod.Reason == reasonContainerLost:
 		// The node came back too quickly to count as lost.
 		return api.Failure{Cause: api.CauseNode, Reason: pod.Reason, Message: message}
+	case pod.Reason != "" && pod.ExitCode == nil && pod.Node == "":
+		// No kubelet has seen it, so the reason is a scheduler's.
+		return api.Failure{Cause: api.CauseDisruption, Reason: reasonMarkedFailed, Message: pod.Reason + ": " + message}
 	case pod.Reason == "" && pod.ExitCode == nil:
 		// Some controller has set the pod's phase.
 		return api.Failure{Cause: api.CauseDisruption, Reason: reasonMarkedFailed, Message: message}

@@ -43,6 +43,7 @@ func Decide(in Input) Result {
 
 			// Find out whether the job or its attempt has to stop. Success comes before failure.
 			restartIncompleteGroup,      // May retire Jobs, or stop the attempt.
+			handleFailedGang,            // May stop the attempt, or end the job.
 			endIfOver,                   // Asks the plugins, and may set the job's outcome.
 			d.supervisor.handleFailures, // May begin a restart in place, retire pods, name a suspect, stop the attempt or end the job.
 			countRetriedCrashes,         // Counts a restart, or has an agent end its pod.

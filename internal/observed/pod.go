@@ -232,7 +232,7 @@ func (p *Pod) readState(pod *corev1.Pod) {
 	case willFail || pod.Status.Phase == corev1.PodFailed:
 		p.State = PodFailed
 		if pod.Status.Reason != "" {
-			p.Reason, p.Message, p.Rejected = pod.Status.Reason, pod.Status.Message, rejected(&pod.Status)
+			p.Reason, p.Message, p.Rejected = pod.Status.Reason, pod.Status.Message, p.Node != "" && rejected(&pod.Status)
 		}
 	case terminal:
 		p.State = PodSucceeded
@@ -279,6 +279,9 @@ func whyNotScheduled(pod *corev1.Pod) explain.Why {
 	}
 	// The condition goes on naming a removed gate until the scheduler has seen the pod.
 	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Message != "" && c.Reason != corev1.PodReasonSchedulingGated {
+		if awaitsSiblings.MatchString(c.Message) {
+			return explain.Why{}
+		}
 		if claimIsNotReady.MatchString(c.Message) {
 			return explain.Because(explain.ReasonAwaitingVolume, "waits for a PersistentVolumeClaim to be bound")
 		}

@@ -214,8 +214,8 @@ spec:
                     properties:
                       gangSchedulingStyle:
                         description: |-
-                          gangSchedulingStyle says what follows that timeout: Soft schedules the pods one by one, and Hard
-                          fails them.
+                          gangSchedulingStyle says what follows that timeout. With Hard (the default) the job gives the room up and
+                          waits again. With Soft its pods are scheduled one by one, so two jobs can hold each other's nodes.
                         enum:
                         - Soft
                         - Hard

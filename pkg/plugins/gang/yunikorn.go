@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -50,10 +49,7 @@ func buildYuniKorn(b *framework.Builder) {
 		if queue := cmp.Or(b.Plan.Metadata.Labels[yuniKornQueueLabel], ptr.Deref(policyOf(b.Plan).YuniKorn.Queue, "")); queue != "" {
 			labels[yuniKornQueueLabel] = queue
 		}
-		annotations := map[string]string{taskGroupsAnnotation: taskGroups(b, g)}
-		if parameters := parameters(b.Plan); parameters != "" {
-			annotations[parametersAnnotation] = parameters
-		}
+		annotations := map[string]string{taskGroupsAnnotation: taskGroups(b, g), parametersAnnotation: parameters(b.Plan)}
 		for _, role := range g.roles {
 			annotations[taskGroupAnnotation] = role.Name
 			plan.MergeMap(&b.Pod(role).Labels, labels)
@@ -87,13 +83,11 @@ func taskGroups(b *framework.Builder, g gang) string {
 }
 
 func parameters(p *plan.Plan) string {
-	var pairs []string
 	policy := policyOf(p).YuniKorn
-	if policy.PlaceholderTimeoutSeconds != nil {
-		pairs = append(pairs, fmt.Sprintf("placeholderTimeoutInSeconds=%d", *policy.PlaceholderTimeoutSeconds))
+	// YuniKorn's own default, Soft, places the pods one by one once the placeholders have timed out.
+	text := "gangSchedulingStyle=" + ptr.Deref(policy.GangSchedulingStyle, "Hard")
+	if timeout := policy.PlaceholderTimeoutSeconds; timeout != nil {
+		return fmt.Sprintf("placeholderTimeoutInSeconds=%d %s", *timeout, text)
 	}
-	if policy.GangSchedulingStyle != nil {
-		pairs = append(pairs, "gangSchedulingStyle="+*policy.GangSchedulingStyle)
-	}
-	return strings.Join(pairs, " ")
+	return text
 }

@@ -185,8 +185,8 @@ type YuniKorn struct {
 	// +kubebuilder:validation:Minimum=1
 	PlaceholderTimeoutSeconds *int32 `json:"placeholderTimeoutSeconds,omitempty"`
 
-	// gangSchedulingStyle says what follows that timeout: Soft schedules the pods one by one, and Hard
-	// fails them.
+	// gangSchedulingStyle says what follows that timeout. With Hard (the default) the job gives the room up and
+	// waits again. With Soft its pods are scheduled one by one, so two jobs can hold each other's nodes.
 	// +optional
 	// +kubebuilder:validation:Enum=Soft;Hard
 	GangSchedulingStyle *string `json:"gangSchedulingStyle,omitempty"`

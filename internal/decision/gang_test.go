@@ -1,0 +1,77 @@
+package decision_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trainyard-dev/trainyard/internal/explain"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// eachUnplacedGang runs a test on jobs that wait for YuniKorn, with each way of restarting.
+func eachUnplacedGang(t *testing.T, test func(*world)) {
+	t.Helper()
+	for name, c := range map[string]struct{ jobSet, spec string }{
+		"by default":          {},
+		"with the scope Pod":  {spec: "runPolicy: {restart: {scope: Pod}}"},
+		"with no restarts":    {spec: "runPolicy: {restart: {policy: Never}}"},
+		"restarted by JobSet": {jobSet: "failurePolicy: {maxRestarts: 3}, "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, `{mlPolicy: {numNodes: 2}, podGroupPolicy: {yunikorn: {}}, template: {spec: {`+c.jobSet+`replicatedJobs: [`+workers+`]}}}`, c.spec)
+			w.full = true
+			w.expect(api.PhasePending, 0)
+			test(w)
+		})
+	}
+}
+
+// failUnplacedPods replaces the pods' whole status, as YuniKorn does.
+func (w *world) failUnplacedPods(reason, message string) {
+	for _, pod := range w.pods {
+		pod.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: reason, Message: message}
+		w.changed(pod)
+	}
+}
+
+func TestRejectedGangEndsTheJobWithTheSchedulersWords(t *testing.T) {
+	eachUnplacedGang(t, func(w *world) {
+		w.failUnplacedPods("ApplicationRejected", " failed to place application demo-1")
+		w.wait(time.Minute)
+		w.expect(api.PhaseFailed, 0)
+		w.expectMessage("YuniKorn rejected the job: failed to place application demo-1.")
+		if status := w.status(); status.Reason != "GangRejected" || status.Attempt.Number != 1 {
+			w.fatalf("the reason is %s, in attempt %d", status.Reason, status.Attempt.Number)
+		}
+	})
+}
+
+func TestGangThatTimesOutWaitsAgainAtNoCost(t *testing.T) {
+	eachUnplacedGang(t, func(w *world) {
+		for range 10 {
+			w.failUnplacedPods("ResourceReservationTimeout", "Scheduling has timed out due to insufficient resources")
+			w.expect(api.PhasePending, 0)
+		}
+		w.full = false
+		w.version++
+		w.expect(api.PhaseRunning, 0)
+		told := slices.ContainsFunc(w.events, func(event explain.Event) bool { return event.Reason == "GangTimedOut" })
+		if status := w.status(); !told || status.Attempt.Number != 11 || len(status.Failures) > 0 {
+			w.fatalf("told: %t, attempt: %d, failures: %v", told, status.Attempt.Number, status.Failures)
+		}
+	})
+}
+
+func TestNoKubeletIsBlamedForAPodThatHadNoNode(t *testing.T) {
+	w := newWorld(t, torch, "")
+	w.full = true
+	w.settle()
+	w.failUnplacedPods("QueueClosed", "ask again tomorrow")
+	w.settle()
+	if failure := w.status().Failures[0]; failure.Cause != api.CauseDisruption || failure.Reason != "MarkedFailed" || failure.Message != "QueueClosed: ask again tomorrow" {
+		w.fatalf("the failure is %+v", failure)
+	}
+}
