@@ -17,7 +17,14 @@ start_coscheduling() {
 start_volcano() {
   apply -f "$TOOLS/gang-schedulers/manifests/volcano/volcano/bases"
   await apiserver kubectl get podgroups.scheduling.volcano.sh,queues.scheduling.volcano.sh
-  spawn_inside volcano env "DEBUG_SOCKET_DIR=$STATE/volcano" volcano --kubeconfig "$KUBECONFIG" --leader-elect=false
+  mkdir -p "$STATE/volcano"
+  # What Volcano's Helm chart sets, and the action preempt, which it leaves out.
+  jq -n '{actions: "enqueue, allocate, preempt, backfill", tiers: [
+    {plugins: [{name: "priority"}, {name: "gang", enablePreemptable: false}, {name: "conformance"}]},
+    {plugins: [{name: "overcommit"}, {name: "drf", enablePreemptable: false}, {name: ("predicates", "proportion", "nodeorder", "binpack")}]}
+  ]}' >"$STATE/volcano/scheduler.conf"
+  spawn_inside volcano env "DEBUG_SOCKET_DIR=$STATE/volcano" volcano --kubeconfig "$KUBECONFIG" --leader-elect=false \
+    --scheduler-conf "$STATE/volcano/scheduler.conf"
   # The scheduler creates this queue. Volcano's controller, which doesn't run here, would open it.
   await volcano kubectl patch queues.scheduling.volcano.sh default --subresource status --type merge --patch '{"status": {"state": "Open"}}'
 }

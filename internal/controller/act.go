@@ -43,6 +43,7 @@ func (r *run) act(ctx context.Context) error {
 			return guards.ConfirmStuck(ctx, r.cluster, r.diagnoser, r.Key.Namespace, job.UID)
 		}),
 		r.remindJobController(ctx),
+		r.wakeCoscheduling(ctx),
 	}
 	switch {
 	case decided.CreateJobSet:
@@ -61,6 +62,12 @@ func (r *run) executor() actions.Executor {
 
 func (r *run) remindJobController(ctx context.Context) error {
 	wait, err := r.executor().Remind(ctx, r.decided.UnsettledJobs, &r.memory.reminders, r.Now)
+	r.requeue(wait)
+	return err
+}
+
+func (r *run) wakeCoscheduling(ctx context.Context) error {
+	wait, err := r.creator().WakeCoscheduling(ctx, r.Findings, r.options.Chain.Watches(r.Plan), &r.coscheduling, &r.memory.companions)
 	r.requeue(wait)
 	return err
 }

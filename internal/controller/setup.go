@@ -26,6 +26,7 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/controller/agents"
+	"github.com/trainyard-dev/trainyard/internal/controller/attempt"
 	"github.com/trainyard-dev/trainyard/internal/controller/claims"
 	"github.com/trainyard-dev/trainyard/internal/controller/diagnosis"
 	"github.com/trainyard-dev/trainyard/internal/controller/failurelogs"
@@ -70,6 +71,7 @@ type reconciler struct {
 	logs      failurelogs.Keeper
 	status    status.Writer
 
+	coscheduling attempt.CoschedulingTimer
 	// memories holds a *memory for each job, by its key.
 	memories    sync.Map
 	resizeProbe atomic.Pointer[resizeProbe]

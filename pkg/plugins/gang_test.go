@@ -37,10 +37,10 @@ func TestGangCountsTheTrainingPodsAtTheMergedResources(t *testing.T) {
 		expect(t, "the initializer's group", initializer.Labels["scheduling.x-k8s.io/pod-group"]+initializer.Labels["yunikorn.apache.org/app-id"], "")
 		return objects
 	}
-	for _, scheduler := range []string{"coscheduling", "volcano"} {
+	for scheduler, resources := range map[string]string{"coscheduling": `{"cpu":"10","memory":"6Gi","nvidia.com/gpu":"8"}`, "volcano": "null"} {
 		objects := job(scheduler)
 		expect(t, scheduler, podGroups(t, objects, "minMember"), map[string]string{"demo": "5"})
-		expect(t, scheduler, podGroups(t, objects, "minResources"), map[string]string{"demo": `{"cpu":"10","memory":"6Gi","nvidia.com/gpu":"8"}`})
+		expect(t, scheduler, podGroups(t, objects, "minResources"), map[string]string{"demo": resources})
 	}
 	expect(t, "yunikorn", podOf(job("yunikorn"), "board").Annotations["yunikorn.apache.org/task-groups"],
 		`[{"name":"node","minMember":4,"minResource":{"cpu":"2500m","memory":"1Gi","nvidia.com/gpu":"2"}},`+
@@ -99,5 +99,16 @@ func TestJobChoosesItsYuniKornQueueAndEachAttemptIsAnApplication(t *testing.T) {
 	expect(t, "queues", []string{first[queue], second[queue]}, []string{"root.shared", "root.mine"})
 	if first[id] == second[id] {
 		t.Errorf("both attempts are the application %q", first[id])
+	}
+}
+
+func TestYuniKornPlacesAllOrNothingUnlessToldOtherwise(t *testing.T) {
+	for policy, want := range map[string]string{
+		"":                              "gangSchedulingStyle=Hard",
+		"placeholderTimeoutSeconds: 30": "placeholderTimeoutInSeconds=30 gangSchedulingStyle=Hard",
+		"gangSchedulingStyle: Soft":     "gangSchedulingStyle=Soft",
+	} {
+		pod := podOf(built(t, torch, in.Runtime("podGroupPolicy: {yunikorn: {"+policy+"}}")), "node")
+		expect(t, policy, pod.Annotations["yunikorn.apache.org/schedulingPolicyParameters"], want)
 	}
 }

@@ -115,10 +115,12 @@ func orphanedCompanions(objects []client.Object) error {
 		"To remove them, run: kubectl delete --ignore-not-found --namespace " + objects[0].GetNamespace() + " " + strings.Join(names, " "))
 }
 
-// Memory is how many companions of each kind one attempt should have, once that is known.
+// Memory is what is known of one attempt's companions.
 type Memory struct {
-	// counts is nil until then.
+	// counts is how many of each kind there should be. It is nil until that is known.
 	counts map[schema.GroupVersionKind]int
+	// priorityChecked means that its PodGroups have lost their minResources, if its pods may preempt.
+	priorityChecked bool
 }
 
 // MemoryOf returns what to remember of an attempt whose companions have all been created.
@@ -129,7 +131,7 @@ func MemoryOf(companions []framework.Companion) Memory {
 			counts[companion.Object.GetObjectKind().GroupVersionKind()]++
 		}
 	}
-	return Memory{counts}
+	return Memory{counts: counts}
 }
 
 // SyncCompanions deletes the attempt's companions of the watched kinds when it stops, and creates them again if they

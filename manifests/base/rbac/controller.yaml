@@ -64,6 +64,10 @@ rules:
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
   resources: [podgroups]
   verbs: [get, list, watch, create, delete]
+# Only a change of a PodGroup has Coscheduling look at waiting gangs again.
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [podgroups]
+  verbs: [patch]
 # Only events tell why a pod could not be created, or that one which exited 0 had been evicted.
 - apiGroups: [""]
   resources: [events]

@@ -1,7 +1,7 @@
 // Package gang has a gang scheduler place a job's training pods all together or not at all.
 //
 // Initializers are left alone. They finish before any training pod exists, so as members they would
-// wait for ever, and in the gang's queue they could wait for quota that the gang has reserved.
+// wait for ever.
 package gang
 
 import (
@@ -29,7 +29,7 @@ var schedulers = map[string]struct {
 	kinds []schema.GroupVersionKind
 	build func(*framework.Builder)
 }{
-	coscheduling: {"scheduler-plugins-scheduler", []schema.GroupVersionKind{coschedulingKind}, buildCoscheduling},
+	coscheduling: {"scheduler-plugins-scheduler", []schema.GroupVersionKind{CoschedulingKind}, buildCoscheduling},
 	volcano:      {"volcano", []schema.GroupVersionKind{volcanoKind}, buildVolcano},
 	yuniKorn:     {"yunikorn", nil, buildYuniKorn},
 }

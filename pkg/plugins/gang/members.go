@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -56,16 +57,18 @@ func (g gang) name(b *framework.Builder) string {
 	return b.Plan.Job.Name + "." + g.roles[0].Name
 }
 
-// total returns the fewest pods that the gang can run with, and what they request.
-func (g gang) total(b *framework.Builder) (int64, corev1.ResourceList) {
-	var count int64
-	resources := corev1.ResourceList{}
+// size is the fewest pods that the gang can run with.
+func (g gang) size(b *framework.Builder) int64 {
+	return lo.SumBy(g.roles, func(role *plan.Role) int64 { return needed(b, role) })
+}
+
+// requests is what those pods request together.
+func (g gang) requests(b *framework.Builder) corev1.ResourceList {
+	requests := corev1.ResourceList{}
 	for _, role := range g.roles {
-		pods := needed(b, role)
-		count += pods
-		plan.AddRequests(resources, &b.Pod(role).Spec, pods)
+		plan.AddRequests(requests, &b.Pod(role).Spec, needed(b, role))
 	}
-	return count, resources
+	return requests
 }
 
 // needed is the fewest pods that a role can run with. It holds through every resize of the attempt, since only

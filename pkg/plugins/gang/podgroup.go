@@ -15,9 +15,9 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// PodGroups are unstructured, so that neither project's module is linked in.
+// The kinds of PodGroup. The objects are unstructured, so that neither project's module is linked in.
 var (
-	coschedulingKind = schema.GroupVersionKind{Group: "scheduling.x-k8s.io", Version: "v1alpha1", Kind: "PodGroup"}
+	CoschedulingKind = schema.GroupVersionKind{Group: "scheduling.x-k8s.io", Version: "v1alpha1", Kind: "PodGroup"}
 	volcanoKind      = schema.GroupVersionKind{Group: "scheduling.volcano.sh", Version: "v1beta1", Kind: "PodGroup"}
 )
 
@@ -33,9 +33,13 @@ const (
 func buildCoscheduling(b *framework.Builder) {
 	timeout := ptr.Deref(policyOf(b.Plan).Coscheduling.ScheduleTimeoutSeconds, defaultScheduleTimeout)
 	for _, g := range gangs(b, jobset.DependencyReady, jobset.DependencyComplete) {
-		spec := minimums(g.total(b))
-		spec["scheduleTimeoutSeconds"] = int64(timeout)
-		addPodGroup(b, coschedulingKind, g.name(b), spec)
+		spec := map[string]any{"minMember": g.size(b), "scheduleTimeoutSeconds": int64(timeout)}
+		if requests := g.requests(b); len(requests) > 0 {
+			spec["minResources"] = lo.MapEntries(requests, func(name corev1.ResourceName, quantity resource.Quantity) (string, any) {
+				return string(name), quantity.String()
+			})
+		}
+		addPodGroup(b, CoschedulingKind, g.name(b), spec)
 		for _, role := range g.roles {
 			plan.MergeMap(&b.Pod(role).Labels, map[string]string{coschedulingGroupLabel: g.name(b)})
 		}
@@ -48,14 +52,11 @@ func checkVolcano(p *plan.Plan) {
 	}
 }
 
+// buildVolcano sets no minResources. Volcano would keep them from other jobs from the moment that the PodGroup exists, so
+// through a whole download, and would let no gang preempt until they were free. It holds the pods to their queue's share anyway.
 func buildVolcano(b *framework.Builder) {
 	for _, g := range gangs(b, jobset.DependencyReady, jobset.DependencyComplete) {
-		count, resources := g.total(b)
-		// Volcano reserves these in the queue at once, which could starve the roles that this gang waits for.
-		if g.after.Len() > 0 {
-			resources = nil
-		}
-		spec := minimums(count, resources)
+		spec := map[string]any{"minMember": g.size(b)}
 		if queue := b.Plan.Metadata.Annotations[volcanoQueueAnnotation]; queue != "" {
 			spec["queue"] = queue
 		}
@@ -85,17 +86,6 @@ func networkTopology(topology *api.NetworkTopology) map[string]any {
 		fields["highestTierAllowed"] = int64(ptr.Deref(topology.HighestTierAllowed, 1))
 	}
 	return fields
-}
-
-// minimums returns the fields that both kinds of PodGroup have.
-func minimums(pods int64, resources corev1.ResourceList) map[string]any {
-	spec := map[string]any{"minMember": pods}
-	if len(resources) > 0 {
-		spec["minResources"] = lo.MapEntries(resources, func(name corev1.ResourceName, quantity resource.Quantity) (string, any) {
-			return string(name), quantity.String()
-		})
-	}
-	return spec
 }
 
 func addPodGroup(b *framework.Builder, kind schema.GroupVersionKind, name string, spec map[string]any) {

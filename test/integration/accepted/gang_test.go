@@ -13,11 +13,6 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-const (
-	coscheduling = "scheduling.x-k8s.io/v1alpha1"
-	volcano      = "scheduling.volcano.sh/v1beta1"
-)
-
 // submit applies a runtime with that gang scheduler, and a job of two nodes with further YAML fields.
 func submit(scheduler, fields string) *scenario.Job {
 	GinkgoHelper()
@@ -35,15 +30,6 @@ spec:
           metadata: {labels: {trainyard.dev/trainjob-ancestor-step: trainer}}
           spec: {template: {spec: {containers: [{name: node, image: "train:1", resources: {requests: {cpu: 100m, memory: 1Mi}}}]}}}`, scheduler))
 	return ns.Submit(scheduler, "runtimeRef: {kind: TrainingRuntime, name: "+scheduler+"}\n"+fields)
-}
-
-func podGroups(apiVersion string) func() []unstructured.Unstructured {
-	return func() []unstructured.Unstructured {
-		GinkgoHelper()
-		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": "PodGroupList"}}
-		Expect(scenario.Client.List(scenario.Ctx, list, ns.In())).To(Succeed())
-		return list.Items
-	}
 }
 
 // ofAttempt matches a list of one PodGroup, which belongs to that attempt.
@@ -90,7 +76,7 @@ var _ = Describe("A job with a gang", func() {
 	)
 
 	DescribeTable("has a PodGroup only while an attempt is live", func(scheduler, apiVersion string) {
-		job, groups := submit(scheduler, ""), podGroups(apiVersion)
+		job, groups := submit(scheduler, ""), func() []unstructured.Unstructured { return ns.PodGroups(apiVersion) }
 		Eventually(groups).Should(ofAttempt("1"))
 
 		By("bringing back one that is deleted")
@@ -121,15 +107,15 @@ var _ = Describe("A job with a gang", func() {
 		Eventually(groups).Should(BeEmpty())
 		Expect(job.Pods()).To(HaveLen(3))
 	},
-		Entry("under coscheduling", "coscheduling", coscheduling),
-		Entry("under Volcano", "volcano", volcano),
+		Entry("under coscheduling", "coscheduling", scenario.CoschedulingAPI),
+		Entry("under Volcano", "volcano", scenario.VolcanoAPI),
 	)
 
 	It("runs its initializer outside the gang, which counts the training pods at the merged resources", func() {
-		job := submit("volcano", `initializer: {dataset: {storageUri: "s3://data/clicks"}}
+		job := submit("coscheduling", `initializer: {dataset: {storageUri: "s3://data/clicks"}}
 trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: 250m}}}`)
 		scenario.Exit(job.Pod("dataset-initializer", 0), 0, "")
-		Expect(podGroups(volcano)()[0].Object["spec"]).To(And(
+		Expect(ns.PodGroups(scenario.CoschedulingAPI)[0].Object["spec"]).To(And(
 			HaveKeyWithValue("minMember", int64(3)), HaveKeyWithValue("minResources", map[string]any{"cpu": "750m", "memory": "3Mi"})))
 		place(job, 0, 1, 2)
 		job.Await(api.PhaseRunning)
@@ -139,14 +125,45 @@ trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: 250m}}}`)
 		job := submit("coscheduling", "trainer: {numNodes: 4}\nrunPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 4}}")
 		place(job, 0, 1)
 		job.Await(api.PhaseRunning, admission(metav1.ConditionTrue))
-		Expect(podGroups(coscheduling)()[0].Object["spec"]).To(HaveKeyWithValue("minMember", int64(2)))
+		Expect(ns.PodGroups(scenario.CoschedulingAPI)[0].Object["spec"]).To(HaveKeyWithValue("minMember", int64(2)))
+	})
+
+	It("has Coscheduling woken while it waits, and loses its minResources only if it may preempt", func() {
+		ns.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: NAMESPACE}, value: 10}")
+		job := submit("coscheduling", "")
+		Eventually(ns.PodGroups).WithArguments(scenario.CoschedulingAPI).Should(ConsistOf(And(
+			HaveField("GetAnnotations()", HaveKey("trainyard.dev/woken")), HaveField("Object", HaveKeyWithValue("spec", HaveKey("minResources"))))))
+
+		job.Suspend()
+		job.Patch("spec: {suspend: false, runPolicy: {priorityClassName: " + string(ns) + "}}")
+		Eventually(ns.PodGroups).WithArguments(scenario.CoschedulingAPI).Should(And(
+			ofAttempt("2"), HaveEach(HaveField("Object", HaveKeyWithValue("spec", Not(HaveKey("minResources")))))))
+	})
+
+	It("waits again when YuniKorn's placeholders time out, and ends when YuniKorn rejects it", func() {
+		const application = "yunikorn.apache.org/app-id"
+		job := submit("yunikorn", "")
+		// failGang does what YuniKorn's handleFailApplicationEvent does.
+		failGang := func(attempt int, reason, message string) (labels map[string]string) {
+			job.Await(api.PhasePending, scenario.InAttempt(attempt), scenario.Because("Scheduling"))
+			pod := job.AwaitPod("node", 1, scenario.Live)
+			scenario.SetStatus(pod, corev1.PodStatus{Phase: corev1.PodFailed, Reason: reason, Message: message})
+			return pod.Labels
+		}
+		first := failGang(1, "ResourceReservationTimeout", "Scheduling has timed out due to insufficient resources")
+		second := failGang(2, "ApplicationRejected", " failed to place application")
+		Expect(second[application]).NotTo(Equal(first[application]))
+		job.Await(api.PhaseFailed, scenario.Because("GangRejected"), scenario.Saying("failed to place application"), scenario.Restarted(0), scenario.InAttempt(2))
+		Expect(job.Events()).To(ContainElement(HavePrefix("GangTimedOut")))
+		Expect(job.LivePods()).To(BeEmpty())
 	})
 
 	It("names a missing CRD, holds up no other job, and starts once that is installed", Serial, func() {
 		scenario.Run("kubectl", "delete", "crd", "podgroups.scheduling.volcano.sh")
 		scenario.StartController()
 		job := submit("volcano", "")
-		job.Await(api.PhasePending, scenario.Saying("no PodGroup ("+volcano+")"), admission(metav1.ConditionFalse, scenario.Saying(volcano)))
+		missing := scenario.Saying("no PodGroup (" + scenario.VolcanoAPI + ")")
+		job.Await(api.PhasePending, missing, admission(metav1.ConditionFalse, missing))
 		Expect(job.JobSet()).To(BeNil())
 
 		alone, other := ns.Submit("alone", "runtimeRef: {name: torch-distributed}"), submit("coscheduling", "")
@@ -158,6 +175,6 @@ trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: 250m}}}`)
 		place(job, 0, 1)
 		job.Await(api.PhaseRunning)
 		job.Finish()
-		Eventually(podGroups(volcano)).Should(BeEmpty())
+		Eventually(ns.PodGroups).WithArguments(scenario.VolcanoAPI).Should(BeEmpty())
 	})
 })

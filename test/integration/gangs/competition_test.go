@@ -1,0 +1,87 @@
+package gangs_test
+
+import (
+	"fmt"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/scenario"
+)
+
+// withPriority makes a PriorityClass, and returns the fields of a job that has it.
+func withPriority(value int, policy corev1.PreemptionPolicy) string {
+	GinkgoHelper()
+	name := fmt.Sprintf("%s-%d", ns, value)
+	ns.Apply(fmt.Sprintf("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: %s}, value: %d, preemptionPolicy: %s}", name, value, policy))
+	return "runPolicy: {priorityClassName: " + name + "}"
+}
+
+// awaitWinner waits until one of two jobs runs, checks that the other holds nothing, and returns the one that runs first.
+func awaitWinner(a, b *scenario.Job) (winner, loser *scenario.Job) {
+	GinkgoHelper()
+	Eventually(func() api.Phase {
+		a, b = b, a
+		return a.Status().Phase
+	}).Should(Equal(api.PhaseRunning))
+	agents.AwaitTraining(a)
+	Expect(b.LivePods()).To(holdsNoNode)
+	return a, b
+}
+
+var _ = underEachScheduler("Jobs that compete for nodes", func(string) {
+	It("never deadlock, though each needs three of four", func() {
+		addNodes(2)
+		a, b := enqueue("a", 3, ""), enqueue("b", 3, "")
+		Consistently(func() []*corev1.Pod { return append(a.Pods(), b.Pods()...) }).Should(holdsNoNode)
+
+		addNodes(2)
+		winner, loser := awaitWinner(a, b)
+		Expect(loser.Condition(api.ConditionAdmitted)).To(And(HaveField("Status", metav1.ConditionFalse), scenario.Because("WaitingForGang")))
+		Expect(winner.Condition(api.ConditionAdmitted)).To(And(HaveField("Status", metav1.ConditionTrue), scenario.Because("GangScheduled")))
+
+		By("letting them compete again, when the winner restarts in new pods")
+		winner.Patch("metadata: {annotations: {" + api.RestartAnnotation + ": " + api.NewPodsPrefix + "1}}")
+		Eventually(winner.Status).Should(scenario.InAttempt(2))
+		winner, loser = awaitWinner(a, b)
+		winner.Finish()
+		agents.AwaitTraining(loser, HaveField("Failures", BeEmpty()))
+	})
+
+	It("start in the order of their priorities", func() {
+		addNodes(3)
+		running := start("running", 3, "")
+		low, high := enqueue("low", 3, withPriority(10, corev1.PreemptNever)), enqueue("top", 3, withPriority(20, corev1.PreemptNever))
+		running.Finish()
+		winner, _ := awaitWinner(low, high)
+		Expect(winner.Name).To(Equal(high.Name))
+		high.Finish()
+		agents.AwaitTraining(low, scenario.Restarted(0))
+	})
+
+	It("preempt one of lower priority on a full cluster, which is a disruption and spends none of its restart limit", func() {
+		addNodes(3)
+		low := start("low", 3, noRetries)
+		high := start("high", 3, withPriority(10, corev1.PreemptLowerPriority))
+		preempted := HaveField("Failures", And(Not(BeEmpty()),
+			HaveEach(And(HaveField("Cause", api.CauseDisruption), scenario.Because(corev1.PodReasonPreemptionByScheduler)))))
+		low.Await(api.PhaseRestarting, preempted)
+		high.Finish()
+		high.Await(api.PhaseSucceeded, scenario.Restarted(0))
+		agents.AwaitTraining(low, preempted, scenario.Restarted(1), HaveField("Roles", HaveEach(HaveField("Budget.Used", BeZero()))))
+	})
+
+	It("run while another downloads, which then gets its turn", func() {
+		addNodes(3)
+		downloading := submit("downloading", 3, `initializer: {dataset: {storageUri: "s3://data/clicks"}}`+"\nworkspace: {size: 1Gi, storageClassName: shared}")
+		initializer := downloading.Pod("dataset-initializer", 0)
+		other := start("other", 3, "")
+		scenario.Exit(initializer, 0, "")
+		downloading.Await(api.PhasePending, scenario.Because("Unschedulable"))
+		other.Finish()
+		agents.AwaitTraining(downloading, scenario.Restarted(0))
+	})
+})
