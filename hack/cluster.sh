@@ -4,6 +4,8 @@
 #   hack/cluster.sh up [OPTION...]
 #       --real                kubelets and containerd, in namespaces of their own (needs root); else kwok plays the nodes
 #       --nodes N             default 2
+#       --gpu-nodes N         only the last N have GPUs, and a taint for that; else every simulated node has 8, and no taint
+#       --shared-storage      make the default StorageClass "shared" (ReadWriteMany), and not "disk" (ReadWriteOnce, in one zone)
 #       --node-grace SECONDS  how long a silent node stays Ready; default 50
 #       --elastic-jobset      turn on JobSet's ElasticJobSet gate
 #       --environment NAME    real only, repeatable: let hack/environments/NAME.sh stand in for its images
@@ -43,20 +45,22 @@ source "$ROOT/hack/cluster/real.sh"
 source "$ROOT/hack/cluster/node-config.sh"
 source "$ROOT/hack/cluster/images.sh"
 source "$ROOT/hack/cluster/objects.sh"
+source "$ROOT/hack/cluster/cloud.sh"
 source "$ROOT/hack/cluster/addons.sh"
 source "$ROOT/hack/cluster/gangs.sh"
 source "$ROOT/hack/cluster/trainyard.sh"
 source "$ROOT/hack/cluster/peer.sh"
 
-kind=simulated nodes=2 node_grace=50 elastic_jobset=false environments=() dns_cache=0 owner=0
+kind=simulated nodes=2 gpu_nodes=0 default_class=disk node_grace=50 elastic_jobset=false environments=() dns_cache=0 owner=0
 
 parse_options() {
   while (($# > 0)); do
     case $1 in
       --real) kind=real ;;
+      --shared-storage) default_class=shared ;;
       --elastic-jobset) elastic_jobset=true ;;
       --environment) environments+=("${2:?$1 needs a name}") && shift ;;
-      --nodes | --node-grace | --dns-cache | --owner)
+      --nodes | --gpu-nodes | --node-grace | --dns-cache | --owner)
         [[ ${2:-} =~ ^(0|[1-9][0-9]*)$ ]] || die "$1 needs a whole number"
         local setting=${1#--}
         printf -v "${setting/-/_}" %s "$2"
@@ -66,6 +70,7 @@ parse_options() {
     esac
     shift
   done
+  ((gpu_nodes <= nodes)) || die "--gpu-nodes must be at most --nodes"
   ((node_grace >= 5)) || die "--node-grace must be at least 5"
   [[ $kind == real ]] || ((${#environments[@]} + dns_cache == 0)) || die "--environment and --dns-cache need --real"
 }
@@ -85,9 +90,11 @@ up() {
   [[ $kind == simulated ]] || start_network
   start_control_plane
   "start_${kind}_nodes"
-  spawn provisioner "$ROOT/hack/cluster/provisioner.sh"
+  spawn provisioner "$ROOT/hack/cluster/provisioner.sh" "$default_class"
   start_jobset
   ((nodes == 0)) || await apiserver nodes_ready
+  set_up_gpu_nodes
+  create_restricted_namespace
   await provisioner kubectl get storageclass shared
   await controller-manager kubectl get serviceaccount default
   trap - EXIT

@@ -41,7 +41,7 @@ start_apiserver() {
     --secure-port "$(port apiserver)" --etcd-servers "$(etcd_url)" \
     --tls-cert-file "$STATE/tls.crt" --tls-private-key-file "$STATE/tls.key" \
     --token-auth-file "$STATE/tokens.csv" --authorization-mode RBAC \
-    --feature-gates WatchList=false --enable-admission-plugins OwnerReferencesPermissionEnforcement \
+    --feature-gates WatchList=false --enable-admission-plugins OwnerReferencesPermissionEnforcement,ExtendedResourceToleration \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$STATE/tls.key" --service-account-signing-key-file "$STATE/tls.key" \
     --service-cluster-ip-range "${API_SERVICE_IP%.*}.0/16" --kubelet-preferred-address-types InternalIP \

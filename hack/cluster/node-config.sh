@@ -14,7 +14,9 @@ configure_node() {
 JSON
 
   # Every container sees the host's programs and the environments, read-only, so images stay tiny.
+  # Its default capabilities are CRI-O's, which are fewer than containerd's.
   ctr oci spec | jq --arg tools "$TOOLS" 'del(.process.rlimits) |
+    .process.capabilities[] -= ["CAP_AUDIT_WRITE", "CAP_MKNOD", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SYS_CHROOT"] |
     .mounts += [("/usr", $tools) | {type: "bind", source: ., destination: ., options: ["rbind", "ro"]}]' >"$dir/container.json"
 
   cat >"$dir/containerd.toml" <<TOML
@@ -63,4 +65,5 @@ volumePluginDir: /var/lib/kubelet/volume-plugins
 YAML
 
   echo "$BRIDGE_IP" >"$dir/address"
+  zone_of "$1" >"$dir/zone"
 }

@@ -40,6 +40,6 @@ until [[ -S /run/containerd/containerd.sock ]]; do
 done
 for image in "$STATE"/images/*.tar; do ctr --namespace k8s.io images import "$image"; done
 
-kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip "$(<address)" &
+kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip "$(<address)" --node-labels "topology.kubernetes.io/zone=$(<zone)" &
 touch booted
 wait -n

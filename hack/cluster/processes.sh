@@ -82,13 +82,13 @@ stop_all() {
 }
 
 # Prints the port that this cluster uses for NAME, choosing a free one the first time.
-# It lies below the kernel's range for outgoing connections, and a link in the cache keeps other clusters off it.
+# It lies below the ports of hostNetwork jobs and of outgoing connections, and a link in the cache keeps other clusters off it.
 port() {
   local port
   mkdir -p "$TRAINYARD_CACHE/ports"
   until [[ -s $STATE/ports/$1 ]]; do
     [[ -d $STATE/ports ]] || die "the cluster in $STATE has gone down"
-    port=$((20000 + RANDOM % 12000))
+    port=$((20000 + RANDOM % 8000))
     grep -qs ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 && continue
     if ln -sT "$STATE" "$TRAINYARD_CACHE/ports/$port" 2>/dev/null; then
       echo "$port" >"$STATE/ports/$1"

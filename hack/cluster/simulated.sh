@@ -10,10 +10,11 @@ start_simulated_nodes() {
     --manage-nodes-with-label-selector "$SIMULATED_LABEL" --node-lease-duration-seconds "$(node_lease_seconds)" \
     --cidr 10.89.0.0/16
   ((nodes > 0)) || return 0
-  jq -n --argjson nodes "$nodes" --arg simulated "$SIMULATED_LABEL" '
-    {cpu: "32", memory: "256Gi", pods: "110", "nvidia.com/gpu": "8"} as $size | range($nodes) | "node-\(. + 1)" | {
+  local number
+  for ((number = 1; number <= nodes; number++)); do echo "node-$number $(zone_of "$number")"; done | jq -R --arg simulated "$SIMULATED_LABEL" '
+    {cpu: "32", memory: "256Gi", pods: "110", "nvidia.com/gpu": "8"} as $size | split(" ") as [$name, $zone] | {
       apiVersion: "v1", kind: "Node",
-      metadata: {name: ., labels: {($simulated): "true", "kubernetes.io/hostname": ., "kubernetes.io/os": "linux"}},
+      metadata: {name: $name, labels: {($simulated): "true", "kubernetes.io/hostname": $name, "kubernetes.io/os": "linux", "topology.kubernetes.io/zone": $zone}},
       status: {capacity: $size, allocatable: $size}
     }' | kubectl create --validate=false -f - >/dev/null
 }

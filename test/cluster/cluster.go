@@ -28,6 +28,11 @@ type Options struct {
 	Real bool
 	// Nodes is the number of nodes, which are called node-1, node-2 and so on. Zero means two; see NoNodes.
 	Nodes int
+	// GPUNodes, if it is set, leaves GPUs to that many of the last nodes, which get a taint for it and the label GPUNode.
+	GPUNodes int
+	// SharedStorage makes the default StorageClass "shared", which is ReadWriteMany. Otherwise it is "disk", which is
+	// ReadWriteOnce and stays in the zone of its first pod. Odd nodes are in zone-1, and even ones in zone-2.
+	SharedStorage bool
 	// NodeGrace is how long a silent node stays Ready. Zero means Kubernetes' default, 50 s.
 	NodeGrace time.Duration
 	// ElasticJobSet turns on JobSet's feature gate of that name.
@@ -48,6 +53,12 @@ func (o Options) args() []string {
 	}
 	if o.Nodes != 0 {
 		args = append(args, "--nodes", strconv.Itoa(max(o.Nodes, 0)))
+	}
+	if o.GPUNodes != 0 {
+		args = append(args, "--gpu-nodes", strconv.Itoa(o.GPUNodes))
+	}
+	if o.SharedStorage {
+		args = append(args, "--shared-storage")
 	}
 	if o.NodeGrace != 0 {
 		args = append(args, "--node-grace", seconds(o.NodeGrace))

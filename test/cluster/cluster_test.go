@@ -78,7 +78,7 @@ func newPod(name string, annotations map[string]string) *corev1.Pod {
 	}
 }
 
-// withClaim returns a new claim, which it mounts at /data in the pods.
+// withClaim returns a new claim of the class that has its name, which it mounts at /data in the pods.
 func withClaim(name string, mode corev1.PersistentVolumeAccessMode, pods ...*corev1.Pod) *corev1.PersistentVolumeClaim {
 	for _, pod := range pods {
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
@@ -88,8 +88,9 @@ func withClaim(name string, mode corev1.PersistentVolumeAccessMode, pods ...*cor
 	return &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{mode},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Ti")}},
+			StorageClassName: &name,
+			AccessModes:      []corev1.PersistentVolumeAccessMode{mode},
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Ti")}},
 		},
 	}
 }
@@ -208,9 +209,9 @@ func fallsSilent(ctx context.Context, g *WithT, f fixture) {
 }
 
 func claimsBind(ctx context.Context, g *WithT, f fixture) {
-	for name, mode := range map[string]corev1.PersistentVolumeAccessMode{"many": corev1.ReadWriteMany, "once": corev1.ReadWriteOnce} {
-		pod := newPod(name, nil)
-		g.Expect(f.Create(ctx, withClaim(name, mode, pod))).To(Succeed())
+	for class, mode := range map[string]corev1.PersistentVolumeAccessMode{"shared": corev1.ReadWriteMany, "disk": corev1.ReadWriteOnce} {
+		pod := newPod(class, nil)
+		g.Expect(f.Create(ctx, withClaim(class, mode, pod))).To(Succeed())
 		g.Expect(f.Create(ctx, pod)).To(Succeed())
 		g.Eventually(f.phase(ctx, pod)).Should(Equal(corev1.PodRunning))
 	}

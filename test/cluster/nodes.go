@@ -25,6 +25,9 @@ const (
 // nothing renews its lease, resets its conditions, or starts and removes its pods.
 const Simulated = "test.trainyard.dev/simulated"
 
+// GPUNode is the label, with the value "true", of the nodes of Options.GPUNodes.
+const GPUNode = "test.trainyard.dev/gpu"
+
 // BaseImage is on every real node. Its pods see the host's /usr, and idle unless they have a command.
 const BaseImage = "test.trainyard.dev/base:1"
 
@@ -39,7 +42,7 @@ func SimulatedNode(name string) *corev1.Node {
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   name,
-			Labels: map[string]string{Simulated: "true", corev1.LabelHostname: name, corev1.LabelOSStable: "linux"},
+			Labels: map[string]string{Simulated: "true", corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelTopologyZone: "zone-1"},
 		},
 		Status: corev1.NodeStatus{Capacity: size, Allocatable: size.DeepCopy()},
 	}

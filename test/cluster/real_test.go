@@ -62,15 +62,17 @@ func (f fixture) output(ctx context.Context, g *WithT, pod *corev1.Pod) string {
 
 func shareVolume(ctx context.Context, g *WithT, f fixture) {
 	writer := shellPod("writer", "node-1", "echo hello >/data/note")
-	writer.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}
+	stranger := shellPod("stranger", "node-1", "touch /data/other")
+	stranger.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000)), FSGroup: new(int64(1000))}
 	reader := shellPod("reader", "node-2", "cat /data/note")
-	claim := withClaim("shared", corev1.ReadWriteMany, writer, reader)
+	claim := withClaim("shared", corev1.ReadWriteMany, writer, stranger, reader)
 	g.Expect(f.Create(ctx, claim)).To(Succeed())
 	g.Eventually(func() (corev1.PersistentVolumeClaimPhase, error) {
 		err := f.Get(ctx, client.ObjectKeyFromObject(claim), claim)
 		return claim.Status.Phase, err
 	}).Should(Equal(corev1.ClaimBound))
 	g.Expect(f.output(ctx, g, writer)).To(BeEmpty())
+	g.Expect(f.output(ctx, g, stranger)).To(ContainSubstring("Permission denied"), "the volume is root's, and fsGroup is skipped")
 	g.Expect(f.output(ctx, g, reader)).To(Equal("hello\n"))
 	g.Expect(filepath.Join(f.Dir, "volumes", claim.Spec.VolumeName, "note")).To(BeARegularFile())
 }

@@ -47,7 +47,7 @@ func onStage(ctx context.Context, options cluster.Options, run func(*stage) erro
 
 // realNodes has one node more than a job needs.
 func realNodes(dnsCache time.Duration) cluster.Options {
-	return cluster.Options{Real: true, Nodes: 3, DNSCache: dnsCache, Environments: []string{"torch"}}
+	return cluster.Options{Real: true, SharedStorage: true, Nodes: 3, DNSCache: dnsCache, Environments: []string{"torch"}}
 }
 
 // startOperators starts those that the subjects need. The flags are for Trainyard's controller.

@@ -22,7 +22,7 @@ func TestAgent(t *testing.T) {
 	if long.MatchesLabelFilter(GinkgoLabelFilter()) {
 		environments = append(environments, "launchers")
 	}
-	scenario.Suite(cluster.Options{Real: true, Nodes: 3, ElasticJobSet: true, Environments: environments}, scenario.BuildCLI)
+	scenario.Suite(cluster.Options{Real: true, SharedStorage: true, Nodes: 3, ElasticJobSet: true, Environments: environments}, scenario.BuildCLI)
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Agent")
 }

@@ -19,7 +19,7 @@ func TestCLI(t *testing.T) {
 	RunSpecs(t, "Command line")
 }
 
-var _ = scenario.Suite(cluster.Options{Real: true, Environments: []string{"torch"}}, scenario.BuildCLI)
+var _ = scenario.Suite(cluster.Options{Real: true, SharedStorage: true, Environments: []string{"torch"}}, scenario.BuildCLI)
 
 var ns scenario.Namespace
 

@@ -32,7 +32,7 @@ func TestFrameworks(t *testing.T) {
 			needed.Insert(names...)
 		}
 	}
-	scenario.Suite(cluster.Options{Real: true, ElasticJobSet: true, Environments: sets.List(needed)}, nil)
+	scenario.Suite(cluster.Options{Real: true, SharedStorage: true, ElasticJobSet: true, Environments: sets.List(needed)}, nil)
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Frameworks")
 }

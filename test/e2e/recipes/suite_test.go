@@ -14,7 +14,7 @@ import (
 )
 
 func TestRecipes(t *testing.T) {
-	scenario.Suite(cluster.Options{Real: true, ElasticJobSet: true, Environments: []string{"launchers"}}, scenario.BuildCLI)
+	scenario.Suite(cluster.Options{Real: true, SharedStorage: true, ElasticJobSet: true, Environments: []string{"launchers"}}, scenario.BuildCLI)
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Recipes", Label("recipes"))
 }

@@ -28,7 +28,7 @@ func TestRecovery(t *testing.T) {
 	if long.MatchesLabelFilter(GinkgoLabelFilter()) {
 		environments = append(environments, "jax")
 	}
-	scenario.Suite(cluster.Options{Real: true, Nodes: 3, ElasticJobSet: true, DNSCache: 30 * time.Second, Environments: environments}, scenario.BuildCLI)
+	scenario.Suite(cluster.Options{Real: true, SharedStorage: true, Nodes: 3, ElasticJobSet: true, DNSCache: 30 * time.Second, Environments: environments}, scenario.BuildCLI)
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Recovery")
 }

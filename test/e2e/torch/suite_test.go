@@ -20,6 +20,7 @@ func TestTorch(t *testing.T) {
 }
 
 var _ = scenario.Suite(cluster.Options{
+	SharedStorage: true,
 	Real:          true,
 	Nodes:         3,
 	NodeGrace:     15 * time.Second,

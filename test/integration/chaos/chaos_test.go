@@ -41,7 +41,7 @@ func TestChaos(t *testing.T) {
 }
 
 // The nodes stay Ready however long the controller manager is paused.
-var _ = scenario.Suite(cluster.Options{ElasticJobSet: true, NodeGrace: 5 * time.Minute}, func() {
+var _ = scenario.Suite(cluster.Options{SharedStorage: true, ElasticJobSet: true, NodeGrace: 5 * time.Minute}, func() {
 	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
 	Expect(scenario.Cluster.StartKueue(scenario.Ctx, cluster.KueueOptions{})).To(Succeed())
 })

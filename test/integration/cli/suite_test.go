@@ -18,7 +18,7 @@ func TestCLI(t *testing.T) {
 }
 
 // One converted job has three pods on the host's network.
-var _ = scenario.Suite(cluster.Options{Nodes: 3}, scenario.BuildCLI)
+var _ = scenario.Suite(cluster.Options{SharedStorage: true, Nodes: 3}, scenario.BuildCLI)
 
 var ns scenario.Namespace
 

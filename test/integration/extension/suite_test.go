@@ -20,7 +20,7 @@ func TestExtension(t *testing.T) {
 	RunSpecs(t, "A platform team's own controller")
 }
 
-var _ = scenario.Suite(cluster.Options{}, func() {
+var _ = scenario.Suite(cluster.Options{SharedStorage: true}, func() {
 	module := newModule()
 	goIn(module, "test", "./...")
 	goIn(module, "build", "-o", "controller", ".")

@@ -22,7 +22,7 @@ func TestJobs(t *testing.T) {
 }
 
 // Enough nodes stay up that those which the specs kill are never most of them. ElasticJobSet is off.
-var _ = scenario.Suite(cluster.Options{Nodes: 8}, nil, "--node-loss-grace=1s")
+var _ = scenario.Suite(cluster.Options{SharedStorage: true, Nodes: 8}, nil, "--node-loss-grace=1s")
 
 var ns scenario.Namespace
 
