@@ -9,16 +9,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/trainyard-dev/trainyard/internal/agent"
 	"github.com/trainyard-dev/trainyard/internal/agent/output"
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
+	"github.com/trainyard-dev/trainyard/internal/workspace/volume"
 )
 
 const usage = `usage:
   trainyard-agent install FOLDER             copy the agent into a pod's volume
   trainyard-agent run [FLAG...] -- COMMAND   run a container's command
   trainyard-agent prepare-code FLAG...       unpack a job's code, and install its requirements
+  trainyard-agent make-output CLAIM SUBPATH  make a job's folders in its workspace, as the program's user
   trainyard-agent exec PACKAGES COMMAND...   become a command, with the job's requirements on its PATH
   trainyard-agent send ROOT PATH             send files to "trainyard cp"
   trainyard-agent receive ROOT PATH LIKE     take files from it, for the owner of LIKE
@@ -55,6 +58,11 @@ func run(args []string) error {
 		return output.PrintFiles(os.Stdout, args[1], args[2])
 	case count > 1 && args[0] == "prepare-code":
 		os.Exit(parseCodeFlags(args[1:]).Prepare(folder))
+	case count == 3 && args[0] == "make-output":
+		// Where this user can't, the kubelet makes them.
+		syscall.Umask(0)
+		_ = volume.Prepare(args[1], volume.Request{SubPath: args[2], Folder: "output", Group: volume.Unchanged, Owner: volume.Unchanged}, os.Stderr)
+		return nil
 	case count > 2 && args[0] == "exec":
 		return agent.Exec(args[1], args[2:])
 	case count == 3 && args[0] == "send":

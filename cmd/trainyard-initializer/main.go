@@ -58,6 +58,7 @@ func main() {
 		os.Exit(exitRetry)
 	}()
 	shareWithGroup(dir)
+	becomeWriter(dir)
 	if err := storage.Download(context.Background(), kind, dir, os.Stderr); storage.IsPermanent(err) {
 		fail(childPermanent, err)
 	} else if err != nil {

@@ -5,8 +5,11 @@ import (
 	"flag"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/trainyard-dev/trainyard/internal/workspace/volume"
 )
@@ -28,6 +31,18 @@ func prepare(args []string) error {
 	// A new folder takes the mode of the one above it, as it would from the kubelet.
 	syscall.Umask(0)
 	return volume.Prepare(*claim, request, os.Stderr)
+}
+
+// becomeWriter is for a file server that gives root the rights of nobody, as NFS does by default. Where root can't write
+// to the folder, the process goes on as its owner. If that fails too, the download's first write says why.
+func becomeWriter(dir string) {
+	var folder unix.Stat_t
+	for unix.Stat(dir, &folder) != nil && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+	}
+	if os.Geteuid() == 0 && unix.Access(dir, unix.W_OK) != nil {
+		_ = errors.Join(syscall.Setgid(int(folder.Gid)), syscall.Setuid(int(folder.Uid)))
+	}
 }
 
 // shareWithGroup lets the training program, which may run as another user of the same group, write among

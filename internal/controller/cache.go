@@ -75,8 +75,8 @@ func trim(object any) (any, error) {
 	case *corev1.Node:
 		ready := slices.DeleteFunc(o.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
 		*o = corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion},
-			Status:     corev1.NodeStatus{Conditions: slices.Clone(ready)},
+			ObjectMeta: metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, Labels: o.Labels},
+			Status:     corev1.NodeStatus{Conditions: slices.Clone(ready), Allocatable: o.Status.Allocatable},
 		}
 	}
 	if o, ok := object.(metav1.Object); ok {

@@ -119,7 +119,7 @@ func Base(p *plan.Plan, set *jobset.JobSet, queue string, priority Priority) *ku
 	workload.Spec.MaximumExecutionTimeSeconds, _ = parsePositive(job.Labels[maxExecTimeLabel])
 	for i := range set.Spec.ReplicatedJobs {
 		if role := &set.Spec.ReplicatedJobs[i]; hostRole(p, p.Role(role.Name)) == nil {
-			workload.Spec.PodSets = append(workload.Spec.PodSets, newPodSet(role))
+			workload.Spec.PodSets = append(workload.Spec.PodSets, newPodSet(p, role))
 		}
 	}
 	workload.Annotations[workloadDigestAnnotation] = plan.Digest([]any{workload.Spec, workload.Annotations})
@@ -141,12 +141,14 @@ func metadataFor(job *api.TrainJob) metav1.ObjectMeta {
 	}
 }
 
-func newPodSet(role *jobset.ReplicatedJob) kueue.PodSet {
+func newPodSet(p *plan.Plan, role *jobset.ReplicatedJob) kueue.PodSet {
 	template := role.Template.Spec.Template.DeepCopy()
 	pod := &template.Spec
 	// A cluster autoscaler that is shown this template would take gated pods for ones that need no node.
 	pod.SchedulingGates = slices.DeleteFunc(pod.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g.Name == plan.Gate })
 	delete(template.Labels, api.AttemptLabel)
+	// An edit of the job's labels must not cost it its place in the queue.
+	template.Labels = lo.OmitByKeys(template.Labels, lo.Keys(p.PassedOnLabels()))
 	topology, _ := topologyRequest(template.Annotations, role.Replicas)
 	requirements := plan.Digest([]any{plan.PodRequests(pod), pod.NodeSelector, pod.Affinity, pod.Tolerations, pod.ResourceClaims, pod.RuntimeClassName, topology})
 	plan.MergeMap(&template.Annotations, map[string]string{requirementsAnnotation: requirements})

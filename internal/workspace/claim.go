@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,6 +27,8 @@ type Claim struct {
 	Want plan.Claim
 	// Have is nil if the claim doesn't exist. Nothing here changes it.
 	Have *corev1.PersistentVolumeClaim
+	// Class is the storage class of the workspace's claim, or nil. See AdaptToClass.
+	Class *storagev1.StorageClass
 	// Writers names the other jobs that write to the same folder.
 	Writers []string
 	// Mounted means that the pods of the live attempt mount the claim.
@@ -147,6 +151,7 @@ func (c Claim) withRecord(own *record) *corev1.PersistentVolumeClaim {
 		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, ImageAnnotation, image)
 	}
 	if c.made() {
+		plan.MergeMap(&updated.Labels, lo.OmitByKeys(c.Plan.PassedOnLabels(), lo.Keys(c.Want.Labels)))
 		metav1.SetMetaDataLabel(&updated.ObjectMeta, api.JobNameLabel, c.Plan.Job.Name)
 		metav1.SetMetaDataLabel(&updated.ObjectMeta, api.JobUIDLabel, string(c.Plan.Job.UID))
 	}

@@ -206,8 +206,12 @@ func (c Claim) take(before *record, reused string, event explain.Event) Start {
 	larger := c.Want.Spec.Resources.Requests.Storage().Cmp(*c.Have.Spec.Resources.Requests.Storage()) > 0
 	return Start{
 		Claim: c.withRecord(own), Event: event, Reused: c.reuseWarning(own.Reused),
-		Grow:  larger && c.made() && c.Have.Status.Phase == corev1.ClaimBound,
-		State: plan.WorkspaceState{Archive: own.Archive, MadeByHand: !c.Want.Named && !c.made()},
+		Grow: larger && c.made() && c.Have.Status.Phase == corev1.ClaimBound,
+		State: plan.WorkspaceState{
+			Archive:    own.Archive,
+			MadeByHand: !c.Want.Named && !c.made(),
+			OnOneNode:  c.isOnOneNode(), BoundByFirstPod: c.isBoundByFirstPod(),
+		},
 	}
 }
 

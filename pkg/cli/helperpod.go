@@ -173,7 +173,7 @@ func (w *workspace) helperPod(pods []corev1.Pod, readOnly bool) *corev1.Pod {
 			EnableServiceLinks:            new(false),
 			ServiceAccountName:            training.ServiceAccountName,
 			ImagePullSecrets:              training.ImagePullSecrets,
-			Tolerations:                   training.Tolerations,
+			Tolerations:                   w.helperTolerations(training),
 			SecurityContext:               helperIdentity(training),
 			// A ReadWriteOnce volume may be attached to the node of a pod that is starting or stopping.
 			Affinity: &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
@@ -203,6 +203,16 @@ func (w *workspace) helperPod(pods []corev1.Pod, readOnly bool) *corev1.Pod {
 		helper.Spec.Volumes = lo.UniqBy(append(helper.Spec.Volumes, nested.volume), func(v corev1.Volume) string { return v.Name })
 	}
 	return helper
+}
+
+// helperTolerations lets the pod onto the training pods' nodes, since a disk may be within reach of no other. A deleted job
+// doesn't tell which devices it had, so the usual ones are assumed.
+func (w *workspace) helperTolerations(training *corev1.PodSpec) []corev1.Toleration {
+	if !w.isOnOneNode {
+		return training.Tolerations
+	}
+	usual := corev1.Toleration{Key: "nvidia.com/gpu", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+	return lo.Uniq(slices.Concat(training.Tolerations, plan.DeviceTolerations(training), []corev1.Toleration{usual}))
 }
 
 // placeBeside ties a helper pod to the node of another, which has a volume attached that only one node can have.

@@ -113,9 +113,7 @@ func (b *Builder) subdomain() string { return b.JobSet.Spec.Network.Subdomain }
 
 // AddCompanion adds an object to the attempt, in the job's namespace and with the job's labels.
 func (b *Builder) AddCompanion(companion Companion) {
-	labels := companion.Object.GetLabels()
-	plan.MergeMap(&labels, b.labels(companion.Lifetime))
-	companion.Object.SetLabels(labels)
+	companion.Object.SetLabels(b.withJobLabels(companion.Object.GetLabels(), companion.Lifetime))
 	companion.Object.SetNamespace(b.Plan.Job.Namespace)
 	if fill := companion.Fill; fill != nil {
 		companion.Fill = func(random io.Reader) (data map[string][]byte, err error) {
@@ -148,15 +146,21 @@ func (b *Builder) Mount(role *plan.Role, folder string, volume corev1.Volume) {
 }
 
 func (b *Builder) mount(role *plan.Role, folder string, volume corev1.Volume, readOnly bool) {
-	pod, main := &b.Pod(role).Spec, b.Main(role)
+	pod := &b.Pod(role).Spec
 	if slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
 		b.Refuse(b.Plan.RolePath(role), "role %q has a volume named %q, which Trainyard needs; rename it", role.Name, volume.Name)
 	}
+	pod.Volumes = append(pod.Volumes, volume)
+	b.AddMount(role, corev1.VolumeMount{Name: volume.Name, MountPath: folder, ReadOnly: readOnly})
+}
+
+// AddMount mounts a volume that the pod has already in a role's main container, and refuses the job if the folder is taken.
+func (b *Builder) AddMount(role *plan.Role, mount corev1.VolumeMount) {
+	main, folder := b.Main(role), mount.MountPath
 	if slices.ContainsFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == path.Clean(folder) }) {
 		b.Refuse(b.Plan.RolePath(role), "role %q mounts a volume at %s, which Trainyard needs; mount it elsewhere", role.Name, folder)
 	}
-	pod.Volumes = append(pod.Volumes, volume)
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: folder, ReadOnly: readOnly})
+	main.VolumeMounts = append(main.VolumeMounts, mount)
 }
 
 // AddPort declares a TCP port of a container, beside those that it has.

@@ -23,8 +23,7 @@ func newBuilder(p *plan.Plan, attempt plan.Attempt) *Builder {
 		ObjectMeta: metav1.ObjectMeta{Name: p.Job.Name, Namespace: p.Job.Namespace},
 		Spec:       *p.Template.DeepCopy(),
 	}
-	plan.MergeMap(&b.JobSet.Labels, p.Metadata.Labels)
-	plan.MergeMap(&b.JobSet.Labels, b.labels(OfAttempt))
+	b.JobSet.Labels = b.withJobLabels(p.Metadata.Labels, OfAttempt)
 	plan.MergeMap(&b.JobSet.Annotations, p.Metadata.Annotations)
 
 	spec := &b.JobSet.Spec
@@ -68,8 +67,12 @@ func (b *Builder) layOut(role *plan.Role) {
 	perJob := b.Pods(role) / job.Replicas
 	job.Template.Spec.Parallelism, job.Template.Spec.Completions = new(perJob), new(perJob)
 	job.Template.Spec.CompletionMode = new(batchv1.IndexedCompletion)
-	plan.MergeMap(&job.Template.Labels, b.labels(OfAttempt))
-	plan.MergeMap(&pod.Labels, b.labels(OfAttempt))
+	job.Template.Labels = b.withJobLabels(job.Template.Labels, OfAttempt)
+	pod.Labels = b.withJobLabels(pod.Labels, OfAttempt)
+	// The kubelet treats ClusterFirst on the host's network as Default: the node's DNS, which knows no peer and no Service.
+	if pod.Spec.HostNetwork && cmp.Or(pod.Spec.DNSPolicy, corev1.DNSClusterFirst) == corev1.DNSClusterFirst {
+		pod.Spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
+	}
 
 	for _, claim := range b.Plan.MountStorage(role, &pod.Spec) {
 		b.addClaim(claim)
@@ -91,9 +94,10 @@ func (b *Builder) addClaim(claim plan.Claim) {
 	b.AddCompanion(companion)
 }
 
-func (b *Builder) labels(lifetime Lifetime) map[string]string {
+// withJobLabels returns an object's own labels over those that the job passes on, and under Trainyard's.
+func (b *Builder) withJobLabels(own map[string]string, lifetime Lifetime) map[string]string {
 	job := b.Plan.Job
-	labels := map[string]string{api.JobNameLabel: job.Name}
+	labels := lo.Assign(b.Plan.PassedOnLabels(), own, map[string]string{api.JobNameLabel: job.Name})
 	if job.UID != "" {
 		labels[api.JobUIDLabel] = string(job.UID)
 	}

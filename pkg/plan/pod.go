@@ -98,6 +98,7 @@ func (p *Plan) validatePodTemplate(role *Role) {
 func (p *Plan) validatePodFields(path *field.Path, pod api.PodSpecPatch) {
 	p.validatePlacement(path, pod.Placement)
 	p.validateReference(path.Child("serviceAccountName"), pod.ServiceAccountName)
+	p.validateReference(path.Child("runtimeClassName"), pod.RuntimeClassName)
 	for i, volume := range pod.Volumes {
 		p.refuseEach(path.Child("volumes").Index(i).Child("name"), validation.IsDNS1123Label(volume.Name))
 		p.validateVolumeUnits(path.Child("volumes").Index(i), volume)

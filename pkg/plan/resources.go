@@ -1,11 +1,14 @@
 package plan
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
@@ -32,6 +35,21 @@ func mergeResources(to, from *corev1.ResourceRequirements) {
 // cannotOvercommit reports whether Kubernetes refuses to overcommit the resource.
 func cannotOvercommit(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+// ExtendedResources returns what a pod of this spec asks for beyond Kubernetes' own resources, such as GPUs and RDMA devices.
+func ExtendedResources(spec *corev1.PodSpec) corev1.ResourceList {
+	return lo.PickBy(PodRequests(spec), func(name corev1.ResourceName, amount resource.Quantity) bool {
+		return strings.Contains(string(name), "/") && amount.Sign() > 0
+	})
+}
+
+// DeviceTolerations returns what the admission plugin ExtendedResourceToleration adds to a pod of this spec. On GKE and
+// EKS that is what lets a pod onto a GPU node.
+func DeviceTolerations(spec *corev1.PodSpec) []corev1.Toleration {
+	return lo.Map(slices.Sorted(maps.Keys(ExtendedResources(spec))), func(name corev1.ResourceName, _ int) corev1.Toleration {
+		return corev1.Toleration{Key: string(name), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+	})
 }
 
 // effectiveRequests returns a container's requests as Kubernetes defaults them: a limit with no request is also the request.

@@ -43,6 +43,10 @@ type WorkspaceState struct {
 	Archive string
 	// MadeByHand means that the claim has the name JOB-workspace, but Trainyard didn't create it.
 	MadeByHand bool
+	// OnOneNode means that the claim is ReadWriteOnce, or is to be made so, and that the job's pods have to share a node for it.
+	OnOneNode bool
+	// BoundByFirstPod means that such a claim has no volume yet, and will get one in the zone of the first pod that mounts it.
+	BoundByFirstPod bool
 }
 
 func (p *Plan) mergeWorkspace() {

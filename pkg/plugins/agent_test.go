@@ -55,13 +55,6 @@ func TestAgentLeavesTheLivenessProbeToTheRuntime(t *testing.T) {
 	expect(t, "the probe's port", mainOf(built(t, torch, changes...), "node").LivenessProbe.TCPSocket.Port.IntValue(), 80)
 }
 
-func TestAgentFindsTheControllerFromTheHostsNetwork(t *testing.T) {
-	for written, want := range map[string]corev1.DNSPolicy{"''": corev1.DNSClusterFirstWithHostNet, "Default": corev1.DNSDefault} {
-		pod := podOf(built(t, torch, command, in.Pod("node", "hostNetwork: true, dnsPolicy: "+written)), "node")
-		expect(t, "dnsPolicy", pod.Spec.DNSPolicy, want)
-	}
-}
-
 func TestAgentTakesNoneOfATightStorageLimit(t *testing.T) {
 	for limit, want := range map[string]corev1.StorageMedium{"10Mi": corev1.StorageMediumMemory, "20Gi": corev1.StorageMediumDefault} {
 		volumes := podOf(built(t, torch, command, in.Trainer("resourcesPerNode: {limits: {ephemeral-storage: "+limit+"}}")), "node").Spec.Volumes

@@ -18,20 +18,21 @@ var (
 func TestFSGroupReachesOnlyClaimsThatTrainyardMade(t *testing.T) {
 	made := in.Job("workspace: {size: 1Gi}")
 	teams := in.Pod("node", "volumes: [{name: team, persistentVolumeClaim: {claimName: team}}]")
+	privateKey := in.Pod("node", "volumes: [{name: key, secret: {secretName: key, defaultMode: 256}}]")
 	for _, test := range []struct {
-		name, runtime, role, change string
-		workspace                   string
-		fsGroup                     int64
-		supplemental                []int64
+		name, role, change string
+		workspace          string
+		fsGroup            int64
+		supplemental       []int64
 	}{
-		{name: "the program", runtime: torch, role: "node", workspace: made, change: withDownload, fsGroup: 65532},
-		{name: "the initializer", runtime: torch, role: api.StepDataset, workspace: made, change: withDownload, fsGroup: 65532},
-		{name: "a named claim", runtime: torch, role: api.StepDataset, workspace: in.Job("workspace: {claimName: team}"), change: withDownload},
-		{name: "beside another claim", runtime: torch, role: "node", workspace: made, change: teams, supplemental: []int64{65532}},
-		{name: "beside root's SSH key", runtime: "mpi-distributed", role: "node", workspace: made, change: withDownload, supplemental: []int64{65532}},
-		{name: "the user's own", runtime: torch, role: "node", workspace: made, change: in.Pod("node", "securityContext: {fsGroup: 7}"), fsGroup: 7},
+		{name: "the program", role: "node", workspace: made, change: withDownload, fsGroup: 65532},
+		{name: "the initializer", role: api.StepDataset, workspace: made, change: withDownload, fsGroup: 65532},
+		{name: "a named claim", role: api.StepDataset, workspace: in.Job("workspace: {claimName: team}"), change: withDownload},
+		{name: "beside another claim", role: "node", workspace: made, change: teams, supplemental: []int64{65532}},
+		{name: "beside root's SSH key", role: "node", workspace: made, change: privateKey, supplemental: []int64{65532}},
+		{name: "the user's own", role: "node", workspace: made, change: in.Pod("node", "securityContext: {fsGroup: 7}"), fsGroup: 7},
 	} {
-		security := podOf(built(t, test.runtime, test.workspace, test.change), test.role).Spec.SecurityContext
+		security := podOf(built(t, torch, test.workspace, test.change), test.role).Spec.SecurityContext
 		expect(t, test.name+": fsGroup", ptr.Deref(security.FSGroup, 0), test.fsGroup)
 		expect(t, test.name+": supplementalGroups", security.SupplementalGroups, test.supplemental)
 	}

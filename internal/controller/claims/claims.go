@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/keymutex"
@@ -106,6 +107,9 @@ func (m *Manager) Read(ctx context.Context, f kube.Findings, memory Memory) (cla
 		if err != nil {
 			return nil, err
 		}
+		if err := m.adaptToClass(ctx, f, &claim); err != nil {
+			return nil, err
+		}
 		if claim.Writers, err = m.otherWriters(ctx, f, claim); err != nil {
 			return nil, err
 		}
@@ -115,6 +119,23 @@ func (m *Manager) Read(ctx context.Context, f kube.Findings, memory Memory) (cla
 		claims = append(claims, claim)
 	}
 	return claims, nil
+}
+
+// adaptToClass finds the storage class of a workspace, and asks for a claim that this class can provide.
+func (m *Manager) adaptToClass(ctx context.Context, f kube.Findings, claim *workspace.Claim) error {
+	var classes storagev1.StorageClassList
+	if err := m.cluster.Cache.List(ctx, &classes, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	var err error
+	claim.AdaptToClass(classes.Items, func() []corev1.Node {
+		var nodes corev1.NodeList
+		if f.MayBuild() {
+			err = m.cluster.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy)
+		}
+		return nodes.Items
+	})
+	return err
 }
 
 // Blocked returns the first reason why the job can't start on its claims, and when to read them again. The users' own

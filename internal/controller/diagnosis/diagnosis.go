@@ -185,17 +185,19 @@ func (d *Diagnoser) whyNoVolume(ctx context.Context, f kube.Findings) (string, e
 			return fmt.Sprintf("Claim %q is being deleted, so no new pod can mount it; copy its files out of a pod that still runs", name), nil
 		}
 		nodes, blamed := sets.New[string](), false
-		for _, pod := range claims[name] {
-			if pod.MayRun && pod.Node != "" {
+		pods := lo.Filter(claims[name], func(pod *observed.Pod, _ int) bool { return pod.MayRun })
+		for _, pod := range pods {
+			if pod.Node != "" {
 				nodes.Insert(pod.Node)
 			}
 			words := strings.ToLower(pod.Waiting.Message)
 			blamed = blamed || pod.Waiting.Reason == explain.ReasonAwaitingVolume ||
-				strings.Contains(words, "persistentvolume") || strings.Contains(words, "volume node affinity")
+				strings.Contains(words, "persistentvolume") || strings.Contains(words, "volume node affinity") ||
+				strings.Contains(words, "pod affinity rules")
 		}
 		shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
 		if claim.Status.Phase == corev1.ClaimBound {
-			if !shared && len(claims[name]) > 1 && (nodes.Len() > 1 || blamed) {
+			if !shared && len(pods) > 1 && (nodes.Len() > 1 || blamed) {
 				return fmt.Sprintf("Claim %q can be mounted on only one node, and the job's pods need it on several; use a ReadWriteMany claim", name), nil
 			}
 			continue
@@ -210,7 +212,8 @@ func (d *Diagnoser) whyNoVolume(ctx context.Context, f kube.Findings) (string, e
 		}
 		message := fmt.Sprintf("Claim %q is not bound: %s", name, warning)
 		if shared {
-			message += ". Several nodes share it, so its storage class has to offer ReadWriteMany; choose one with spec.workspace.storageClassName"
+			message += ". Several nodes share it, so its storage class has to offer ReadWriteMany; choose one with spec.workspace.storageClassName. " +
+				"If all pods fit on one node, spec.workspace.accessModes: [ReadWriteOnce] keeps them there"
 		}
 		return message, nil
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"syscall"
 )
 
 // Unchanged, as a Request's Group or Owner, leaves that alone.
@@ -66,7 +67,8 @@ func Prepare(dir string, request Request, log io.Writer) error {
 	return nil
 }
 
-// makeFolder makes a missing folder with the mode of another.
+// makeFolder makes a missing folder with the mode of another. Root also gives it that one's owner and group, since the
+// program may run as that user without saying so.
 func makeFolder(claim *os.Root, name, like string, owner int) error {
 	other, err := claim.Stat(like)
 	if err != nil {
@@ -76,10 +78,15 @@ func makeFolder(claim *os.Root, name, like string, owner int) error {
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		return nil
-	case err != nil || owner == Unchanged:
+	case err != nil:
 		return err
+	case owner != Unchanged:
+		return claim.Lchown(name, owner, Unchanged)
+	case os.Geteuid() == 0:
+		stat := other.Sys().(*syscall.Stat_t)
+		return claim.Lchown(name, int(stat.Uid), int(stat.Gid))
 	}
-	return claim.Lchown(name, owner, Unchanged)
+	return nil
 }
 
 // share lets a group write to a folder, and has what is made in it belong to that group.

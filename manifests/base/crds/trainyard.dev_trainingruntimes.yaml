@@ -149,8 +149,9 @@ spec:
                             x-kubernetes-list-type: map
                         type: object
                       port:
-                        description: port is where pod 0 hosts the rendezvous. Defaults
-                          to 29500.
+                        description: |-
+                          port is where pod 0 hosts the rendezvous. Defaults to 29500. With hostNetwork, each job has a
+                          default of its own, from 28000 to 28999.
                         format: int32
                         maximum: 65535
                         minimum: 1
@@ -5690,7 +5691,8 @@ spec:
                   accessModes:
                     description: |-
                       accessModes of the claim. Defaults to ReadWriteOnce for a job of one training pod, and to
-                      ReadWriteMany otherwise.
+                      ReadWriteMany otherwise, unless the storage class makes disks and all pods fit on one node. With
+                      ReadWriteOnce, the job's pods are kept on one node.
                     items:
                       enum:
                       - ReadWriteOnce

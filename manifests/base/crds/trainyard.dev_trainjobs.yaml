@@ -1924,6 +1924,21 @@ spec:
                                                         x-kubernetes-list-map-keys:
                                                         - name
                                                         x-kubernetes-list-type: map
+                                                      dnsPolicy:
+                                                        description: dnsPolicy replaces
+                                                          the pods' own. With hostNetwork
+                                                          it defaults to ClusterFirstWithHostNet.
+                                                        enum:
+                                                        - ClusterFirstWithHostNet
+                                                        - ClusterFirst
+                                                        - Default
+                                                        - None
+                                                        type: string
+                                                      hostNetwork:
+                                                        description: hostNetwork puts
+                                                          the pods on their nodes'
+                                                          network, as RDMA often needs.
+                                                        type: boolean
                                                       imagePullSecrets:
                                                         description: imagePullSecrets
                                                           are merged by name.
@@ -2330,6 +2345,12 @@ spec:
                                                         x-kubernetes-list-map-keys:
                                                         - name
                                                         x-kubernetes-list-type: map
+                                                      runtimeClassName:
+                                                        description: runtimeClassName
+                                                          replaces the pods' RuntimeClass,
+                                                          such as nvidia.
+                                                        maxLength: 253
+                                                        type: string
                                                       schedulerName:
                                                         description: schedulerName
                                                           replaces the pods' scheduler.
@@ -3818,7 +3839,8 @@ spec:
                   accessModes:
                     description: |-
                       accessModes of the claim. Defaults to ReadWriteOnce for a job of one training pod, and to
-                      ReadWriteMany otherwise.
+                      ReadWriteMany otherwise, unless the storage class makes disks and all pods fit on one node. With
+                      ReadWriteOnce, the job's pods are kept on one node.
                     items:
                       enum:
                       - ReadWriteOnce

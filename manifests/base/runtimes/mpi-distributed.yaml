@@ -1,5 +1,5 @@
 # Open MPI. The job's command, such as [mpirun, ./train], runs on the launcher, and its ranks on the nodes.
-# The image needs mpirun, ssh and sshd, and runs as root.
+# The image needs mpirun, ssh and sshd. It may run as any user.
 apiVersion: trainyard.dev/v1alpha1
 kind: ClusterTrainingRuntime
 metadata:
@@ -30,11 +30,12 @@ spec:
                   # An SSH session starts with an empty environment, so it is handed the container's.
                   # StrictModes would refuse the key's folder, whose mode the kubelet sets.
                   - |
-                    mkdir -p /run/sshd
-                    (umask 077 && export -p >/run/mpi-environment)
-                    exec "$$(PATH=$PATH:/usr/sbin command -v sshd)" -De -f /dev/null -p 2222 -h /root/.ssh/id_rsa \
+                    [ "$$(id -u)" != 0 ] || mkdir -p /run/sshd
+                    (umask 077 && export -p >/etc/mpi-ssh/variables)
+                    exec "$$(PATH=$PATH:/usr/sbin command -v sshd)" -De -f /dev/null -p 2222 -h /etc/mpi-ssh/id_rsa \
+                      -o AuthorizedKeysFile=/etc/mpi-ssh/authorized_keys \
                       -o AuthenticationMethods=publickey -o StrictModes=no -o PidFile=none \
-                      -o 'ForceCommand=. /run/mpi-environment; eval "$SSH_ORIGINAL_COMMAND"'
+                      -o 'ForceCommand=. /etc/mpi-ssh/variables; eval "$SSH_ORIGINAL_COMMAND"'
                   ports:
                   - containerPort: 2222
                   readinessProbe:
@@ -63,7 +64,7 @@ spec:
                   - {name: OMPI_ALLOW_RUN_AS_ROOT, value: "1"}
                   - {name: OMPI_ALLOW_RUN_AS_ROOT_CONFIRM, value: "1"}
                   - name: PRTE_MCA_plm_ssh_args
-                    value: -p 2222 -o ConnectionAttempts=10 -o StrictHostKeyChecking=yes -o UserKnownHostsFile=/root/.ssh/job_known_hosts
+                    value: -p 2222 -i /etc/mpi-ssh/id_rsa -o ConnectionAttempts=10 -o StrictHostKeyChecking=yes -o UserKnownHostsFile=/etc/mpi-ssh/job_known_hosts
                   - {name: OMPI_MCA_plm_rsh_args, value: $(PRTE_MCA_plm_ssh_args)}
                   volumeMounts:
                   - {name: shm, mountPath: /dev/shm}

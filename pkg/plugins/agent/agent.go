@@ -105,10 +105,6 @@ func (a Plugin) Build(b *framework.Builder) {
 		if b.Attempt.AgentEndpoint.Address != "" {
 			addToken(b, role)
 		}
-		if pod.HostNetwork && pod.DNSPolicy == "" {
-			// Otherwise the pod gets its node's DNS, which doesn't know the controller's Service.
-			pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
-		}
 		// kubectl would otherwise remark on the init container at each `logs` and `exec`.
 		if template := b.Pod(role); template.Annotations[defaultContainerAnnotation] == "" {
 			metav1.SetMetaDataAnnotation(&template.ObjectMeta, defaultContainerAnnotation, pod.Containers[0].Name)

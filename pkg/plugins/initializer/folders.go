@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -36,24 +37,50 @@ func (Folders) Name() string { return "folders" }
 // Build implements framework.Plugin.
 func (f Folders) Build(b *framework.Builder) {
 	p := b.Plan
-	if p.Workspace == nil || p.Leader == nil {
+	if p.Leader == nil {
 		return
 	}
-	made, archive := p.Workspace.ClaimName == nil && !b.Attempt.Workspace.MadeByHand, b.Attempt.Workspace.Archive
+	made := p.Workspace != nil && p.Workspace.ClaimName == nil && !b.Attempt.Workspace.MadeByHand
+	if p.Workspace != nil {
+		f.prepareWorkspace(b, made)
+	}
+	for _, role := range b.Roles() {
+		if isOnMadeClaim := made && plan.MountOf(b.Main(role), plan.WorkspacePath+"/"+folderOf(role)).Name == plan.WorkspaceVolume; !role.Training() && !isOnMadeClaim {
+			downloadAsRoot(b, role)
+		}
+	}
+}
+
+// downloadAsRoot is for Trainyard's own downloader, on a volume whose owners Trainyard leaves alone. If the trainer may be root, only
+// root is sure to be able to write wherever that can. SETGID and SETUID are for a server that takes root's rights away.
+func downloadAsRoot(b *framework.Builder, role *plan.Role) {
+	pod, main := &b.Pod(role).Spec, b.Main(role)
+	hasDefaultUser := role.Added() && ptr.Deref(plan.IdentityOf(pod).RunAsUser, user) == user || plan.MayBeRoot(pod)
+	if len(main.Command) == 0 || main.Command[0] != program || !hasDefaultUser || !plan.MayBeRoot(&b.Plan.Leader.Pod().Spec) {
+		return
+	}
+	main.SecurityContext = cmp.Or(main.SecurityContext, &corev1.SecurityContext{})
+	main.SecurityContext.RunAsUser, main.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+	main.SecurityContext.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"}}
+}
+
+// prepareWorkspace gives an init container to each role that needs one. made means that Trainyard made the claim.
+func (f Folders) prepareWorkspace(b *framework.Builder, made bool) {
+	p, archive := b.Plan, b.Attempt.Workspace.Archive
 	if archive == "" && p.AsksForArchive() {
 		archive = p.ArchiveName()
 	}
-	group := ptr.Deref(identityOf(&p.Leader.Pod().Spec).FSGroup, user)
+	group := ptr.Deref(plan.IdentityOf(&p.Leader.Pod().Spec).FSGroup, user)
 	for _, role := range b.Roles() {
 		pod := &b.Pod(role).Spec
 		// An added initializer is never root, which says nothing of what the namespace allows.
-		written := identityOf(pod)
+		written := plan.IdentityOf(pod)
 		if role.Added() {
-			written = identityOf(&p.Leader.Pod().Spec)
+			written = plan.IdentityOf(&p.Leader.Pod().Spec)
 		}
 		mayBeRoot := !ptr.Deref(written.RunAsNonRoot, false)
-		own := identityOf(pod)
-		nonRoot := ptr.Deref(own.RunAsUser, 0) != 0 || ptr.Deref(own.RunAsNonRoot, false)
+		own := plan.IdentityOf(pod)
+		nonRoot := !plan.MayBeRoot(pod)
 
 		var args []string
 		if archive != "" {
@@ -70,12 +97,17 @@ func (f Folders) Build(b *framework.Builder) {
 		mayBeOtherUser := nonRoot || made && own.RunAsUser == nil
 		// The kubelet skips fsGroup for most volumes that nodes share. Only root can grant the access in its place.
 		grantsAccess := mayBeOtherUser && runAs == 0
-		// The kubelet would make a missing subPath as root.
-		makesSubPath := nonRoot && p.WorkspaceSubPath() != ""
-		if archive == "" && !grantsAccess && !makesSubPath {
-			continue
+		if archive == "" && !grantsAccess {
+			// The kubelet would make a missing folder as root, though the volume may belong to the program's user.
+			if !made && role.HasAgent && !ptr.Equal(own.RunAsUser, new(int64(0))) {
+				makeFoldersAsProgram(b, role)
+				continue
+			}
+			if !nonRoot || p.WorkspaceSubPath() == "" {
+				continue
+			}
 		}
-		args = append(args, "--sub-path="+strings.ReplaceAll(p.WorkspaceSubPath(), "$", "$$"), "--folder="+folderOf(role))
+		args = append(args, "--sub-path="+escapedSubPath(p), "--folder="+folderOf(role))
 		if made {
 			args = append(args, "--group="+strconv.FormatInt(group, 10))
 		} else if runAs == 0 && own.RunAsUser != nil {
@@ -85,20 +117,28 @@ func (f Folders) Build(b *framework.Builder) {
 	}
 }
 
+// makeFoldersAsProgram has the agent make the job's folders from the job's own image, since only that may know the user.
+func makeFoldersAsProgram(b *framework.Builder, role *plan.Role) {
+	prepare := framework.InitContainerFor(b.Main(role), prepareContainer, protocol.Executable, "make-output", claimPath, escapedSubPath(b.Plan))
+	prepare.VolumeMounts = []corev1.VolumeMount{{Name: protocol.Name, MountPath: protocol.Folder, ReadOnly: true}}
+	prepend(b, role, prepare)
+}
+
+// prepend puts the container first, because the kubelet binds a subPath as each container starts.
+func prepend(b *framework.Builder, role *plan.Role, prepare corev1.Container) {
+	pod := &b.Pod(role).Spec
+	if plan.ContainerNamed(pod, prepareContainer) != nil {
+		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which the workspace needs; rename it", role.Name, prepareContainer)
+	}
+	prepare.VolumeMounts = append(prepare.VolumeMounts, corev1.VolumeMount{Name: plan.WorkspaceVolume, MountPath: claimPath})
+	pod.InitContainers = slices.Insert(pod.InitContainers, 0, prepare)
+}
+
+func escapedSubPath(p *plan.Plan) string { return strings.ReplaceAll(p.WorkspaceSubPath(), "$", "$$") }
+
 // folderOf is the folder of the workspace that a role writes to.
 func folderOf(role *plan.Role) string {
 	return cmp.Or(map[string]string{api.StepDataset: "dataset", api.StepModel: "model"}[role.Step], "output")
-}
-
-// identityOf returns a copy of a pod's security context, with the user and the group of its main container.
-func identityOf(pod *corev1.PodSpec) *corev1.PodSecurityContext {
-	identity := cmp.Or(pod.SecurityContext.DeepCopy(), &corev1.PodSecurityContext{})
-	if main := plan.MainContainer(pod).SecurityContext.DeepCopy(); main != nil {
-		identity.RunAsUser = cmp.Or(main.RunAsUser, identity.RunAsUser)
-		identity.RunAsGroup = cmp.Or(main.RunAsGroup, identity.RunAsGroup)
-		identity.RunAsNonRoot = cmp.Or(main.RunAsNonRoot, identity.RunAsNonRoot)
-	}
-	return identity
 }
 
 // joinGroup makes a pod's processes members of the group that owns the workspace, whichever user the image names.
@@ -130,15 +170,11 @@ func harmedByFSGroup(volume corev1.Volume, nonRoot bool) bool {
 	return !ofThePod && !skippedByKubelet
 }
 
-// addPrepareContainer puts it first, because the kubelet binds a subPath as each container starts. It asks for
-// the main container's CPU and memory, so that the pod's size and QoS class stay the same.
+// addPrepareContainer asks for the main container's CPU and memory, so that the pod's size and QoS class stay the same.
 func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runAs int64, args []string) {
 	pod := &b.Pod(role).Spec
-	if plan.ContainerNamed(pod, prepareContainer) != nil {
-		b.Refuse(b.Plan.RolePath(role), "role %q has a container named %q, which the workspace needs; rename it", role.Name, prepareContainer)
-	}
 	security := &corev1.SecurityContext{
-		RunAsUser: &runAs, RunAsNonRoot: new(runAs != 0), RunAsGroup: identityOf(pod).RunAsGroup,
+		RunAsUser: &runAs, RunAsNonRoot: new(runAs != 0), RunAsGroup: plan.IdentityOf(pod).RunAsGroup,
 		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -147,10 +183,9 @@ func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runA
 		// Pod Security's level "baseline" allows these.
 		security.Capabilities.Add = []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
 	}
-	pod.InitContainers = slices.Insert(pod.InitContainers, 0, corev1.Container{
+	prepend(b, role, corev1.Container{
 		Name: prepareContainer, Image: cmp.Or(f.Image, DefaultImage),
 		Command: []string{program, "prepare", "--claim=" + claimPath}, Args: args,
-		VolumeMounts: []corev1.VolumeMount{{Name: plan.WorkspaceVolume, MountPath: claimPath}},
-		Resources:    framework.CPUAndMemory(b.Main(role)), SecurityContext: security,
+		Resources: framework.CPUAndMemory(b.Main(role)), SecurityContext: security,
 	})
 }

@@ -51,8 +51,26 @@ func (i Plugin) Shape(p *plan.Plan) {
 	order(p)
 }
 
-// Build implements framework.Plugin. The roles are whole once they are shaped.
-func (Plugin) Build(*framework.Builder) {}
+// Build implements framework.Plugin. It places the pods where they can all mount the workspace.
+func (Plugin) Build(b *framework.Builder) {
+	reader := cmp.Or(b.Plan.Sized, b.Plan.Leader)
+	if reader == nil {
+		return
+	}
+	initializers, training := lo.FilterReject(b.Roles(), func(r *plan.Role, _ int) bool { return !r.Training() })
+	for _, role := range initializers {
+		// It has the reader's node selector, from the job or from a queue's flavor, but asks for no device.
+		tolerate(&b.Pod(role).Spec, plan.DeviceTolerations(&reader.Pod().Spec))
+	}
+	if b.Attempt.Workspace.OnOneNode {
+		narrowClaim(b)
+		keepOnOneNode(b, initializers, reader)
+		keepOnOneNode(b, training, reader)
+	}
+	if b.Attempt.Workspace.BoundByFirstPod {
+		bindWhereReaderFits(b, initializers, reader)
+	}
+}
 
 func (i Plugin) shape(p *plan.Plan, step, kind string, download *api.Download) {
 	path := plan.JobPath("initializer", kind)
@@ -140,7 +158,7 @@ func wire(p *plan.Plan, path *field.Path, role *plan.Role, download *api.Downloa
 // the same buckets, and binds the volume where that role can mount it.
 func newRole(step string, reader *plan.Role) jobset.ReplicatedJob {
 	from := reader.Pod().Spec.DeepCopy()
-	security := identityOf(from)
+	security := plan.IdentityOf(from)
 	security.RunAsUser = cmp.Or(security.RunAsUser, new(int64(user)))
 	security.SeccompProfile = cmp.Or(security.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
 	capabilities := &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
@@ -170,8 +188,21 @@ func newRole(step string, reader *plan.Role) jobset.ReplicatedJob {
 	}
 	return jobset.ReplicatedJob{Name: step, Template: batchv1.JobTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{api.StepLabel: step}},
-		Spec:       batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: pod}},
+		Spec:       batchv1.JobSpec{Template: corev1.PodTemplateSpec{ObjectMeta: inheritedMetadata(reader), Spec: pod}},
 	}}
+}
+
+// inheritedMetadata is the reader's, by which meshes, NetworkPolicies and cloud identities know a pod. It leaves out what
+// names one of the reader's containers, asks for its network devices, or would put the pod in its gang or its topology.
+func inheritedMetadata(reader *plan.Role) metav1.ObjectMeta {
+	readerOnly := []string{
+		"container.apparmor.security.beta.kubernetes.io/", "container.seccomp.security.alpha.kubernetes.io/", "kubectl.kubernetes.io/",
+		"k8s.v1.cni.cncf.io/", "networking.gke.io/", "devices.gke.io/",
+	}
+	isLeftOut := func(key, _ string) bool {
+		return plan.IsSchedulingKey(key) || slices.ContainsFunc(readerOnly, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	}
+	return metav1.ObjectMeta{Labels: lo.OmitBy(reader.Pod().Labels, isLeftOut), Annotations: lo.OmitBy(reader.Pod().Annotations, isLeftOut)}
 }
 
 // resources asks only for what the reader asks for. A queue then has quota for it, and a ResourceQuota

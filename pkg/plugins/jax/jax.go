@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	name = "jax"
-	port = 29500
+	name        = "jax"
+	defaultPort = 29500
 )
 
 // Plugin serves runtimes that set mlPolicy.jax.
@@ -33,7 +33,7 @@ func (Plugin) Build(b *framework.Builder) {
 		return
 	}
 	trainer := b.Plan.Trainer
-	main := b.Main(trainer)
+	main, port := b.Main(trainer), b.Plan.Port(defaultPort)
 	framework.AddPort(main, port)
 	framework.SetEnv(main,
 		framework.Env("JAX_NUM_PROCESSES", strconv.Itoa(int(b.Pods(trainer)))),

@@ -11,10 +11,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
-	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 const (
@@ -24,10 +22,6 @@ const (
 	// ssh's default name, because images with host keys of their own would then be taken for impostors.
 	knownHosts = "job_known_hosts"
 )
-
-func keyFolder(p *plan.Plan) string {
-	return ptr.Deref(p.MLPolicy().MPI.SSHAuthMountPath, "/root/.ssh")
-}
 
 // addKey gives the launcher and the nodes an SSH key that no other job has.
 func addKey(b *framework.Builder) {
@@ -40,20 +34,9 @@ func addKey(b *framework.Builder) {
 		Immutable:  new(true),
 	}})
 	for _, role := range b.Roles() {
-		if role != p.Trainer && role != p.Sized {
-			continue
+		if role == p.Trainer || role == p.Sized {
+			installKey(b, role, secret)
 		}
-		b.MountReadOnly(role, keyFolder(p), corev1.Volume{Name: keyVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-			SecretName:  secret,
-			DefaultMode: new(int32(0o644)),
-			Items: []corev1.KeyToPath{
-				// Root's ssh refuses a key that others can read. For another user, fsGroup adds the group's right.
-				{Key: corev1.SSHAuthPrivateKey, Path: "id_rsa", Mode: new(int32(0o600))},
-				{Key: publicKey, Path: "id_rsa.pub"},
-				{Key: publicKey, Path: "authorized_keys"},
-				{Key: knownHosts, Path: knownHosts},
-			},
-		}}})
 	}
 }
 

@@ -89,6 +89,7 @@ func (Plugin) Build(b *framework.Builder) {
 		}
 	}
 	addKey(b)
+	allowChroot(b, p.Sized)
 	if p.Elastic.Enabled() && b.Attempt.InPlace && p.Trainer.RestartsInPlace() {
 		writeHostfileAtEachStart(b)
 	} else if !addHostfile(b, hosts) {

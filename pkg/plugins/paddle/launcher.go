@@ -33,7 +33,7 @@ func shapeLauncher(p *plan.Plan) {
 
 func wireStatic(b *framework.Builder) {
 	trainer := b.Plan.Trainer
-	main, master := b.Main(trainer), b.Host(trainer, 0)
+	main, master, port := b.Main(trainer), b.Host(trainer, 0), b.Plan.Port(defaultPort)
 	framework.AddPort(main, port)
 	framework.SetEnv(main,
 		framework.Env("PADDLE_NNODES", strconv.Itoa(int(b.Pods(trainer)))),

@@ -13,7 +13,7 @@ import (
 const (
 	name = "paddle"
 	// The port lies below the range from which the launcher picks its workers' ports.
-	port = 29500
+	defaultPort = 29500
 
 	serverRole = "pserver"
 	etcdRole   = "etcd"
@@ -27,6 +27,7 @@ func (Plugin) Shape(p *plan.Plan) {
 	if p.MLPolicy().Paddle == nil || !p.UseFramework(name) {
 		return
 	}
+	p.WarnOfCPUImage("paddlepaddle/paddle", "name an image whose tag has gpu and your CUDA version in it")
 	if servers := p.Role(serverRole); servers != nil {
 		shapeServers(p, servers)
 		return

@@ -36,14 +36,14 @@ func shapeServers(p *plan.Plan, servers *plan.Role) {
 // wireServers sets what Fleet reads when it runs without the launcher, which would start both a
 // server and a trainer in every pod.
 func wireServers(b *framework.Builder, servers *plan.Role) {
-	trainers := b.Plan.Trainer
+	trainers, port := b.Plan.Trainer, b.Plan.Port(defaultPort)
 	shared := []corev1.EnvVar{
 		endpoints(b, servers, serversEnv),
 		endpoints(b, trainers, trainersEnv),
 		framework.Env("PADDLE_TRAINERS_NUM", strconv.Itoa(int(b.Pods(trainers)))),
 		// A server finds its index by looking for the text POD_IP:PADDLE_PORT in the list.
 		framework.Env("POD_IP", framework.OwnHost),
-		framework.Env("PADDLE_PORT", strconv.Itoa(port)),
+		framework.Env("PADDLE_PORT", strconv.Itoa(int(port))),
 	}
 	wire := func(role *plan.Role, kind string) {
 		main := b.Main(role)
@@ -61,7 +61,7 @@ func endpoints(b *framework.Builder, role *plan.Role, variable string) corev1.En
 	if !b.FitsEnv(role, variable, len(b.Host(role, 0))*int(b.Pods(role))) {
 		return framework.Env(variable, "")
 	}
-	list := strings.Join(b.Hosts(role, ":"+strconv.Itoa(port)), ",")
+	list := strings.Join(b.Hosts(role, ":"+strconv.Itoa(int(b.Plan.Port(defaultPort)))), ",")
 	// Left to the chain, the fault would also be laid on the other role, which only receives the list.
 	if !b.FitsEnv(role, variable, len(list)) {
 		list = ""

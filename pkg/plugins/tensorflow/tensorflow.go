@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	name      = "tensorflow"
-	port      = 2222
-	configEnv = "TF_CONFIG"
+	name        = "tensorflow"
+	defaultPort = 2222
+	configEnv   = "TF_CONFIG"
 )
 
 // TensorFlow's types of task, which are also the names of their roles.
@@ -43,6 +43,7 @@ func (Plugin) Shape(p *plan.Plan) {
 		p.Leader = role
 	}
 	p.RefuseNumProcPerNode("one TensorFlow process uses all of a pod's devices; remove it")
+	p.WarnOfCPUImage("tensorflow/tensorflow", "name an image whose tag ends in -gpu")
 	isTask := false
 	for _, task := range tasks(p) {
 		isTask = isTask || task.role == p.Trainer
@@ -66,7 +67,7 @@ func (Plugin) Build(b *framework.Builder) {
 		return
 	}
 	var lists []string
-	largest := p.Trainer
+	largest, port := p.Trainer, p.Port(defaultPort)
 	for _, task := range tasks(p) {
 		// An evaluator only reads checkpoints. Were it listed, the others would wait for it to join.
 		if task.kind == evaluator {
@@ -80,7 +81,7 @@ func (Plugin) Build(b *framework.Builder) {
 			return
 		}
 		// DNS names hold nothing that JSON escapes.
-		lists = append(lists, fmt.Sprintf(`%q:["%s"]`, task.kind, strings.Join(b.Hosts(task.role, ":"+strconv.Itoa(port)), `","`)))
+		lists = append(lists, fmt.Sprintf(`%q:["%s"]`, task.kind, strings.Join(b.Hosts(task.role, ":"+strconv.Itoa(int(port))), `","`)))
 	}
 	for _, task := range tasks(p) {
 		config := fmt.Sprintf(`{"cluster":{%s},"task":{"type":%q,"index":%s}}`, strings.Join(lists, ","), task.kind, framework.OwnIndex)

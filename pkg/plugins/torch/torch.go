@@ -197,7 +197,7 @@ func processes(p *plan.Plan) string {
 	return strconv.Itoa(int(p.Trainer.CPUs()))
 }
 
-func port(p *plan.Plan) int32 { return ptr.Deref(p.MLPolicy().Torch.Port, defaultPort) }
+func port(p *plan.Plan) int32 { return ptr.Deref(p.MLPolicy().Torch.Port, p.Port(defaultPort)) }
 
 func targets(p *plan.Plan) []api.EnvInjectionTarget {
 	return ptr.Deref(p.MLPolicy().Torch.EnvInjection, api.EnvInjection{}).Targets

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	name = "xgboost"
-	port = 29500
+	name        = "xgboost"
+	defaultPort = 29500
 )
 
 // Plugin serves runtimes that set mlPolicy.xgboost.
@@ -35,7 +35,7 @@ func (Plugin) Build(b *framework.Builder) {
 	}
 	trainer := b.Plan.Trainer
 	main, tracker := b.Main(trainer), b.Host(trainer, 0)
-	framework.AddPort(main, port)
+	framework.AddPort(main, b.Plan.Port(defaultPort))
 	framework.SetEnv(main,
 		framework.Env("DMLC_TRACKER_URI", tracker),
 		framework.Env("DMLC_TRACKER_PORT", strconv.Itoa(trackerPort(b))),
@@ -50,6 +50,7 @@ func (Plugin) Build(b *framework.Builder) {
 // connections, which stay in TIME_WAIT for a minute, would keep it off the same port.
 func trackerPort(b *framework.Builder) int {
 	const ports = 100
+	port := int(b.Plan.Port(defaultPort))
 	if b.Plan.Trainer.Restart.Scope == api.ScopePod {
 		// The other pods run on with the old one.
 		return port

@@ -5,6 +5,7 @@ package frameworks_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -93,10 +94,34 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		succeeds(job)
 		learnedTogether(logs(job, "node"), 2)
 
-		claim := &corev1.PersistentVolumeClaim{}
-		Expect(job.Namespace.Get(job.Name+"-workspace", claim)).To(Succeed())
-		folder := filepath.Join(scenario.Cluster.Dir, "volumes", claim.Spec.VolumeName, "dataset", "train")
+		folder := filepath.Join(folderOf(job.Namespace, job.Name+"-workspace"), "dataset", "train")
 		Expect(ownership(folder)).To(Equal("65532:65532 dgrwxrwxr-x"), "a program of another user can write there")
+	})
+
+	It("reaches a folder of root's on a team's volume, as the trainer would", Label("strict"), func() {
+		object := fromS3()
+		ns := scenario.Namespace(object.Namespace)
+		ns.Apply(teamClaim)
+		folder := filepath.Join(folderOf(ns, "team"), "dataset")
+		Expect(os.Mkdir(folder, 0o755)).To(Succeed())
+		before := ownership(folder)
+		object.Spec.Workspace, object.Spec.Trainer.Command = &api.Workspace{ClaimName: new("team")}, []string{"test", "-s", "/workspace/dataset/test.csv"}
+		succeeds(submit(object))
+		Expect(ownership(folder)).To(Equal(before))
+	})
+
+	// With no DAC_OVERRIDE, root is refused like any other user, which is what an NFS server does to it by default.
+	It("is written as the folder's owner, where root has no rights", Label("strict"), func() {
+		ns := scenario.NewNamespace()
+		ns.Apply(fmt.Sprintf(keys, store.Status.PodIP) + "\n---\n" + teamClaim)
+		root := folderOf(ns, "team")
+		Expect(os.Chown(root, 1234, 1234)).To(Succeed())
+		ns.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: squashed}, spec: {restartPolicy: Never, volumes: [{name: team, persistentVolumeClaim: {claimName: team}}],
+  containers: [{name: download, image: "trainyard.dev/trainyard:dev", command: [trainyard-initializer, dataset], volumeMounts: [{name: team, mountPath: /workspace}],
+    env: [{name: STORAGE_URI, value: "s3://datasets/clusters/"}], envFrom: [{secretRef: {name: s3-keys}}],
+    securityContext: {runAsUser: 0, capabilities: {drop: [ALL], add: [SETGID, SETUID]}}}]}}`)
+		Eventually(filepath.Join(root, "dataset", "test.csv")).Should(BeARegularFile())
+		Expect(ownership(filepath.Join(root, "dataset", "test.csv"))).To(HavePrefix("1234:1234 "))
 	})
 
 	DescribeTable("is deleted with its job unless the program has written beside it", func(script string, output api.Output) {

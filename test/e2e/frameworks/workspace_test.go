@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -39,6 +40,20 @@ func shellJob(nodes int, script string) string {
 
 func runAs(fields string) string {
 	return scenario.PatchPods("{spec: {securityContext: {" + fields + "}}}")
+}
+
+const teamClaim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: team}, " +
+	"spec: {storageClassName: shared, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}"
+
+// folderOf waits until a claim is bound, and returns its volume's folder on this machine.
+func folderOf(ns scenario.Namespace, name string) string {
+	GinkgoHelper()
+	claim := &corev1.PersistentVolumeClaim{}
+	Eventually(func(g Gomega) {
+		g.Expect(ns.Get(name, claim)).To(Succeed())
+		g.Expect(claim.Spec.VolumeName).NotTo(BeEmpty())
+	}).Should(Succeed())
+	return filepath.Join(scenario.Cluster.Dir, "volumes", claim.Spec.VolumeName)
 }
 
 // ownership is a file's owner, group and mode.
@@ -105,6 +120,18 @@ var _ = Describe("A workspace on real nodes", Label("workspace"), func() {
 		Expect(read("runs/part/output/model")).To(Equal("65532\n"))
 		Expect([]string{ownership(root), ownership(theirs)}).To(Equal(before))
 	})
+
+	DescribeTable("that is a user's can be written by an image that runs as that user", Label("strict"), func(workspace, file string) {
+		addVolume("hostPath")
+		Expect(os.Chown(root, 1000, 1000)).To(Succeed())
+		ns.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own},
+  spec: {storageClassName: NAMESPACE, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
+		ns.Submit("user", shellJob(1, "id -u >/workspace/output/model")+noRetry+"roles: [{name: node, image: 'test.trainyard.dev/user-1000:1'}]\n"+workspace).Await(api.PhaseSucceeded)
+		Expect(read(file)).To(Equal("1000\n"))
+	},
+		Entry("in a folder of its own", "workspace: {claimName: own, subPath: runs/1}", "runs/1/output/model"),
+		Entry("after the old output is set aside", "workspace: {claimName: own, existing: Archive}", "output/model"),
+	)
 
 	It("has its old output set aside once, though two pods start and restart", func() {
 		addVolume("hostPath")

@@ -44,7 +44,8 @@ type MLPolicy struct {
 
 // Torch configures PyTorch.
 type Torch struct {
-	// port is where pod 0 hosts the rendezvous. Defaults to 29500.
+	// port is where pod 0 hosts the rendezvous. Defaults to 29500. With hostNetwork, each job has a
+	// default of its own, from 28000 to 28999.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535

@@ -121,6 +121,20 @@ type PodSpecPatch struct {
 	// +kubebuilder:validation:MaxLength=253
 	ServiceAccountName *string `json:"serviceAccountName,omitempty"`
 
+	// hostNetwork puts the pods on their nodes' network, as RDMA often needs.
+	// +optional
+	HostNetwork *bool `json:"hostNetwork,omitempty"`
+
+	// dnsPolicy replaces the pods' own. With hostNetwork it defaults to ClusterFirstWithHostNet.
+	// +optional
+	// +kubebuilder:validation:Enum=ClusterFirstWithHostNet;ClusterFirst;Default;None
+	DNSPolicy *corev1.DNSPolicy `json:"dnsPolicy,omitempty"`
+
+	// runtimeClassName replaces the pods' RuntimeClass, such as nvidia.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	RuntimeClassName *string `json:"runtimeClassName,omitempty"`
+
 	// volumes are merged by name.
 	// +optional
 	// +listType=map

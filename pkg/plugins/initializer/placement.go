@@ -1,0 +1,110 @@
+package initializer
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
+
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
+)
+
+// tolerate adds the tolerations that a pod lacks.
+func tolerate(pod *corev1.PodSpec, tolerations []corev1.Toleration) {
+	for _, toleration := range tolerations {
+		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			pod.Tolerations = append(pod.Tolerations, toleration)
+		}
+	}
+}
+
+// narrowClaim makes a new workspace ReadWriteOnce.
+func narrowClaim(b *framework.Builder) {
+	for _, wanted := range b.Plan.Claims() {
+		for _, companion := range b.Companions {
+			if claim, isClaim := companion.Object.(*corev1.PersistentVolumeClaim); isClaim && wanted.IsWorkspace && claim.Name == wanted.Name {
+				claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+			}
+		}
+	}
+}
+
+// keepOnOneNode has the pods of roles that run side by side follow the first of them. The scheduler doesn't enforce
+// ReadWriteOnce: it would spread them, and all but one would wait for the disk for ever.
+func keepOnOneNode(b *framework.Builder, roles []*plan.Role, reader *plan.Role) {
+	pods := lo.SumBy(roles, func(role *plan.Role) int32 { return b.Plan.PodsIn(plan.Attempt{Nodes: b.Plan.MaxNodes()}, role) })
+	if pods < 2 {
+		return
+	}
+	for _, role := range roles {
+		pod := &b.Pod(role).Spec
+		pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
+		pod.Affinity.PodAffinity = cmp.Or(pod.Affinity.PodAffinity, &corev1.PodAffinity{})
+		required := &pod.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		*required = append(*required, corev1.PodAffinityTerm{
+			TopologyKey:   corev1.LabelHostname,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{api.JobNameLabel: b.Plan.Job.Name}},
+		})
+		if role != reader {
+			tolerate(pod, slices.Concat(reader.Pod().Spec.Tolerations, plan.DeviceTolerations(&reader.Pod().Spec)))
+		}
+	}
+}
+
+// bindWhereReaderFits has the first download ask for the reader's nodes and devices. A disk stays in the zone of its first pod,
+// and only a request makes the scheduler, or a node autoscaler, find a zone where those devices are free.
+//
+// An initializer with a placement of its own keeps that, since the two could contradict each other.
+func bindWhereReaderFits(b *framework.Builder, initializers []*plan.Role, reader *plan.Role) {
+	like, readersOnNode := reader.Pod().Spec.DeepCopy(), lo.Ternary(b.Attempt.Workspace.OnOneNode, b.Pods(reader), 1)
+	var first *plan.Role
+	for _, role := range initializers {
+		pod := &b.Pod(role).Spec
+		if !mayFollow(pod, like) {
+			continue
+		}
+		plan.MergeMap(&pod.NodeSelector, like.NodeSelector)
+		tolerate(pod, like.Tolerations)
+		if affinity := nodeAffinity(like); affinity != nil {
+			pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
+			pod.Affinity.NodeAffinity = affinity.DeepCopy()
+		}
+		if first == nil && reserveDevices(pod, like, readersOnNode) {
+			first = role
+		} else if job := b.Job(role); first != nil && !slices.ContainsFunc(job.DependsOn, func(d jobset.DependsOn) bool { return d.Name == first.Name }) {
+			job.DependsOn = append(job.DependsOn, jobset.DependsOn{Name: first.Name, Status: jobset.DependencyReady})
+		}
+	}
+}
+
+// mayFollow reports whether a pod's node selector and node affinity ask for nothing that the other's don't.
+func mayFollow(pod, other *corev1.PodSpec) bool {
+	return labels.SelectorFromSet(pod.NodeSelector).Matches(labels.Set(other.NodeSelector)) &&
+		(nodeAffinity(pod) == nil || equality.Semantic.DeepEqual(nodeAffinity(pod), nodeAffinity(other)))
+}
+
+func nodeAffinity(pod *corev1.PodSpec) *corev1.NodeAffinity {
+	return cmp.Or(pod.Affinity, &corev1.Affinity{}).NodeAffinity
+}
+
+// reserveDevices has a pod ask for the devices of so many pods like the other, and reports whether there are any.
+func reserveDevices(pod, like *corev1.PodSpec, pods int32) bool {
+	devices, main := plan.ExtendedResources(like), plan.MainContainer(pod)
+	for name, amount := range devices {
+		amount.Mul(int64(pods))
+		plan.MergeMap(&main.Resources.Requests, corev1.ResourceList{name: amount})
+		plan.MergeMap(&main.Resources.Limits, corev1.ResourceList{name: amount})
+	}
+	if len(pod.ResourceClaims) == 0 {
+		// The scheduler allocates a pod's claims whether or not a container uses them.
+		pod.ResourceClaims = like.ResourceClaims
+	}
+	return len(devices)+len(like.ResourceClaims) > 0
+}
