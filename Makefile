@@ -93,7 +93,7 @@ no-suite:
 suite-%:
 	$(GINKGO) --procs=$(PROCS) ./test/integration/$*
 
-suite-chaos suite-recovery: GINKGO += --label-filter='!long'
+suite-chaos suite-recovery suite-release: GINKGO += --label-filter='!long'
 
 suite-cluster:
 	go test -count=1 -parallel=8 ./test/cluster
@@ -113,6 +113,11 @@ test-gangs: need-go ## Replace single pods under the real Coscheduling and Volca
 test-multikueue: need-go ## Run jobs through MultiKueue, from a manager cluster to two workers
 	@hack/tools.sh kubernetes jobset kwok kueue
 	$(GINKGO) ./test/integration/multikueue
+
+.PHONY: test-chart
+test-chart: need-go ## Install, upgrade and uninstall the chart with each of its larger options
+	@hack/tools.sh kubernetes jobset kwok kueue helm cert-manager-crds
+	$(GINKGO) ./test/integration/release
 
 .PHONY: test-fuzz
 test-fuzz: export TRAINYARD_FUZZ_FINDS := $(TRAINYARD_CACHE)/fuzz-finds

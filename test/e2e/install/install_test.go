@@ -83,6 +83,11 @@ func expectHealthy(image string) {
 		Expect(pod.Status.ContainerStatuses[0].RestartCount).To(BeZero())
 		Expect(scenario.Log(&pod)).NotTo(ContainSubstring("forbidden"))
 	}
+	expectWebhook()
+}
+
+func expectWebhook() {
+	GinkgoHelper()
 	invalid := &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Namespace: string(ns), Name: "invalid"}}
 	invalid.Spec = api.TrainJobSpec{RuntimeRef: api.RuntimeRef{Name: "torch-distributed"}, Roles: []api.Role{{Name: "unheard-of"}}}
 	Eventually(func() error { return scenario.Client.Create(scenario.Ctx, invalid.DeepCopy(), client.DryRunAll) }).
@@ -185,9 +190,8 @@ trainer:
 		run("kubectl apply --server-side --force-conflicts --kustomize manifests/base/crds")
 	})
 
-	It("upgrades in the middle of the job, to a mirror and the host's network, and no pod notices", func() {
-		run("kubectl label namespace " + home + " --overwrite pod-security.kubernetes.io/enforce=privileged")
-		run(helmInstall + " --set global.imageRegistry=mirror.invalid,image.tag=2,hostNetwork=true,webhook.port=10443,metrics.port=10444,health.port=10445")
+	It("upgrades in the middle of the job, to a mirror and another port, and no pod notices", func() {
+		run(helmInstall + " --set global.imageRegistry=mirror.invalid,image.tag=2,webhook.port=10443")
 		expectHealthy(nextImage)
 
 		By("seeing that a new controller has taken the job over")
@@ -195,6 +199,15 @@ trainer:
 		reportsProgress(job, 50)
 		job.Await(api.PhaseRunning, scenario.Restarted(0), scenario.InAttempt(1))
 		Expect(containers(job)).To(ConsistOf(started))
+	})
+
+	It("moves to the host's network, where the API server and the agents find it", func() {
+		run("kubectl label namespace " + home + " --overwrite pod-security.kubernetes.io/enforce=privileged")
+		// The test's nodes share one network, so it has room for one replica.
+		run(helmInstall + " --set hostNetwork=true,replicas=1,metrics.port=10444,health.port=10445")
+		Eventually(controllers).Should(ConsistOf(HaveField("Spec.HostNetwork", true)))
+		expectWebhook()
+		reportsProgress(job, 75)
 	})
 
 	It("uninstalls, and keeps the CRDs and the running job", func() {
