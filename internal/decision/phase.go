@@ -18,7 +18,6 @@ const (
 	reasonRunning         = "Running"
 	reasonStopping        = "Stopping"
 	reasonConfirming      = "ConfirmingCause"
-	reasonOutage          = "NodeOutage"
 	reasonStillRunning    = "ContainerStillRunning"
 	reasonJobSetSuspended = "JobSetSuspended"
 )
@@ -28,7 +27,7 @@ var needsAttention = sets.New(
 	explain.ReasonInvalidSpec, explain.ReasonRuntimeNotFound, explain.ReasonRefused, explain.ReasonPodsRefused, explain.ReasonVolume,
 	explain.ReasonUnschedulable, explain.ReasonImagePull, explain.ReasonContainerConfig, explain.ReasonCrashLoop,
 	explain.ReasonWorkspaceExists, explain.ReasonWorkspaceLost, explain.ReasonQueueRequired, explain.ReasonOrphans,
-	explain.ReasonMountFailed, reasonJobSetSuspended, reasonOutage, reasonStillRunning,
+	explain.ReasonMountFailed, reasonJobSetSuspended, explain.ReasonNodeOutage, reasonStillRunning,
 )
 
 // phaseOf returns the first phase that fits, and why.
@@ -155,7 +154,7 @@ func describeOutage(v *view, node string) string {
 
 // describeRunning counts the pods that run. obstacle is what the others wait for.
 func describeRunning(v *view, obstacle explain.Why) explain.Why {
-	if obstacle.Reason == reasonOutage || obstacle.Reason == reasonStillRunning {
+	if obstacle.Reason == explain.ReasonNodeOutage || obstacle.Reason == reasonStillRunning {
 		return obstacle
 	}
 	var active, desired int32

@@ -37,7 +37,7 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 			switch {
 			case !pod.MayRun || r.hasEnded(r.index(pod)):
 			case v.nodeIsInOutage(pod):
-				return api.PhasePending, explain.Why{Reason: reasonOutage, Message: describeOutage(v, pod.Node)}
+				return api.PhasePending, explain.Why{Reason: explain.ReasonNodeOutage, Message: describeOutage(v, pod.Node)}
 			default:
 				worst.raiseForPod(r, pod)
 			}

@@ -43,6 +43,7 @@ const (
 	ReasonCrashLoop       = "CrashLoopBackOff"
 	ReasonNoKueue         = "KueueNotInstalled"
 	ReasonQueueRequired   = "QueueRequired"
+	ReasonNodeOutage      = "NodeOutage"
 	ReasonOrphans         = "OrphanedObjects"
 )
 

@@ -26,7 +26,7 @@ var phases = []api.Phase{
 }
 
 // waits are the phases that a job leaves without anyone's help, if all is well.
-var waits = []api.Phase{api.PhaseQueued, api.PhasePending, api.PhaseCreating, api.PhaseRestarting}
+var waits = []api.Phase{api.PhaseQueued, api.PhasePending, api.PhaseCreating, api.PhaseRestarting, api.PhaseTerminating}
 
 var (
 	jobsDesc = prometheus.NewDesc("trainyard_jobs",
@@ -62,6 +62,7 @@ type collector struct {
 	leading    bool
 	recoveries *recoveries
 	goodput    *goodput
+	troubles   troubles
 	// jobs are the informer's own objects.
 	jobs    map[types.UID]*api.TrainJob
 	inPhase map[api.Phase]float64
@@ -72,7 +73,7 @@ type collector struct {
 
 func newCollector(clock clock.PassiveClock) *collector {
 	return &collector{
-		clock: clock, changes: newChanges(), recoveries: newRecoveries(), goodput: newGoodput(),
+		clock: clock, changes: newChanges(), recoveries: newRecoveries(), goodput: newGoodput(), troubles: troubles{},
 		jobs: map[types.UID]*api.TrainJob{}, inPhase: map[api.Phase]float64{}, seconds: map[api.Phase]float64{},
 	}
 }
@@ -113,12 +114,14 @@ func (c *collector) replace(oldObject, object any) {
 		c.jobs[job.UID] = job
 		c.inPhase[job.Status.Phase]++
 		c.goodput.add(job, now)
+		c.troubles.follow(job, now)
 	}
 	switch {
 	case old == nil:
 	// After a broken watch, an update may be from one job to another of the same name.
 	case job == nil || old.UID != job.UID:
 		c.recoveries.forget(old.UID)
+		delete(c.troubles, old.UID)
 	default:
 		c.recoveries.follow(old, job, now, c.leading)
 		if c.leading {
@@ -153,6 +156,9 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- phaseSecondsDesc
 	out <- heldDesc
 	out <- trainingDesc
+	out <- outageDesc
+	out <- stalledDesc
+	out <- disruptionsDesc
 	c.changes.Describe(out)
 	c.recoveries.Describe(out)
 }
@@ -176,9 +182,14 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, phase := range phases {
 		out <- prometheus.MustNewConstMetric(jobsDesc, prometheus.GaugeValue, c.inPhase[phase], string(phase))
 	}
+	c.troubles.collect(out, c.accrued)
 	longest := map[api.Phase]time.Duration{}
 	for _, job := range c.jobs {
-		longest[job.Status.Phase] = max(longest[job.Status.Phase], c.accrued.Sub(waitingSince(job)))
+		since := waitingSince(job)
+		if job.Status.Phase == api.PhaseTerminating {
+			since = c.troubles[job.UID].terminatingSince
+		}
+		longest[job.Status.Phase] = max(longest[job.Status.Phase], c.accrued.Sub(since))
 	}
 	for _, phase := range waits {
 		out <- prometheus.MustNewConstMetric(longestWaitDesc, prometheus.GaugeValue, longest[phase].Seconds(), string(phase))

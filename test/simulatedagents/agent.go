@@ -48,7 +48,7 @@ type Agent struct {
 	start      *protocol.Start
 	toldToStop bool
 
-	lag time.Duration
+	lag, quiet time.Duration
 	// resumed is open while it is paused.
 	resumed  chan struct{}
 	isCutOff bool
@@ -75,7 +75,7 @@ func startAgent(ctx context.Context, f *Fleet, pod *corev1.Pod) *Agent {
 	}
 	a.client.Pulse = func() protocol.Report {
 		a.awaitResume()
-		return protocol.Report{}
+		return protocol.Report{QuietMillis: locked(a, func() time.Duration { return a.quiet }).Milliseconds()}
 	}
 	if a.inPlace && pod.Annotations[plan.AwaitsStartAnnotation] != "" {
 		a.program.Waiting, a.code = true, 1
@@ -109,6 +109,9 @@ func (a *Agent) change(alter func()) {
 func (a *Agent) Program() protocol.Program {
 	return locked(a, func() protocol.Program { return a.program })
 }
+
+// QuietFor has the agent say from now on that its program has shown no sign of life for this long.
+func (a *Agent) QuietFor(quiet time.Duration) { a.change(func() { a.quiet = quiet }) }
 
 // Starts returns every start of the program, in order.
 func (a *Agent) Starts() []ProgramStart {

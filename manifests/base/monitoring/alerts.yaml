@@ -40,3 +40,29 @@ spec:
       annotations:
         summary: Lost nodes caused more than five restarts in an hour.
         description: Each job's status.failures names the nodes.
+    # An outage keeps a job waiting for three minutes at most, which is too short for someone to see the alert.
+    - alert: TrainyardSeesNodeOutage
+      expr: max(max_over_time(trainyard_jobs_in_node_outage[15m])) > 0
+      labels: {severity: critical}
+      annotations:
+        summary: Most nodes became unreachable at once, and jobs had pods on them.
+        description: Check the control plane and its network. Three minutes into an outage, Trainyard gives those pods up and restarts their jobs.
+    - alert: TrainyardJobIsNotEnding
+      expr: max(trainyard_longest_wait_seconds{phase="Terminating"}) > 900
+      labels: {severity: warning}
+      annotations:
+        summary: A job has been Terminating for over 15 minutes, and still holds its nodes and its quota.
+        description: "`kubectl get trainjobs -A -o wide` shows which, and which pods it waits for."
+    - alert: TrainyardJobIsStalled
+      expr: max(trainyard_jobs_stalled) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: A job holds its nodes, and shows no sign of life.
+        description: "`kubectl get trainjobs -A -o wide` shows which, and `trainyard stacks` where its processes wait."
+    - alert: TrainyardJobKeepsBeingDisrupted
+      expr: max(trainyard_most_disruptions) > 4
+      labels: {severity: warning}
+      annotations:
+        summary: One job has lost pods to evictions, preemptions or deletions five times in an hour.
+        description: No restart limit ends that. The job's status.failures says what took its pods.

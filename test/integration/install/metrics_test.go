@@ -92,7 +92,7 @@ var _ = Describe("The metrics", Ordered, ContinueOnFailure, func() {
 	BeforeAll(func() {
 		target, token = address("controller-metrics"), scraperToken()
 		server = startPrometheus(target, token)
-		scenario.StartController("--metrics-bind-address="+target, "--leader-elect")
+		scenario.ServeAgents("--metrics-bind-address="+target, "--leader-elect")
 	})
 
 	It("are served only to those who have the role", func() {
@@ -182,22 +182,17 @@ runPolicy: {restart: {scope: All}, elastic: {policy: Manual, minNodes: 1, maxNod
 	})
 
 	It("hold every series that an alert reads, and raise none", func() {
-		var alerts struct {
-			Spec struct {
-				Groups []struct{ Rules []struct{ Expr string } }
-			}
+		for _, expression := range alertExpressions() {
+			server.shows(selectors(expression)...)
+			server.clears(expression)
 		}
-		load("alerts.yaml", &alerts)
-		Expect(alerts.Spec.Groups[0].Rules).NotTo(BeEmpty())
-		for _, rule := range alerts.Spec.Groups[0].Rules {
-			server.shows(selectors(rule.Expr)...)
-			Eventually(server.query).WithArguments(rule.Expr).Should(BeEmpty())
-		}
-		Eventually(server.query).WithArguments("ALERTS").Should(BeEmpty())
+		server.clears("ALERTS")
 	})
+
+	alertSpecs(&server)
 
 	It("raise an alert when the controller is gone", func() {
 		Expect(scenario.Cluster.StopController(scenario.Ctx)).To(Succeed())
-		server.shows(`ALERTS{alertname="TrainyardHasNoLeader"}`)
+		server.shows(raised("TrainyardHasNoLeader"))
 	})
 })
