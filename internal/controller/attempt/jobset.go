@@ -32,6 +32,11 @@ type Creator struct {
 // Check finds a refusal, or a name that is taken, before anything is written that Create can't take back.
 // That includes the job's record on a claim.
 func (c Creator) Check(ctx context.Context, objects *framework.Objects, queued, hasClaims bool) error {
+	for i := range objects.JobSet.Spec.ReplicatedJobs {
+		if err := c.checkGatedFields(ctx, &objects.JobSet.Spec.ReplicatedJobs[i]); err != nil {
+			return err
+		}
+	}
 	// A dry run costs the API server nearly as much as the JobSet itself, and most jobs have no companion but a ConfigMap.
 	needsDryRun := queued || hasClaims || !lo.EveryBy(objects.Companions, c.mayTakeBack)
 	if err := c.checkSubdomain(ctx, objects.JobSet); err != nil || !needsDryRun {

@@ -115,6 +115,15 @@ func (c *Cluster) WatchOnce(kind schema.GroupVersionKind, newSource func() sourc
 	return c.Watch(newSource())
 }
 
+// Serves reports whether the API server has a kind, in any version.
+func (c *Cluster) Serves(kind schema.GroupKind) (bool, error) {
+	_, err := c.mapper.RESTMapping(kind)
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // ChildSource enqueues a job when one of its children of this kind changes.
 func (c *Cluster) ChildSource(kind client.Object, predicates ...predicate.Predicate) source.Source {
 	return source.Kind(c.Children, kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, child client.Object) []reconcile.Request {

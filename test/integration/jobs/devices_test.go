@@ -3,13 +3,24 @@ package jobs_test
 import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
+func servesDRA() bool {
+	GinkgoHelper()
+	server, err := scenario.Clientset.Discovery().ServerVersion()
+	Expect(err).NotTo(HaveOccurred())
+	return version.MustParseGeneric(server.GitVersion).AtLeast(version.MajorMinor(1, 34))
+}
+
 var _ = Describe("A job with resource claims", func() {
 	It("gets devices of its own for each pod from the real scheduler", func() {
+		if !servesDRA() {
+			Skip("resource.k8s.io/v1 needs Kubernetes 1.34")
+		}
 		for _, name := range []string{"a", "b"} {
 			node := ns.AddNode(name, nil)
 			ns.Apply(`apiVersion: resource.k8s.io/v1

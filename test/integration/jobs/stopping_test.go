@@ -81,7 +81,8 @@ var _ = DescribeTable("A namespace can be deleted", func(spec string, fails bool
 
 var _ = Describe("A second container that never exits", func() {
 	It("earns a warning, is named in the status, and is left to run", func() {
-		output, err := kubectlApply(`{apiVersion: trainyard.dev/v1alpha1, kind: TrainingRuntime, metadata: {name: custom}, spec: {template: {spec: {
+		// Without the dashes, a kubectl before 1.33 takes this for JSON.
+		output, err := kubectlApply("---\n" + `{apiVersion: trainyard.dev/v1alpha1, kind: TrainingRuntime, metadata: {name: custom}, spec: {template: {spec: {
   replicatedJobs: [{name: node, template: {spec: {template: {spec: {containers: [{name: board, image: board}, {name: node, image: train}]}}}}}]}}}}` +
 			"\n---\n" + scenario.Manifest("held", custom))
 		Expect(err).NotTo(HaveOccurred())
