@@ -48,6 +48,8 @@ type PodStart struct {
 	AwaitsStart *int32
 	// The pod should prefer not to run on AvoidNodes, and must not run on ExcludedNodes.
 	AvoidNodes, ExcludedNodes []string
+	// Annotations are further ones to set, or to remove where they are nil.
+	Annotations map[string]*string
 }
 
 // actions returns what it takes to bring the cluster in line with the new status.

@@ -144,10 +144,18 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 					start.AwaitsStart = new(r.restart.Number)
 				}
 			}
+			if isSpare(v, r, index) {
+				start.Annotations = r.SpareAnnotations
+			}
 			starts = append(starts, PodAction{Pod: pod, Why: "its index needs a pod", Start: start})
 		}
 	}
 	return starts
+}
+
+// isSpare reports whether the job goes on training while it has no pod of this index.
+func isSpare(v *view, r *role, index int32) bool {
+	return r.startedElastic && index >= v.Plan.SizedPods(v.status.Attempt.MinNodes)
 }
 
 // withBlamedNode adds the node for whose sake the pod of an index is replaced.

@@ -45,6 +45,9 @@ type Role struct {
 	HasAgent bool
 	// MayStall is set by the restart plugin if the role runs the job's own program, whose silence would be a stall.
 	MayStall bool
+	// SpareAnnotations are set by the disruption plugin. A pod that an elastic job can run without gets them as its gate
+	// is removed, and nil removes one.
+	SpareAnnotations map[string]*string
 
 	template jobset.ReplicatedJob
 	// index is the role's position in the runtime's template, or -1 if a plugin added it.

@@ -53,10 +53,10 @@ func TestPluginsAreInsertedAndRemovedByName(t *testing.T) {
 		chain framework.Chain
 		want  string
 	}{
-		{chain.InsertBefore("plain", custom{}), frameworks + " custom plain folders edl restart terminal agent gang"},
-		{chain.InsertAfter("gang", &custom{}), frameworks + " plain folders edl restart terminal agent gang custom"},
-		{chain.Without("edl"), frameworks + " plain folders restart terminal agent gang"},
-		{chain, frameworks + " plain folders edl restart terminal agent gang"},
+		{chain.InsertBefore("plain", custom{}), frameworks + " custom plain folders edl restart terminal disruption agent gang"},
+		{chain.InsertAfter("gang", &custom{}), frameworks + " plain folders edl restart terminal disruption agent gang custom"},
+		{chain.Without("edl"), frameworks + " plain folders restart terminal disruption agent gang"},
+		{chain, frameworks + " plain folders edl restart terminal disruption agent gang"},
 	} {
 		if got := strings.Join(test.chain.Names(), " "); got != test.want {
 			t.Errorf("got %s, want %s", got, test.want)

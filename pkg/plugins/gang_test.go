@@ -33,7 +33,8 @@ func TestGangCountsTheTrainingPodsAtTheMergedResources(t *testing.T) {
 			in.Role("board", "resources: {limits: {memory: 2Gi}}"))
 		initializer := podOf(objects, "dataset-initializer")
 		expect(t, "the initializer's scheduler", initializer.Spec.SchedulerName, "")
-		expect(t, "the initializer's annotations", len(initializer.Annotations), 0)
+		expect(t, "the initializer's annotations", initializer.Annotations,
+			podOf(built(t, torch, in.Job(`initializer: {dataset: {storageUri: "s3://data/clicks"}}`)), "dataset-initializer").Annotations)
 		expect(t, "the initializer's group", initializer.Labels["scheduling.x-k8s.io/pod-group"]+initializer.Labels["yunikorn.apache.org/app-id"], "")
 		return objects
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/agent"
+	"github.com/trainyard-dev/trainyard/pkg/plugins/disruption"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/edl"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/gang"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/initializer"
@@ -46,6 +47,7 @@ func Default(options Options) framework.Chain {
 		edl.Plugin{},
 		restart.Plugin{},
 		terminal.Plugin{},
+		disruption.Plugin{},
 		// It follows every plugin that changes a command.
 		agent.Plugin{Image: cmp.Or(options.InitializerImage, initializer.DefaultImage)},
 		gang.Plugin{},

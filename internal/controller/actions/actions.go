@@ -208,10 +208,13 @@ func (e Executor) RemoveFinalizer(ctx context.Context, action decision.PodAction
 func (e Executor) removeGate(ctx context.Context, action decision.PodAction) error {
 	start := action.Start
 	spec := map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": plan.Gate}}}
-	annotations := map[string]string{
+	annotations := map[string]any{
 		plan.RestartCountAnnotation: strconv.Itoa(int(start.RestartCount)),
 		plan.IndexAnnotation:        strconv.Itoa(int(start.Index)),
 		plan.FirstAnnotation:        strconv.FormatBool(start.Index == 0),
+	}
+	for key, value := range start.Annotations {
+		annotations[key] = value
 	}
 	if len(start.ExcludedNodes) > 0 {
 		annotations[plan.ExcludedNodesAnnotation] = strings.Join(start.ExcludedNodes, ",")
