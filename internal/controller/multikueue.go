@@ -82,8 +82,11 @@ func (r *run) decideOnManager(ctx context.Context) error {
 	if err := r.decide(ctx); err != nil {
 		return err
 	}
-	// A worker's last status has the generation of its own copy.
+	// A worker's last status has the generation of its own copy, and `kubectl wait` would take that for outdated.
 	r.decided.Status.ObservedGeneration = r.Job.Generation
+	for i := range r.decided.Status.Conditions {
+		r.decided.Status.Conditions[i].ObservedGeneration = r.Job.Generation
+	}
 	if refusal := r.decided.Status.Dispatch.LastRefusal; refusal != r.stored.Dispatch.LastRefusal {
 		r.decided.Events = append(r.decided.Events, explain.Event{Warning: true, Reason: "WorkerRefused", Message: refusal})
 	}

@@ -7,10 +7,32 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/decision"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	in "github.com/trainyard-dev/trainyard/test/inputs"
 )
+
+var withDownload = edited(in.Job("initializer: {dataset: {storageUri: 's3://data/set'}}"))
+
+func TestAJobIsReadyFromItsDownloadUntilItsPodsStart(t *testing.T) {
+	const downloaded = "roles: [{name: dataset-initializer, succeeded: 1}]"
+	for status, want := range map[string]bool{
+		"phase: Pending, roles: [{name: dataset-initializer, active: 1}]":  true,
+		"phase: Pending, roles: [{name: dataset-initializer, pending: 1}]": false,
+		"phase: Creating, roles: [{name: node, active: 1}]":                false,
+		"phase: Creating, " + downloaded:                                   true,
+		"phase: Creating, reason: ImagePullFailed, " + downloaded:          false,
+		"phase: Pending, reason: Unschedulable, " + downloaded:             false,
+		"phase: Restarting, " + downloaded:                                 false,
+	} {
+		f := newFixture(t, given{withDownload, runningOn(2)})
+		f.decode(status, f.status())
+		if got := decision.StartsWithDownload(f.Plan, f.status()); got != want {
+			t.Errorf("%s: got %v", status, got)
+		}
+	}
+}
 
 func TestABookingThatExpiresDuringADownload(t *testing.T) {
 	const initializer = "dataset-initializer"
@@ -23,7 +45,7 @@ func TestABookingThatExpiresDuringADownload(t *testing.T) {
 		})
 	}
 	starts := func(f *fixture) {
-		edited(in.Job("initializer: {dataset: {storageUri: 's3://data/set'}}"))(f)
+		withDownload(f)
 		theBase(fullyAdmitted)(f)
 		runningOn(2)(f)
 	}

@@ -82,6 +82,20 @@ func TestChangesOnManager(t *testing.T) {
 	}
 }
 
+func TestARejectionByMultiKueueIsExplained(t *testing.T) {
+	for message, want := range map[string]string{
+		`No multikueue adapter found for owner kind "trainyard.dev/v1alpha1, Kind=TrainJob"`:                    "MultiKueueNotConfigured",
+		`The owner is not managed by Kueue: Expecting .spec.managedBy to be "kueue.x-k8s.io/multikueue" not ""`: "ManagedByRequired",
+		"Over budget": kueue.WorkloadDeactivated,
+	} {
+		f := newFixture(t, given{theBase(deactivated)})
+		f.Base.Status.AdmissionChecks = []kueue.AdmissionCheckState{{State: kueue.CheckStateRejected, Message: message}}
+		if got := f.Summary().Why; got.Reason != want {
+			t.Errorf("%s: got %+v, want %s", message, got, want)
+		}
+	}
+}
+
 func TestAJobWhoseWorkloadHasFinishedIsOver(t *testing.T) {
 	f := newFixture(t, given{onManager, theBase(sentToEast, finished), workerSays(api.PhaseRunning, api.AttemptLive)})
 	if outcome := f.Outcome(); f.IsOnWorker() || outcome == nil || outcome.Phase != api.PhaseSucceeded {

@@ -32,7 +32,7 @@ func describeWorkerCluster(job *api.TrainJob) string {
 	case job.IsDispatched():
 		return cmp.Or(cluster, "a worker cluster") + ", through MultiKueue"
 	case cluster != "":
-		return "none now; MultiKueue last sent it to " + cluster
+		return "none reports on it now; MultiKueue last sent it to " + cluster
 	}
 	return "none yet; MultiKueue chooses one"
 }

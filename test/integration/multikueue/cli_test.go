@@ -6,7 +6,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
@@ -20,6 +19,15 @@ var _ = Describe("The command line on the manager", func() {
 			Expect(stderr).To(refusalOf(flag))
 		}
 		Expect(ns.Kubectl("get", "trainjobs,secrets,configmaps", "--output", "name")).NotTo(ContainSubstring("fit"))
+	})
+
+	It("replaces a job that a worker runs with one of the same name", func() {
+		addQueues(east)
+		job := ns.Submit("fit", dispatchable, scenario.InQueue)
+		awaitRunning(job)
+		scenario.Ends(ns.Trainyard(run+" --replace --detach -- torchrun other.py"), 0)
+		Expect(awaitRunning(job).copyOf(job).Spec.Trainer.Command).To(ContainElement("other.py"))
+		east.do(func() { Eventually(ns.ReservedCPUs).Should(BeEquivalentTo(1)) })
 	})
 
 	It("follows a job to its end, and sends to the worker for its pods, logs and files", func() {
@@ -44,7 +52,7 @@ var _ = Describe("The command line on the manager", func() {
 
 		west.finish(job)
 		scenario.Ends(following, 0)
-		job.Await(api.PhaseSucceeded)
+		ns.Kubectl("wait", "trainjob/fit", "--for=condition=Complete")
 		_, stderr := scenario.Ends(ns.Trainyard("logs fit"), 1)
 		Expect(stderr).To(ContainSubstring("cp fit:logs"))
 		_, stderr = scenario.Ends(ns.Trainyard("delete fit"), 0)

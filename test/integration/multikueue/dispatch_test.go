@@ -157,6 +157,14 @@ var _ = Describe("A job that MultiKueue dispatches", func() {
 		Eventually(ns.ReservedCPUs).Should(BeZero())
 	})
 
+	It("stops for good at Kueue's limit on its execution time", func() {
+		addQueues(east, west)
+		job := ns.Submit("long", dispatchable, scenario.InQueue, "kueue.x-k8s.io/max-exec-time-seconds: '8'")
+		job.Await(api.PhaseSuspended, scenario.Saying("maximum execution time"), HaveField("StartTime", Not(BeNil())))
+		awaitGoneFromWorkers(job)
+		Eventually(ns.ReservedCPUs).Should(BeZero())
+	})
+
 	It("is given back by a worker that would build it larger, says why, and runs once the runtimes agree", func() {
 		addQueues(east)
 		ns.Apply(runtimeWith("500m"))
