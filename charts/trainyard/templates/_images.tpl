@@ -7,11 +7,16 @@
 {{/*
 --set makes an integer of 123. A values file makes a float of any number, and its digits are lost before the chart
 sees it: 1.10 is 1.1, and 2.0 is 2. So a float passes only if it is whole, exact, and too large to be a major version.
+An upgrade that reuses the values of --set gets floats too, so the tag that is installed also passes.
 */}}
 {{- define "trainyard.tag" -}}
 {{- $tag := .Values.image.tag -}}
 {{- if kindIs "float64" $tag -}}
-  {{- if or (ne $tag (floor $tag)) (lt $tag 10.0) (ge $tag 1e15) -}}
+  {{- $isInstalled := false -}}
+  {{- with lookup "apps/v1" "Deployment" .Release.Namespace "trainyard-controller" -}}
+    {{- $isInstalled = hasSuffix (printf ":%d" (int64 $tag)) (first .spec.template.spec.containers).image -}}
+  {{- end -}}
+  {{- if or (ne $tag (floor $tag)) (ge $tag 1e15) (and (lt $tag 10.0) (not $isInstalled)) -}}
     {{- fail (printf "image.tag was read as the number %v, which may not be what you wrote; put it in quotes, or use --set-string" $tag) -}}
   {{- end -}}
   {{- int64 $tag -}}
