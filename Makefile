@@ -105,8 +105,8 @@ test-chaos: need-go ## Run 200 jobs while the controller and the cluster keep fa
 	$(GINKGO) --procs=$(PROCS) --label-filter=long ./test/integration/recovery
 
 .PHONY: test-gangs
-test-gangs: need-go ## Replace single pods under the real Coscheduling and Volcano (their first build takes minutes)
-	@hack/tools.sh kubernetes jobset kwok gang-schedulers
+test-gangs: need-go ## Run jobs under the real Coscheduling and Volcano (their first build takes minutes)
+	@hack/tools.sh kubernetes jobset kwok gang-schedulers coscheduling-crds volcano-crds
 	$(GINKGO) --procs=$(PROCS) ./test/integration/gangs
 
 .PHONY: test-multikueue

@@ -12,6 +12,9 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
+# Their CRDs are tools of their own, which need no build.
+COSCHEDULING=sigs.k8s.io/scheduler-plugins@v0.34.7 VOLCANO=volcano.sh/volcano@v1.14.1
+
 # Says what to install for NAME, and which of its programs to link.
 recipe() {
   case $1 in
@@ -35,14 +38,13 @@ recipe() {
       export GOTOOLCHAIN=go1.27.3
       ;;
     cert-manager-crds) module=github.com/cert-manager/cert-manager@v1.21.3 manifests=deploy/crds ;;
-    coscheduling-crds) module=sigs.k8s.io/scheduler-plugins@v0.34.1-devel manifests=config/crd/bases ;;
-    # Volcano's API module holds the types that its CRDs are generated from, and not the CRDs.
-    volcano-crds) module=volcano.sh/apis@v1.14.0 types=pkg/apis/scheduling/v1beta1 ;;
+    coscheduling-crds) module=$COSCHEDULING manifests=config/crd/bases ;;
+    volcano-crds) module=$VOLCANO manifests=config/crd/volcano/bases ;;
     gang-schedulers)
       # One module builds both, so that Kubernetes' own scheduler is compiled once.
       kubernetes=1.34.3
-      schedulers=(coscheduling=sigs.k8s.io/scheduler-plugins@v0.34.7 volcano=volcano.sh/volcano@v1.14.1)
-      replacements=(volcano.sh/apis@v1.14.1)
+      schedulers=("coscheduling=$COSCHEDULING" "volcano=$VOLCANO")
+      replacements=("volcano.sh/apis@${VOLCANO#*@}")
       programs=(coscheduling volcano)
       ;;
     controller-gen) module=sigs.k8s.io/controller-tools@v0.22.0 package=cmd/controller-gen programs=(controller-gen) ;;
@@ -100,17 +102,13 @@ from_go() {
   [[ -z $package ]] || GOBIN=$prefix/bin go install "${path%/.}@${module#*@}"
   cd "$(go list -m -f '{{.Dir}}' "$module")"
   [[ -z $manifests ]] || cp -r --no-preserve=mode "$manifests" "$prefix/manifests"
-  if [[ -n $types ]]; then
-    "$ROOT/hack/tools.sh" controller-gen
-    controller-gen crd "paths=./$types" "output:crd:dir=$prefix/manifests"
-  fi
 }
 
 # "go install" refuses a module with replace directives, which whatever imports k8s.io/kubernetes needs for its staging
-# modules. So this builds each scheduler's cmd/scheduler from a module of its own, and keeps the folder of its CRDs.
+# modules. So this builds each scheduler's cmd/scheduler from a module of its own.
 from_scheduler_sources() {
   local entry source staging
-  mkdir -p "$prefix"/{bin,module,manifests}
+  mkdir -p "$prefix"/{bin,module}
   cd "$prefix/module"
   go mod init schedulers
   staging=$(awk '$3 ~ /^\.\/staging/ {print $1}' "$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$kubernetes")")
@@ -120,7 +118,6 @@ from_scheduler_sources() {
   for entry in "${schedulers[@]}"; do
     source=${entry#*=}
     go build -mod=mod -o "$prefix/bin/${entry%=*}" "${source%@*}/cmd/scheduler"
-    cp -r --no-preserve=mode "$(go list -mod=mod -m -f '{{.Dir}}' "${source%@*}")/config/crd" "$prefix/manifests/${entry%=*}"
   done
 }
 
@@ -143,11 +140,11 @@ fetch() {
 link() { [[ $(readlink "$2") == "$1" ]] || ln -sfn "$1" "$2"; }
 
 install_tool() (
-  name=$1 conda=() pip=() wheels=() debs=() module='' package='' manifests='' types='' programs=()
+  name=$1 conda=() pip=() wheels=() debs=() module='' package='' manifests='' programs=()
   kubernetes='' schedulers=() replacements=()
   recipe "$name"
   # The folder is named after its contents, so a new pin never reuses an old install.
-  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$types$kubernetes${schedulers[*]}${replacements[*]}${wheels[*]}${wheels[*]:+ $PYPI_AS_OF}")
+  version=$(sha256sum <<<"${conda[*]} ${pip[*]}${pip[*]:+ $PYPI_AS_OF} ${debs[*]} $module $package $manifests$kubernetes${schedulers[*]}${replacements[*]}${wheels[*]}${wheels[*]:+ $PYPI_AS_OF}")
   prefix=$TOOLS/$name-${version:0:12}
   exec {lock}>"$prefix.lock"
   flock "$lock"

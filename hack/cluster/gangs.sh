@@ -2,7 +2,7 @@
 # The released gang schedulers, beside the default one, under the names that their Helm charts give them.
 
 start_coscheduling() {
-  apply -f "$TOOLS/gang-schedulers/manifests/coscheduling/bases/scheduling.x-k8s.io_podgroups.yaml"
+  apply -f "$TOOLS/coscheduling-crds/manifests/scheduling.x-k8s.io_podgroups.yaml"
   await apiserver kubectl get podgroups.scheduling.x-k8s.io
   jq -n --arg kubeconfig "$KUBECONFIG" '{
     apiVersion: "kubescheduler.config.k8s.io/v1", kind: "KubeSchedulerConfiguration",
@@ -15,7 +15,7 @@ start_coscheduling() {
 }
 
 start_volcano() {
-  apply -f "$TOOLS/gang-schedulers/manifests/volcano/volcano/bases"
+  apply -f "$TOOLS/volcano-crds/manifests"
   await apiserver kubectl get podgroups.scheduling.volcano.sh,queues.scheduling.volcano.sh
   mkdir -p "$STATE/volcano"
   # What Volcano's Helm chart sets, and the action preempt, which it leaves out.
@@ -30,7 +30,7 @@ start_volcano() {
 }
 
 start_gang_schedulers() {
-  "$ROOT/hack/tools.sh" gang-schedulers
+  "$ROOT/hack/tools.sh" gang-schedulers coscheduling-crds volcano-crds
   stop coscheduling
   stop volcano
   start_coscheduling

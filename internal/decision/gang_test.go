@@ -75,3 +75,28 @@ func TestNoKubeletIsBlamedForAPodThatHadNoNode(t *testing.T) {
 		w.fatalf("the failure is %+v", failure)
 	}
 }
+
+func TestWaitingGangShowsItsRealObstacle(t *testing.T) {
+	// The schedulers' messages are cut from those of real ones.
+	const noRoom = "0/2 nodes are available: 2 Insufficient nvidia.com/gpu."
+	for _, first := range []string{
+		"0/2 nodes are available: pre-filter pod b-node-0-0-5j5t4 cannot find enough sibling pods, current pods number: 1, minMember of group: 2.",
+		"0/1 nodes are available: 1 optimistic rejection in PostFilter.",
+		"Pod team/b-node-0-0-5j5t4 can possibly be assigned to node-1, once minAvailable is satisfied",
+	} {
+		w := newWorld(t, `{mlPolicy: {numNodes: 2}, podGroupPolicy: {volcano: {}}, template: {spec: {replicatedJobs: [`+workers+`]}}}`, "")
+		w.full = true
+		w.settle()
+		say := func(index int, message string) {
+			w.pods[index].Status.Conditions[0].Message = message
+			w.changed(w.pods[index])
+		}
+		say(0, first)
+		say(1, first)
+		w.settle()
+		w.expectMessage("pod worker[0] waits for the rest of its gang: " + first)
+		say(1, noRoom)
+		w.settle()
+		w.expectMessage("pod worker[1] can't be scheduled: " + noRoom)
+	}
+}

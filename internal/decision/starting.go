@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/policy"
@@ -31,7 +33,8 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 		}
 		created := r.countEnded() + r.countPods(func(pod *observed.Pod) bool { return pod.State > observed.PodGated })
 		if created < r.status.Desired {
-			worst.raise(awaitsCreation, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", plural(r.status.Desired-created, "pod"), r.Name)
+			importance := lo.Ternary(v.Plan.Gang != "" && created < v.minPods(r), gangLacksPods, awaitsCreation)
+			worst.raise(importance, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", plural(r.status.Desired-created, "pod"), r.Name)
 		}
 		for _, pod := range r.pods {
 			switch {
@@ -91,6 +94,8 @@ const (
 	awaitsVolume
 	awaitsCreation
 	cannotBeScheduled
+	// No pod of a gang can be scheduled until enough exist, whatever the scheduler says of it.
+	gangLacksPods
 	cannotStart
 	cannotFinish
 )
@@ -111,6 +116,8 @@ func (o *obstacle) raiseForPod(r *role, pod *observed.Pod) {
 			"If that never does, make it a sidecar: an init container with restartPolicy: Always", name(), pod.RunningContainers)
 	case pod.Waiting.Reason == explain.ReasonAwaitingVolume:
 		o.raise(awaitsVolume, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
+	case pod.Waiting.Reason == explain.ReasonScheduling:
+		o.raise(awaitsScheduler, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodUnscheduled && pod.Waiting.Reason != "":
 		o.raise(cannotBeScheduled, pod.Waiting.Reason, "pod %s %s", name(), pod.Waiting.Message)
 	case pod.State == observed.PodUnscheduled:

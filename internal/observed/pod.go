@@ -280,7 +280,7 @@ func whyNotScheduled(pod *corev1.Pod) explain.Why {
 	// The condition goes on naming a removed gate until the scheduler has seen the pod.
 	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Message != "" && c.Reason != corev1.PodReasonSchedulingGated {
 		if awaitsSiblings.MatchString(c.Message) {
-			return explain.Why{}
+			return explain.Because(explain.ReasonScheduling, "waits for the rest of its gang: %s", c.Message)
 		}
 		if claimIsNotReady.MatchString(c.Message) {
 			return explain.Because(explain.ReasonAwaitingVolume, "waits for a PersistentVolumeClaim to be bound")

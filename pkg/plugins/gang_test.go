@@ -1,8 +1,10 @@
 package plugins_test
 
 import (
+	"encoding/json"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -112,4 +114,19 @@ func TestYuniKornPlacesAllOrNothingUnlessToldOtherwise(t *testing.T) {
 		pod := podOf(built(t, torch, in.Runtime("podGroupPolicy: {yunikorn: {"+policy+"}}")), "node")
 		expect(t, policy, pod.Annotations["yunikorn.apache.org/schedulingPolicyParameters"], want)
 	}
+}
+
+func TestYuniKornsPlaceholdersFollowEachOtherToTheNodeOfADisk(t *testing.T) {
+	pod := podOf(built(t, torch, gangOf("yunikorn"), in.Trainer("numNodes: 2"), in.Job("workspace: {size: 1Gi}"),
+		"attempt: {Number: 1, Nodes: 2, Workspace: {OnOneNode: true}}"), "node")
+	var groups []struct{ Affinity corev1.Affinity }
+	if err := json.Unmarshal([]byte(pod.Annotations["yunikorn.apache.org/task-groups"]), &groups); err != nil {
+		t.Fatal(err)
+	}
+	follows := func(affinity *corev1.Affinity) map[string]string {
+		return affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels
+	}
+	const id = "yunikorn.apache.org/app-id"
+	expect(t, "the placeholders", follows(&groups[0].Affinity), map[string]string{id: pod.Labels[id]})
+	expect(t, "the pods", follows(pod.Spec.Affinity), map[string]string{"trainyard.dev/trainjob-name": "demo"})
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -73,13 +74,29 @@ func taskGroups(b *framework.Builder, g gang) string {
 			Name: role.Name, MinMember: needed(b, role), MinResource: plan.PodRequests(pod),
 			// These lack Trainyard's own labels, so a placeholder never passes for one of the job's pods.
 			Labels:   role.Pod().Labels,
-			Affinity: pod.Affinity, TopologySpreadConstraints: pod.TopologySpreadConstraints,
+			Affinity: placeholderAffinity(b, g, pod.Affinity), TopologySpreadConstraints: pod.TopologySpreadConstraints,
 		}
 		groups[i].NodeSelector, groups[i].Tolerations = b.Placement(role)
 	}
 	// API types always encode.
 	text, _ := json.Marshal(groups)
 	return string(text)
+}
+
+// placeholderAffinity has placeholders follow each other where the pods must, as those that share a disk do. The pods find
+// each other by the job's name, which no placeholder has. YuniKorn gives both the application's label.
+func placeholderAffinity(b *framework.Builder, g gang, ofPod *corev1.Affinity) *corev1.Affinity {
+	affinity := ofPod.DeepCopy()
+	if affinity == nil || affinity.PodAffinity == nil {
+		return affinity
+	}
+	for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+		if selector := term.LabelSelector; selector != nil && selector.MatchLabels[api.JobNameLabel] == b.Plan.Job.Name {
+			delete(selector.MatchLabels, api.JobNameLabel)
+			selector.MatchLabels[applicationLabel] = applicationID(b, g)
+		}
+	}
+	return affinity
 }
 
 func parameters(p *plan.Plan) string {

@@ -171,7 +171,7 @@ trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: 250m}}}`)
 		alone.Await(api.PhaseRunning)
 		other.Await(api.PhaseRunning)
 
-		installCRD("volcano-crds", *volcanoCRD)
+		installCRD("volcano-crds", "scheduling.volcano.sh")
 		place(job, 0, 1)
 		job.Await(api.PhaseRunning)
 		job.Finish()

@@ -3,7 +3,7 @@
 package accepted_test
 
 import (
-	"flag"
+	"path/filepath"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -13,29 +13,24 @@ import (
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
 
-var volcanoCRD = flag.String("volcano-crd", "", "file or URL of a PodGroup CRD that Volcano has published, in place of the generated one")
-
 func TestAccepted(t *testing.T) {
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Accepted")
 }
 
 var _ = scenario.Suite(cluster.Options{}, func() {
-	installCRD("coscheduling-crds", "")
-	installCRD("volcano-crds", *volcanoCRD)
+	installCRD("coscheduling-crds", "scheduling.x-k8s.io")
+	installCRD("volcano-crds", "scheduling.volcano.sh")
 })
 
 var ns scenario.Namespace
 
 var _ = BeforeEach(func() { ns = scenario.NewNamespace() })
 
-// installCRD applies a PodGroup CRD: the file that a flag gives, or else that of a row of hack/tools.sh.
-func installCRD(tool, file string) {
+// installCRD applies the PodGroup CRD of an API group, from a row of hack/tools.sh.
+func installCRD(tool, group string) {
 	GinkgoHelper()
-	if file == "" {
-		scenario.Run("hack/tools.sh", tool)
-		file = scenario.Run("bash", "-c", `printf %s "$TOOLS/$0"/manifests/*_podgroups.yaml`, tool)
-	}
+	file := filepath.Join(scenario.Tool(tool), "manifests", group+"_podgroups.yaml")
 	scenario.Run("kubectl", "apply", "--server-side", "--filename", file)
 	scenario.Run("kubectl", "wait", "--for=condition=Established", "--filename", file)
 }

@@ -74,14 +74,12 @@ var _ = underEachScheduler("Jobs that compete for nodes", func(string) {
 		agents.AwaitTraining(low, preempted, scenario.Restarted(1), HaveField("Roles", HaveEach(HaveField("Budget.Used", BeZero()))))
 	})
 
-	It("run while another downloads, which then gets its turn", func() {
+	It("name the ResourceQuota that keeps a gang from being whole", func() {
 		addNodes(3)
-		downloading := submit("downloading", 3, `initializer: {dataset: {storageUri: "s3://data/clicks"}}`+"\nworkspace: {size: 1Gi, storageClassName: shared}")
-		initializer := downloading.Pod("dataset-initializer", 0)
-		other := start("other", 3, "")
-		scenario.Exit(initializer, 0, "")
-		downloading.Await(api.PhasePending, scenario.Because("Unschedulable"))
-		other.Finish()
-		agents.AwaitTraining(downloading, scenario.Restarted(0))
+		ns.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: pods}, spec: {hard: {pods: 2}}}")
+		Eventually(func() string { return ns.Kubectl("get", "quota", "pods", "-o", "jsonpath={.status.hard.pods}") }).Should(Equal("2"))
+		job := submit("job", 3, "")
+		job.Await(api.PhasePending, scenario.Because("PodsRefused"), scenario.Saying("exceeded quota"))
+		Expect(job.Pods()).To(holdsNoNode)
 	})
 })

@@ -64,21 +64,28 @@ func underEachScheduler(subject string, specs func(scheduler string)) bool {
 	}, Entry("under Coscheduling", coscheduling), Entry("under Volcano", volcano))
 }
 
-// device is a resource that only this spec's nodes have, one each. Both schedulers add up the whole cluster's
+// device is a resource that only this spec's nodes have. Both schedulers add up the whole cluster's
 // resources whatever the nodes' taints, so a spec could not fill the cluster with one that other specs' nodes have too.
 func device() corev1.ResourceName { return corev1.ResourceName("test.trainyard.dev/" + ns) }
 
+func addNode(devices int64) {
+	GinkgoHelper()
+	nodes++
+	ns.AddNode(strconv.Itoa(nodes), func(node *corev1.Node) {
+		amount := *resource.NewQuantity(devices, resource.DecimalSI)
+		node.Status.Capacity[device()], node.Status.Allocatable[device()] = amount, amount
+	})
+}
+
+// addNodes adds nodes that each fit one pod.
 func addNodes(count int) {
 	GinkgoHelper()
 	for range count {
-		nodes++
-		ns.AddNode(strconv.Itoa(nodes), func(node *corev1.Node) {
-			node.Status.Capacity[device()], node.Status.Allocatable[device()] = resource.MustParse("1"), resource.MustParse("1")
-		})
+		addNode(1)
 	}
 }
 
-// submit submits a job whose pods each fill a node. fields is further YAML.
+// submit submits a job whose pods each take one device. fields is further YAML.
 func submit(name string, pods int, fields string) *scenario.Job {
 	GinkgoHelper()
 	return ns.Submit(name, fmt.Sprintf("runtimeRef: {kind: TrainingRuntime, name: gang}\n"+
