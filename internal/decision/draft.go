@@ -28,9 +28,10 @@ func newDraft(in Input) *draft {
 	} else {
 		in.Blocked = cmp.Or(in.Blocked, in.QueueUnknown)
 	}
-	return &draft{view: &view{
-		Input: in, status: in.Plan.Job.Status.DeepCopy(), plugins: pluginsOf(in.Chain, in.Plan), supervisor: supervisorOf(in.Plan),
-	}}
+	status := in.Plan.Job.Status.DeepCopy()
+	// It also follows the edits of a job that has ended, for which no step runs.
+	status.ObservedGeneration = in.Plan.Job.Generation
+	return &draft{view: &view{Input: in, status: status, plugins: pluginsOf(in.Chain, in.Plan), supervisor: supervisorOf(in.Plan)}}
 }
 
 func (d *draft) emit(reason, message string) {

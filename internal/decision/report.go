@@ -19,7 +19,7 @@ import (
 // report writes the ledgers, the counts, the phase and the conditions, and emits an event for a new phase.
 func report(d *draft) {
 	status := d.status
-	status.ObservedGeneration, status.Nodes = d.Plan.Job.Generation, 0
+	status.Nodes = 0
 	for _, r := range d.roles {
 		r.storeLedger()
 		setPodCounts(d, r)

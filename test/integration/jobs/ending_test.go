@@ -138,3 +138,13 @@ var _ = Describe("After the end", func() {
 		Eventually(func() error { return ns.Get(job.Name, &api.TrainJob{}) }).Should(MatchError(ContainSubstring("not found")))
 	})
 })
+
+// Flux, Argo CD and `kubectl wait` go on waiting while it is behind.
+var _ = It("The observed generation of a job that has ended follows an edit", func() {
+	job := ns.Submit("edited", torch)
+	job.Await(api.PhaseRunning)
+	job.Finish()
+	job.Await(api.PhaseSucceeded)
+	job.Patch("spec: {runPolicy: {ttlSecondsAfterFinished: 3600}}")
+	job.Await(api.PhaseSucceeded, HaveField("ObservedGeneration", BeEquivalentTo(2)))
+})
