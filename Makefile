@@ -75,6 +75,7 @@ test: test-unit test-python test-integration ## Run every test that needs no roo
 test-unit: need-go ## Run the tests that need no cluster
 	go test ./pkg/... ./internal/... ./cmd/... ./manifests/... ./examples/...
 	go test -C hack/image ./...
+	go test -C test/gitops -count=1 ./...
 
 .PHONY: test-python
 test-python: ## Run the Python SDK's tests that need no cluster
@@ -82,7 +83,7 @@ test-python: ## Run the Python SDK's tests that need no cluster
 	cd sdk/python && PYTHONPATH=$(CURDIR)/sdk/python/src $(SDK_PYTHON) -m pytest --quiet
 
 .PHONY: test-integration
-test-integration: need-go ## Run the tests against a real control plane with simulated nodes
+test-integration: need-go ## Run the tests against a real control plane with simulated nodes (options: KUBERNETES_VERSION, JOBSET_VERSION, KUEUE_VERSION)
 	@hack/tools.sh kubernetes jobset kwok kueue helm prometheus sdk
 	@$(IN_LANES) $(SUITES:%=suite-%)
 
@@ -209,6 +210,7 @@ verify-generated: need-go
 	@hack/generate.sh --check
 	go mod tidy -diff
 	go mod tidy -C hack/image -diff
+	go mod tidy -C test/gitops -diff
 
 .PHONY: verify-go
 verify-go: need-go
@@ -216,6 +218,7 @@ verify-go: need-go
 	go vet -tags=e2e,benchmark ./...
 	$(BIN)/golangci-lint run
 	cd hack/image && go vet ./... && $(BIN)/golangci-lint run
+	cd test/gitops && go vet ./... && $(BIN)/golangci-lint run
 
 .PHONY: verify-shell
 verify-shell:

@@ -47,7 +47,9 @@ func TestExamplesAreValid(t *testing.T) {
 					args = append(args, "-f", path)
 				}
 			}
-			if status := cli.Run(t.Context(), args, streams, plugins.Default(plugins.Options{})); status != 0 || stderr.Len() > 0 {
+			status := cli.Run(t.Context(), args, streams, plugins.Default(plugins.Options{}))
+			// Folders that hold only other kinds of objects have tests of their own.
+			if status != 0 || stderr.Len() > 0 && stderr.String() != "warning: there is no TrainJob or runtime to check\n" {
 				t.Errorf("%v: exit status %d\n%s", args, status, stderr)
 			}
 		})
