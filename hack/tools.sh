@@ -7,7 +7,7 @@
 # Each goes to $TRAINYARD_CACHE/tools/NAME, and the table's programs are linked from $TRAINYARD_CACHE/bin.
 # TRAINYARD_CACHE defaults to ~/.cache/trainyard.
 #
-# KUBERNETES_VERSION (such as 1.31.4), JOBSET_VERSION and KUEUE_VERSION (such as v0.13.0) choose another version, for this
+# KUBERNETES_VERSION (such as 1.32.3), JOBSET_VERSION and KUEUE_VERSION (such as v0.13.0) choose another version, for this
 # script and for the clusters. It goes to tools/NAME@VERSION, and leaves the pinned version and its links as they are.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"

@@ -5,5 +5,5 @@ type: application
 # `make dist` sets both to the release's version. appVersion is the image's default tag.
 version: 0.0.0-dev
 appVersion: dev
-kubeVersion: ">=1.31.0-0"
+kubeVersion: ">=1.32.0-0"
 sources: [https://github.com/trainyard-dev/trainyard]

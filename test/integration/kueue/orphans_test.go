@@ -1,6 +1,7 @@
 package kueue_test
 
 import (
+	"os"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -86,8 +88,15 @@ func awaitGarbageCollector() {
 	Eventually(ns.Kubectl).WithArguments("get", "jobsets,workloads", "--output", "name").Should(BeEmpty())
 }
 
+func skipIfKueueFinishesOrphans() {
+	if chosen := os.Getenv("KUEUE_VERSION"); chosen != "" && version.MustParseGeneric(chosen).AtLeast(version.MajorMinor(0, 18)) {
+		Skip("from v0.18, Kueue itself finishes a Workload that has no owner")
+	}
+}
+
 var _ = Describe("A job that finds an earlier one's objects", func() {
 	It("says how to remove them after --cascade=orphan, and leaves them their quota until then", func() {
+		skipIfKueueFinishesOrphans()
 		awaitGarbageCollector()
 		ns.AddCPUQueue(3, "")
 		job := ns.Submit("again", mpi, scenario.InQueue)
@@ -153,6 +162,7 @@ var _ = Describe("A job that finds an earlier one's objects", func() {
 	})
 
 	It("runs on when its own objects lose their owner references", func() {
+		skipIfKueueFinishesOrphans()
 		ns.AddCPUQueue(3, "")
 		job := ns.Submit("stripped", mpi, scenario.InQueue)
 		job.Await(api.PhaseRunning)
