@@ -98,7 +98,7 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		Expect(ownership(folder)).To(Equal("65532:65532 dgrwxrwxr-x"), "a program of another user can write there")
 	})
 
-	It("reaches a folder of root's on a team's volume, as the trainer would", Label("strict"), func() {
+	It("reaches a folder of root's on a team's volume, as the trainer would", func() {
 		object := fromS3()
 		ns := scenario.Namespace(object.Namespace)
 		ns.Apply(teamClaim)
@@ -111,7 +111,7 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 	})
 
 	// With no DAC_OVERRIDE, root is refused like any other user, which is what an NFS server does to it by default.
-	It("is written as the folder's owner, where root has no rights", Label("strict"), func() {
+	It("is written as the folder's owner, where root has no rights", func() {
 		ns := scenario.NewNamespace()
 		ns.Apply(fmt.Sprintf(keys, store.Status.PodIP) + "\n---\n" + teamClaim)
 		root := folderOf(ns, "team")

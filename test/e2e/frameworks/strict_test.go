@@ -24,7 +24,7 @@ func applyExampleRuntime(ns scenario.Namespace, folder string) {
 	ns.Apply(string(lo.Must(os.ReadFile(filepath.Join(scenario.Cluster.Root, "examples", folder, "runtime.yaml")))))
 }
 
-var _ = Describe("The example runtime", Label("torch", "strict"), func() {
+var _ = Describe("The example runtime", Label("torch"), func() {
 	It("for the level restricted trains there, on a disk that belongs to root", func() {
 		ns := scenario.NewNamespace()
 		ns.Restrict()
@@ -68,7 +68,7 @@ dist.barrier()`
 	})
 })
 
-var _ = Describe("Open MPI", Label("mpi", "strict"), func() {
+var _ = Describe("Open MPI", Label("mpi"), func() {
 	DescribeTable("reaches its nodes", func(user, pod, container string) {
 		role := func(name string) string {
 			return fmt.Sprintf("{name: %s, template: {spec: {template: {spec: {securityContext: {%s}, containers: [{name: node, securityContext: {%s}}]}}}}}", name, pod, container)

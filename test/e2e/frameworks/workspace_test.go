@@ -121,7 +121,7 @@ var _ = Describe("A workspace on real nodes", Label("workspace"), func() {
 		Expect([]string{ownership(root), ownership(theirs)}).To(Equal(before))
 	})
 
-	DescribeTable("that is a user's can be written by an image that runs as that user", Label("strict"), func(workspace, file string) {
+	DescribeTable("that is a user's can be written by an image that runs as that user", func(workspace, file string) {
 		addVolume("hostPath")
 		Expect(os.Chown(root, 1000, 1000)).To(Succeed())
 		ns.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own},

@@ -1,5 +1,5 @@
 // Package strict_test runs jobs on a cluster like a cloud's: its default storage is a zonal disk, and its only GPU node is
-// tainted. The nodes are simulated. What takes real pods is under the label "strict" in test/e2e/frameworks.
+// tainted. The nodes are simulated. The specs that take real pods are in test/e2e/frameworks.
 package strict_test
 
 import (
