@@ -23,8 +23,11 @@ start_volcano() {
     {plugins: [{name: "priority"}, {name: "gang", enablePreemptable: false}, {name: "conformance"}]},
     {plugins: [{name: "overcommit"}, {name: "drf", enablePreemptable: false}, {name: ("predicates", "proportion", "nodeorder", "binpack")}]}
   ]}' >"$STATE/volcano/scheduler.conf"
+  # Volcano takes every provisioner for a CSI driver, and places a new claim's pod only where a CSINode lists that. None does here.
+  local provisioners
+  provisioners=$(kubectl get storageclasses -o json | jq -r '[.items[].provisioner] | join(",")')
   spawn_inside volcano env "DEBUG_SOCKET_DIR=$STATE/volcano" volcano --kubeconfig "$KUBECONFIG" --leader-elect=false \
-    --scheduler-conf "$STATE/volcano/scheduler.conf"
+    --scheduler-conf "$STATE/volcano/scheduler.conf" --ignored-provisioners "$provisioners"
   # The scheduler creates this queue. Volcano's controller, which doesn't run here, would open it.
   await volcano kubectl patch queues.scheduling.volcano.sh default --subresource status --type merge --patch '{"status": {"state": "Open"}}'
 }
