@@ -105,10 +105,11 @@ test-chaos: need-go ## Run 200 jobs while the controller and the cluster keep fa
 	$(GINKGO) -v ./test/integration/chaos -- --jobs=200 --chaos-seed=$(or $(SEED),1)
 	$(GINKGO) --procs=$(PROCS) --label-filter=long ./test/integration/recovery
 
+GANG_LABELS ?= !long
 .PHONY: test-gangs
-test-gangs: need-go ## Run jobs under the real Coscheduling and Volcano (their first build takes minutes)
+test-gangs: need-go ## Run jobs under the real Coscheduling and Volcano (their first build takes minutes; options: GANG_LABELS)
 	@hack/tools.sh kubernetes jobset kwok gang-schedulers coscheduling-crds volcano-crds
-	$(GINKGO) --procs=$(PROCS) ./test/integration/gangs
+	$(GINKGO) --procs=$(PROCS) --label-filter='$(GANG_LABELS)' ./test/integration/gangs
 
 .PHONY: test-multikueue
 test-multikueue: need-go ## Run jobs through MultiKueue, from a manager cluster to two workers

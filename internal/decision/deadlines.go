@@ -48,6 +48,7 @@ func nextDeadline(v *view) (soonest time.Duration) {
 		at(node.LostTime.Time, silentNodeLifetime)
 	}
 	at(newPodsProvenAt(v), 0)
+	at(launcherDeadline(v), 0)
 	for _, pod := range runningAgents(v) {
 		if !pod.Connected {
 			at(awaitedSince(v, pod), connectTimeout)

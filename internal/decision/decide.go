@@ -49,6 +49,7 @@ func Decide(in Input) Result {
 			countRetriedCrashes,         // Counts a restart, or has an agent end its pod.
 			watchForStalls,              // Sets the condition Stalled, and may have an agent end its pod.
 			stopIfPaused,                // May stop the attempt.
+			releaseIdleGang,             // May stop the attempt.
 			restartOnRequest,            // May begin a restart in place or stop the attempt, and count a restart.
 			resize,                      // Asks the EDL plugin, sets the desired size, and may do either too.
 			admitJoiners,                // May begin a restart in place.

@@ -100,3 +100,28 @@ func TestWaitingGangShowsItsRealObstacle(t *testing.T) {
 		w.expectMessage("pod worker[1] can't be scheduled: " + noRoom)
 	}
 }
+
+func TestGangGivesUpItsNodesIfItsLauncherGetsNone(t *testing.T) {
+	const roles = `{name: node, template: {spec: {template: {spec: {containers: [{name: node, image: sshd}]}}}}}, ` + workers
+	for policy, releases := range map[string]bool{"podGroupPolicy: {volcano: {}}, ": true, "": false} {
+		w := newWorld(t, `{`+policy+`mlPolicy: {numNodes: 2, mpi: {}}, template: {spec: {replicatedJobs: [`+roles+`]}}}`, "runPolicy: {restart: {policy: Never}}")
+		w.unplaceable = func(pod *corev1.Pod) bool { return roleOf(pod) == "worker" }
+		w.wait(59 * time.Second)
+		if number := w.status().Attempt.Number; number != 1 {
+			w.fatalf("attempt %d began within a minute", number)
+		}
+		w.wait(time.Minute)
+		w.expect(api.PhasePending, 0)
+		if released := w.status().Attempt.Number > 1; released != releases {
+			w.fatalf("with %q, released is %t", policy, released)
+		}
+		w.unplaceable = nil
+		w.version++
+		w.expect(api.PhaseRunning, 0)
+		number := w.status().Attempt.Number
+		w.wait(time.Hour)
+		if w.status().Attempt.Number != number {
+			w.fatalf("a job that runs gave up its nodes")
+		}
+	}
+}

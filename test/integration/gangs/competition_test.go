@@ -2,15 +2,40 @@ package gangs_test
 
 import (
 	"fmt"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/test/cluster"
 	"github.com/trainyard-dev/trainyard/test/scenario"
 )
+
+// mpiRuntime has a launcher that needs a node of its own. The nodes' pods wait for the spec to let them start.
+const mpiRuntime = `apiVersion: trainyard.dev/v1alpha1
+kind: TrainingRuntime
+metadata: {name: gang}
+spec:
+  mlPolicy: {mpi: {runLauncherAsNode: true}}
+  podGroupPolicy: {%s: {}}
+  template:
+    spec:
+      replicatedJobs:
+      - name: node
+        template:
+          spec:
+            template:
+              metadata: {labels: {` + cluster.HoldStart + `: "true"}}
+              spec: {containers: [{name: node, image: "mpi:1", command: [sshd]}]}
+      - name: launcher
+        dependsOn: [{name: node, status: Ready}]
+        template:
+          metadata: {labels: {trainyard.dev/trainjob-ancestor-step: trainer}}
+          spec: {template: {spec: {containers: [{name: node, image: "mpi:1", command: [mpirun, train]}]}}}`
 
 // withPriority makes a PriorityClass, and returns the fields of a job that has it.
 func withPriority(value int, policy corev1.PreemptionPolicy) string {
@@ -32,7 +57,7 @@ func awaitWinner(a, b *scenario.Job) (winner, loser *scenario.Job) {
 	return a, b
 }
 
-var _ = underEachScheduler("Jobs that compete for nodes", func(string) {
+var _ = underEachScheduler("Jobs that compete for nodes", func(scheduler string) {
 	It("never deadlock, though each needs three of four", func() {
 		addNodes(2)
 		a, b := enqueue("a", 3, ""), enqueue("b", 3, "")
@@ -51,7 +76,29 @@ var _ = underEachScheduler("Jobs that compete for nodes", func(string) {
 		agents.AwaitTraining(loser, HaveField("Failures", BeEmpty()))
 	})
 
-	It("start in the order of their priorities", func() {
+	It("take turns if each holds the nodes that the other's MPI launcher needs", Label("long"), func() {
+		ns.Apply(fmt.Sprintf(mpiRuntime, scheduler))
+		addNodes(4)
+		a, b := submit("a", 3, ""), submit("b", 3, "")
+		isPlaced := func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
+		for _, job := range []*scenario.Job{a, b} {
+			job.AwaitPod("node", 0, isPlaced)
+			job.AwaitPod("node", 1, isPlaced)
+		}
+		Eventually(func() []api.Phase {
+			for _, pod := range append(a.LivePods(), b.LivePods()...) {
+				if pod.Labels[cluster.HoldStart] != "" {
+					Expect(client.IgnoreNotFound(scenario.TryPatch(pod, "metadata: {labels: {"+cluster.HoldStart+": null}}"))).To(Succeed())
+				}
+			}
+			return []api.Phase{a.Status().Phase, b.Status().Phase}
+		}).WithTimeout(5 * time.Minute).WithPolling(time.Second).Should(ContainElement(api.PhaseRunning))
+		Expect(append(a.Events(), b.Events()...)).To(ContainElement(HavePrefix("GangTimedOut")))
+		Expect([]api.TrainJobStatus{a.Status(), b.Status()}).To(HaveEach(scenario.Restarted(0)))
+	})
+
+	// Other specs would wake Coscheduling between its looks at the two gangs.
+	It("start in the order of their priorities", Serial, func() {
 		addNodes(3)
 		running := start("running", 3, "")
 		low, high := enqueue("low", 3, withPriority(10, corev1.PreemptNever)), enqueue("top", 3, withPriority(20, corev1.PreemptNever))
