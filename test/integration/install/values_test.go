@@ -86,13 +86,14 @@ var _ = Describe("The chart's values", func() {
 
 		values := "--values=" + scenario.File("values.yaml", everythingOn)
 		before := template(values)
-		Expect(template(values) == before).To(BeTrue(), "the same values give the same output")
+		Expect(template(values)).To(Equal(before), "the same values give the same output")
 		for name, sample := range samples {
+			// It is refused beside a NetworkPolicy.
 			if name != "hostNetwork" {
-				Expect(template(values, "--set-json="+name+"="+sample) != before).To(BeTrue(), "%s changes nothing", name)
+				Expect(template(values, "--set-json="+name+"="+sample)).NotTo(Equal(before), "%s changes nothing", name)
 			}
 		}
-		Expect(template("--set=hostNetwork="+samples["hostNetwork"]) != template()).To(BeTrue())
+		Expect(template("--set=hostNetwork=" + samples["hostNetwork"])).NotTo(Equal(template()))
 	})
 
 	DescribeTable("are refused by name", func(values, want string) {

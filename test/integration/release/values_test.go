@@ -55,6 +55,7 @@ func otherValues() {
 	})
 
 	It("is refused on CRDs that differ, unless that check is off", func() {
+		install()
 		scenario.Run("kubectl", "patch", "crd", "trainingruntimes.trainyard.dev", "--type=json",
 			`--patch=[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/description", "value": "An older one."}]`)
 		DeferCleanup(applyCRDs, "--kustomize=manifests/base/crds")
