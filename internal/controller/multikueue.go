@@ -82,8 +82,7 @@ func (r *run) decideOnManager(ctx context.Context) error {
 	if err := r.decide(ctx); err != nil {
 		return err
 	}
-	// A worker's last status has the generation of its own copy, and `kubectl wait` would take that for outdated.
-	r.decided.Status.ObservedGeneration = r.Job.Generation
+	// A worker's conditions have the generation of its own copy, and `kubectl wait` would take them for outdated.
 	for i := range r.decided.Status.Conditions {
 		r.decided.Status.Conditions[i].ObservedGeneration = r.Job.Generation
 	}

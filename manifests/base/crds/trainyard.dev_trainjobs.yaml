@@ -5050,10 +5050,10 @@ spec:
             letters, digits and ''-'', starting with a letter'
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
         - fieldPath: .spec.trainer.numNodes
-          message: can't change while a worker cluster has the job, because MultiKueue
-            sends no edits; suspend it first, with spec.suspend
-          rule: self.spec.?managedBy.orValue('') != 'kueue.x-k8s.io/multikueue' ||
-            !oldSelf.?status.?dispatch.?workload.hasValue() || self.spec.?trainer.?numNodes.orValue(0)
+          message: numNodes can't change while a worker cluster has the job, because
+            MultiKueue sends no edits; suspend it first, with spec.suspend
+          rule: self.spec.?managedBy.orValue('unset') != 'kueue.x-k8s.io/multikueue'
+            || !oldSelf.?status.?dispatch.?workload.hasValue() || self.spec.?trainer.?numNodes.orValue(0)
             == oldSelf.spec.?trainer.?numNodes.orValue(0)
     selectableFields:
     - jsonPath: .status.phase

@@ -48,7 +48,7 @@ const ControllerName = "trainyard.dev/trainjob-controller"
 // +kubebuilder:printcolumn:name=Error,type=string,JSONPath=".status.failures[-1:].error",priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=.status.message,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name becomes part of host names: use at most 63 lower-case letters, digits and '-', starting with a letter"
-// +kubebuilder:validation:XValidation:rule="self.spec.?managedBy.orValue('') != 'kueue.x-k8s.io/multikueue' || !oldSelf.?status.?dispatch.?workload.hasValue() || self.spec.?trainer.?numNodes.orValue(0) == oldSelf.spec.?trainer.?numNodes.orValue(0)",message="can't change while a worker cluster has the job, because MultiKueue sends no edits; suspend it first, with spec.suspend",fieldPath=".spec.trainer.numNodes"
+// +kubebuilder:validation:XValidation:rule="self.spec.?managedBy.orValue('unset') != 'kueue.x-k8s.io/multikueue' || !oldSelf.?status.?dispatch.?workload.hasValue() || self.spec.?trainer.?numNodes.orValue(0) == oldSelf.spec.?trainer.?numNodes.orValue(0)",message="numNodes can't change while a worker cluster has the job, because MultiKueue sends no edits; suspend it first, with spec.suspend",fieldPath=".spec.trainer.numNodes"
 type TrainJob struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
