@@ -103,8 +103,8 @@ func TestWaitingGangShowsItsRealObstacle(t *testing.T) {
 
 func TestGangGivesUpItsNodesIfItsLauncherGetsNone(t *testing.T) {
 	const roles = `{name: node, template: {spec: {template: {spec: {containers: [{name: node, image: sshd}]}}}}}, ` + workers
-	for policy, releases := range map[string]bool{"podGroupPolicy: {volcano: {}}, ": true, "": false} {
-		w := newWorld(t, `{`+policy+`mlPolicy: {numNodes: 2, mpi: {}}, template: {spec: {replicatedJobs: [`+roles+`]}}}`, "runPolicy: {restart: {policy: Never}}")
+	for policy, releases := range map[string]bool{"{volcano: {}}": true, "null": false} {
+		w := newWorld(t, `{podGroupPolicy: `+policy+`, mlPolicy: {numNodes: 2, mpi: {}}, template: {spec: {replicatedJobs: [`+roles+`]}}}`, "runPolicy: {restart: {policy: Never}}")
 		w.unplaceable = func(pod *corev1.Pod) bool { return roleOf(pod) == "worker" }
 		w.wait(59 * time.Second)
 		if number := w.status().Attempt.Number; number != 1 {

@@ -105,24 +105,22 @@ var _ = underEachScheduler("A job that fills the cluster", func(string) {
 })
 
 // Coscheduling looks at waiting pods again whenever any pod gets a node, so other specs would hide a gang that it has forgotten.
-var _ = Describe("On a cluster where nothing else happens,", Serial, func() {
-	underEachScheduler("", func(string) {
-		It("a waiting gang starts soon after the running job is deleted, and then gets two lost pods replaced", func() {
-			addNodes(3)
-			running := start("running", 3, "")
-			job := enqueue("waiting", 3, "")
-			Expect(scenario.Client.Delete(scenario.Ctx, running.Object())).To(Succeed())
-			agents.AwaitTraining(job)
+var _ = underEachScheduler("On a cluster where nothing else happens,", func(string) {
+	It("a waiting gang starts soon after the running job is deleted, and then gets two lost pods replaced", Serial, func() {
+		addNodes(3)
+		running := start("running", 3, "")
+		job := enqueue("waiting", 3, "")
+		Expect(scenario.Client.Delete(scenario.Ctx, running.Object())).To(Succeed())
+		agents.AwaitTraining(job)
 
-			By("letting the first replacement meet the scheduler while the second has yet to be made")
-			quick, slow := job.Pod("node", 1), job.Pod("node", 2)
-			scenario.HoldStop(slow)
-			agents.In(slow).Pause()
-			Expect(scenario.Client.Delete(scenario.Ctx, slow)).To(Succeed())
-			Expect(scenario.Client.Delete(scenario.Ctx, quick)).To(Succeed())
-			job.AwaitPod("node", 1, func(pod *corev1.Pod) bool { return pod.UID != quick.UID && hasMetScheduler(pod) })
-			scenario.LetStop(slow)
-			agents.AwaitTraining(job, scenario.InAttempt(1), scenario.OnNodes(3))
-		})
+		By("letting the first replacement meet the scheduler while the second has yet to be made")
+		quick, slow := job.Pod("node", 1), job.Pod("node", 2)
+		scenario.HoldStop(slow)
+		agents.In(slow).Pause()
+		Expect(scenario.Client.Delete(scenario.Ctx, slow)).To(Succeed())
+		Expect(scenario.Client.Delete(scenario.Ctx, quick)).To(Succeed())
+		job.AwaitPod("node", 1, func(pod *corev1.Pod) bool { return pod.UID != quick.UID && hasMetScheduler(pod) })
+		scenario.LetStop(slow)
+		agents.AwaitTraining(job, scenario.InAttempt(1), scenario.OnNodes(3))
 	})
 })
