@@ -30,11 +30,12 @@ func prepare(args []string) error {
 	}
 	// A new folder takes the mode of the one above it, as it would from the kubelet.
 	syscall.Umask(0)
+	becomeWriter(filepath.Join(*claim, request.SubPath))
 	return volume.Prepare(*claim, request, os.Stderr)
 }
 
 // becomeWriter is for a file server that gives root the rights of nobody, as NFS does by default. Where root can't write
-// to the folder, the process goes on as its owner. If that fails too, the download's first write says why.
+// to the folder, the process goes on as its owner. If that fails too, the first write says why.
 func becomeWriter(dir string) {
 	var folder unix.Stat_t
 	for unix.Stat(dir, &folder) != nil && dir != filepath.Dir(dir) {

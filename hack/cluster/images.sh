@@ -24,7 +24,7 @@ write_image() {
   mkdir -p "$work"/root/{etc,root,tmp,usr}
   chmod 1777 "$work/root/tmp"
   for name in bin lib lib64 sbin; do ln -s "usr/$name" "$work/root/$name"; done
-  printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/tmp:/bin/sh >"$work/root/etc/passwd"
+  printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/tmp:/usr/sbin/nologin >"$work/root/etc/passwd"
   printf '%s\n' root:x:0: nogroup:x:65534: >"$work/root/etc/group"
   # A pod's sandbox gets no mounts, so it needs a program of its own to idle in.
   cp "$TOOLS/node/bin/busybox" "$work/root/busybox"

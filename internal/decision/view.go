@@ -116,7 +116,7 @@ func (v *view) unmetDependency(r *role) (*role, jobset.DependsOnStatus) {
 	if len(r.pods) > 0 {
 		return nil, ""
 	}
-	for _, dependency := range r.Job.DependsOn {
+	for _, dependency := range slices.Concat(r.Job.DependsOn, lo.FromPtr(v.jobSet()).DependsOn[r.Name]) {
 		other := v.role(dependency.Name)
 		if other == nil {
 			continue

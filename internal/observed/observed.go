@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,7 +45,9 @@ type Snapshot struct {
 type JobSet struct {
 	Attempt int32
 	// Pods is each role's number of pods.
-	Pods                map[string]int32
+	Pods map[string]int32
+	// DependsOn is what each role waits for. A plugin may have added to the plan's, for this attempt.
+	DependsOn           map[string][]jobset.DependsOn
 	HasFailurePolicy    bool
 	Suspended, Deleting bool
 	Completed, Failed   bool
@@ -72,6 +75,9 @@ func JobSetOf(set *jobset.JobSet) *JobSet {
 	for i := range set.Spec.ReplicatedJobs {
 		role := &set.Spec.ReplicatedJobs[i]
 		summary.Pods[role.Name] = BoundIndex(int64(role.Replicas) * int64(ptr.Deref(role.Template.Spec.Parallelism, 1)))
+		if len(role.DependsOn) > 0 {
+			summary.DependsOn = lo.Assign(summary.DependsOn, map[string][]jobset.DependsOn{role.Name: role.DependsOn})
+		}
 	}
 	for _, c := range set.Status.Conditions {
 		if summary.Completed && c.Type == string(jobset.JobSetCompleted) || summary.Failed && c.Type == string(jobset.JobSetFailed) {

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
@@ -28,7 +29,7 @@ const defaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
 var readWriteOnce = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 
 // AdaptToClass sets the Class of a workspace's claim. A job of several pods wants ReadWriteMany by default, which a class of
-// disks would never provide. So it wants ReadWriteOnce instead, if it has such a disk already or its pods fit on one of the nodes.
+// disks would never provide. So it wants ReadWriteOnce instead, if it has such a disk already or its pods fit on one node.
 func (c *Claim) AdaptToClass(classes []storagev1.StorageClass, nodes func() []corev1.Node) {
 	if !c.Want.IsWorkspace {
 		return
@@ -73,30 +74,34 @@ func (c Claim) isBoundByFirstPod() bool {
 		ptr.Deref(c.Class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
-// fitsOnOneNode reports whether some node, if it were empty, could run all training pods of the job at its largest.
+// fitsOnOneNode reports whether the job's training pods, at its largest, can follow the first of them to whichever node that
+// gets. It is false for a job with devices: if that node were busy, the first pod would hold its own while the others wait.
 func fitsOnOneNode(p *plan.Plan, nodes []corev1.Node) bool {
-	roles, total := p.TrainingRoles(), corev1.ResourceList{}
-	var selectors []nodeaffinity.RequiredNodeAffinity
+	roles := p.TrainingRoles()
+	total := corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(p.MaxTrainingPods(), resource.DecimalSI)}
+	// Each role's pods could go to these nodes.
+	var candidates [][]*corev1.Node
 	for _, role := range roles {
 		pod := &role.Pod().Spec
-		// The first pod to be scheduled chooses the node, and one that asks for no device may choose a node with none.
-		mayMislead := len(roles) > 1 && len(plan.ExtendedResources(pod)) > 0
-		if mayMislead || len(pod.ResourceClaims) > 0 || keepsApart(pod) {
+		if len(plan.ExtendedResources(pod))+len(pod.ResourceClaims) > 0 || keepsApart(pod) {
 			return false
 		}
 		plan.AddRequests(total, pod, int64(p.PodsIn(plan.Attempt{Nodes: p.MaxNodes()}, role)))
-		selectors = append(selectors, nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity))
+		selector, requests := nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity), plan.PodRequests(pod)
+		candidates = append(candidates, lo.Filter(lo.ToSlicePtr(nodes), func(node *corev1.Node, _ int) bool {
+			matches, _ := selector.Match(node)
+			return matches && holds(node, requests)
+		}))
 	}
-	return slices.ContainsFunc(nodes, func(node corev1.Node) bool {
-		for name, needed := range total {
-			if needed.Cmp(node.Status.Allocatable[name]) > 0 {
-				return false
-			}
-		}
-		return node.Status.Allocatable.Pods().Value() >= p.MaxTrainingPods() && lo.EveryBy(selectors, func(s nodeaffinity.RequiredNodeAffinity) bool {
-			matches, _ := s.Match(&node)
-			return matches
-		})
+	return lo.EveryBy(candidates, func(some []*corev1.Node) bool {
+		return len(some) > 0 && slices.Equal(some, candidates[0]) && lo.EveryBy(some, func(node *corev1.Node) bool { return holds(node, total) })
+	})
+}
+
+// holds reports whether a node, if it were empty, would have room for these requests. One that has only just registered reports no size.
+func holds(node *corev1.Node, requests corev1.ResourceList) bool {
+	return len(node.Status.Allocatable) > 0 && lo.EveryBy(lo.Keys(requests), func(name corev1.ResourceName) bool {
+		return requests.Name(name, resource.DecimalSI).Cmp(node.Status.Allocatable[name]) <= 0
 	})
 }
 

@@ -29,10 +29,10 @@ func decode[T any](t *testing.T, text string) (value T) {
 
 func TestClaimIsOneThatItsClassCanProvide(t *testing.T) {
 	const once, many = corev1.ReadWriteOnce, corev1.ReadWriteMany
-	nodes := decode[[]corev1.Node](t, `[{metadata: {labels: {pool: gpu}}, status: {allocatable: {pods: 110, nvidia.com/gpu: 8}}}]`)
-	gpus := func(count string) string {
-		return in.Trainer("resourcesPerNode: {limits: {nvidia.com/gpu: " + count + "}}")
-	}
+	nodes := decode[[]corev1.Node](t, `
+- {metadata: {labels: {pool: large}}, status: {allocatable: {pods: 110, cpu: 32, nvidia.com/gpu: 8}}}
+- {metadata: {labels: {pool: small}}, status: {allocatable: {pods: 110, cpu: 4}}}`)
+	cpus := func(count string) string { return in.Trainer("resourcesPerNode: {requests: {cpu: " + count + "}}") }
 	named := func(class string) string {
 		return "{metadata: {name: team}, spec: {storageClassName: " + class + ", accessModes: [ReadWriteOnce], volumeName: pv}}"
 	}
@@ -42,13 +42,16 @@ func TestClaimIsOneThatItsClassCanProvide(t *testing.T) {
 		mode                       corev1.PersistentVolumeAccessMode
 		onOneNode, boundByFirstPod bool
 	}{
-		{name: "pods that fit on a node", changes: []string{gpus("4")}, mode: once, onOneNode: true, boundByFirstPod: true},
+		{name: "pods that fit on every node", changes: []string{cpus("2")}, mode: once, onOneNode: true, boundByFirstPod: true},
 		{name: "a disk that is made at once", changes: []string{in.Job("workspace: {storageClassName: rook}")}, mode: once, onOneNode: true},
-		{name: "pods that don't fit", changes: []string{gpus("8")}, mode: many},
-		{name: "an elastic job that could outgrow the node", changes: []string{gpus("4"), in.RunPolicy("elastic: {policy: Manual, minNodes: 1, maxNodes: 3}")}, mode: many},
+		{name: "pods that don't fit", changes: []string{cpus("20")}, mode: many},
+		{name: "pods that fit wherever the first can go", changes: []string{cpus("8")}, mode: once, onOneNode: true, boundByFirstPod: true},
+		{name: "pods whose first could take too small a node", changes: []string{cpus("3")}, mode: many},
+		{name: "pods with GPUs", changes: []string{in.Trainer("resourcesPerNode: {limits: {nvidia.com/gpu: 1}}")}, mode: many},
+		{name: "an elastic job that could outgrow the node", changes: []string{cpus("2"), in.RunPolicy("elastic: {policy: Manual, minNodes: 1, maxNodes: 3}")}, mode: many},
 		{name: "a node that the job doesn't select", changes: []string{in.Trainer("nodeSelector: {pool: cpu}")}, mode: many},
 		{name: "pods that share no node's network", changes: []string{in.Pod("node", "hostNetwork: true")}, mode: many},
-		{name: "a role that could lead the GPU pods astray", changes: []string{gpus("1"), in.NewRole("server")}, mode: many},
+		{name: "a role that could lead the others astray", changes: []string{cpus("8"), in.NewRole("server")}, mode: many},
 		{name: "a file system", changes: []string{in.Job("workspace: {storageClassName: nfs}")}, mode: many},
 		{name: "the job's own ReadWriteMany", changes: []string{in.Job("workspace: {accessModes: [ReadWriteMany]}")}, mode: many},
 		{name: "the job's own ReadWriteOnce", changes: []string{in.Job("workspace: {storageClassName: nfs, accessModes: [ReadWriteOnce]}")}, mode: once, onOneNode: true, boundByFirstPod: true},

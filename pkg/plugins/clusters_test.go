@@ -76,13 +76,16 @@ func TestLabelsThatWouldHaveAChildAdoptedAreNotPassedOn(t *testing.T) {
 func TestDownloadIsRootOnlyOnAnothersVolumeForATrainerThatMayBe(t *testing.T) {
 	named := in.Job("workspace: {claimName: team}")
 	ownRole := in.ReplicatedJob("fetch", "template: {metadata: {labels: {"+api.StepLabel+": "+api.StepDataset+"}}, spec: {template: {spec: {containers: [{name: node}]}}}}")
+	if args := podOf(built(t, torch, named, withDownload), api.StepDataset).Spec.InitContainers[0].Args; strings.Contains(fmt.Sprint(args), "--owner") {
+		t.Errorf("the folder of a download that is root should get the owner of the one above it, but the arguments are %q", args)
+	}
 	for _, test := range []struct {
 		name, role string
 		changes    []string
 		user       int64
 	}{
 		{"a named claim", api.StepDataset, []string{named}, 0},
-		{"the runtime's own role", "fetch", []string{named, ownRole}, 0},
+		{"the runtime's own role", "fetch", []string{named, ownRole}, -1},
 		{"a claim that Trainyard makes", api.StepDataset, nil, 65532},
 		{"a trainer with a user", api.StepDataset, []string{named, in.Pod("node", "securityContext: {runAsUser: 1000}")}, 1000},
 		{"a trainer that forbids root", api.StepDataset, []string{named, in.Pod("node", "securityContext: {runAsNonRoot: true}")}, 65532},
@@ -104,11 +107,15 @@ func TestDownloadThatBindsADiskAsksForTheDevicesOfItsNode(t *testing.T) {
 		{name: "one pod's", runtime: torch, workspace: "BoundByFirstPod: true", gpus: 2, pool: "gpu"},
 		{name: "all pods', if they share the node", runtime: torch, workspace: "BoundByFirstPod: true, OnOneNode: true", gpus: 4, pool: "gpu"},
 		{name: "MPI's nodes', not its launcher's", runtime: "mpi-distributed", workspace: "BoundByFirstPod: true", gpus: 2, pool: "gpu"},
+		{name: "none in a zone that the user chose", runtime: torch, workspace: "BoundByFirstPod: true", change: in.Role(api.StepDataset, "nodeSelector: {pool: gpu}"), pool: "gpu"},
+		{name: "none on a flavor of its own", runtime: torch, workspace: "BoundByFirstPod: true", change: "attempt: {Admission: {" + api.StepDataset + ": {NodeSelector: {flavor: cpu}}}}", pool: "gpu"},
 		{name: "none once the disk exists", runtime: torch, workspace: "OnOneNode: true", pool: "gpu"},
 		{name: "none with a placement of its own", runtime: torch, workspace: "BoundByFirstPod: true", change: in.Role(api.StepDataset, "nodeSelector: {pool: cpu}"), pool: "cpu"},
 	} {
-		objects := built(t, test.runtime, withDownload, in.Trainer(twoByTwo), "attempt: {Number: 1, Nodes: 2, Workspace: {"+test.workspace+"}}", lo.CoalesceOrEmpty(test.change, "{}"))
+		objects := built(t, test.runtime, withDownload, in.Trainer(twoByTwo), in.Pod("node", "priorityClassName: high"),
+			"attempt: {Number: 1, Nodes: 2, Workspace: {"+test.workspace+"}}", lo.CoalesceOrEmpty(test.change, "{}"))
 		pod := &podOf(objects, api.StepDataset).Spec
 		expect(t, test.name, []any{plan.DevicesOf(&pod.Containers[0]).GPUs, pod.NodeSelector["pool"]}, []any{int32(test.gpus), test.pool})
+		expect(t, test.name+": has the trainer's priority", pod.PriorityClassName == "high", test.gpus > 0)
 	}
 }

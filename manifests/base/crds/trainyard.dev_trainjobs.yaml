@@ -3839,8 +3839,8 @@ spec:
                   accessModes:
                     description: |-
                       accessModes of the claim. Defaults to ReadWriteOnce for a job of one training pod, and to
-                      ReadWriteMany otherwise, unless the storage class makes disks and all pods fit on one node. With
-                      ReadWriteOnce, the job's pods are kept on one node.
+                      ReadWriteMany otherwise, unless the storage class makes disks and all pods fit on one node and ask
+                      for no device. With ReadWriteOnce, the job's pods are kept on one node.
                     items:
                       enum:
                       - ReadWriteOnce

@@ -45,23 +45,24 @@ func (f Folders) Build(b *framework.Builder) {
 		f.prepareWorkspace(b, made)
 	}
 	for _, role := range b.Roles() {
-		if isOnMadeClaim := made && plan.MountOf(b.Main(role), plan.WorkspacePath+"/"+folderOf(role)).Name == plan.WorkspaceVolume; !role.Training() && !isOnMadeClaim {
-			downloadAsRoot(b, role)
+		if downloadsAsRoot(b, role, made) {
+			security := b.Main(role).SecurityContext
+			security.RunAsUser, security.RunAsNonRoot = new(int64(0)), new(false)
+			security.Capabilities.Add = slices.Concat([]corev1.Capability{"DAC_OVERRIDE", "FOWNER"}, changeUser)
 		}
 	}
 }
 
-// downloadAsRoot is for Trainyard's own downloader, on a volume whose owners Trainyard leaves alone. If the trainer may be root, only
-// root is sure to be able to write wherever that can. SETGID and SETUID are for a server that takes root's rights away.
-func downloadAsRoot(b *framework.Builder, role *plan.Role) {
+// changeUser lets root become a folder's owner, where a file server takes root's rights away.
+var changeUser = []corev1.Capability{"SETGID", "SETUID"}
+
+// downloadsAsRoot is true of a download that Trainyard has added, to a volume whose owners it leaves alone. If the trainer may be
+// root, only root is sure to be able to write wherever that can.
+func downloadsAsRoot(b *framework.Builder, role *plan.Role, made bool) bool {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
-	hasDefaultUser := role.Added() && ptr.Deref(plan.IdentityOf(pod).RunAsUser, user) == user || plan.MayBeRoot(pod)
-	if len(main.Command) == 0 || main.Command[0] != program || !hasDefaultUser || !plan.MayBeRoot(&b.Plan.Leader.Pod().Spec) {
-		return
-	}
-	main.SecurityContext = cmp.Or(main.SecurityContext, &corev1.SecurityContext{})
-	main.SecurityContext.RunAsUser, main.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
-	main.SecurityContext.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"}}
+	isOnMadeClaim := made && plan.MountOf(main, plan.WorkspacePath+"/"+folderOf(role)).Name == plan.WorkspaceVolume
+	isAsAdded := role.Added() && len(main.Command) > 0 && main.Command[0] == program && ptr.Deref(plan.IdentityOf(pod).RunAsUser, user) == user
+	return isAsAdded && !role.Training() && !isOnMadeClaim && plan.MayBeRoot(&b.Plan.Leader.Pod().Spec)
 }
 
 // prepareWorkspace gives an init container to each role that needs one. made means that Trainyard made the claim.
@@ -110,7 +111,7 @@ func (f Folders) prepareWorkspace(b *framework.Builder, made bool) {
 		args = append(args, "--sub-path="+escapedSubPath(p), "--folder="+folderOf(role))
 		if made {
 			args = append(args, "--group="+strconv.FormatInt(group, 10))
-		} else if runAs == 0 && own.RunAsUser != nil {
+		} else if runAs == 0 && own.RunAsUser != nil && !downloadsAsRoot(b, role, made) {
 			args = append(args, "--owner="+strconv.FormatInt(*own.RunAsUser, 10))
 		}
 		f.addPrepareContainer(b, role, runAs, args)
@@ -181,7 +182,7 @@ func (f Folders) addPrepareContainer(b *framework.Builder, role *plan.Role, runA
 	}
 	if runAs == 0 {
 		// Pod Security's level "baseline" allows these.
-		security.Capabilities.Add = []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
+		security.Capabilities.Add = slices.Concat([]corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, changeUser)
 	}
 	prepend(b, role, corev1.Container{
 		Name: prepareContainer, Image: cmp.Or(f.Image, DefaultImage),

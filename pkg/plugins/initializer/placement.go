@@ -58,43 +58,47 @@ func keepOnOneNode(b *framework.Builder, roles []*plan.Role, reader *plan.Role) 
 	}
 }
 
-// bindWhereReaderFits has the first download ask for the reader's nodes and devices. A disk stays in the zone of its first pod,
-// and only a request makes the scheduler, or a node autoscaler, find a zone where those devices are free.
-//
-// An initializer with a placement of its own keeps that, since the two could contradict each other.
+// bindWhereReaderFits has the first download ask for the reader's nodes and devices, and the second wait until that has started.
+// A disk stays in the zone of its first pod, and only a request makes the scheduler, or a node autoscaler, find a zone where
+// those devices are free.
 func bindWhereReaderFits(b *framework.Builder, initializers []*plan.Role, reader *plan.Role) {
-	like, readersOnNode := reader.Pod().Spec.DeepCopy(), lo.Ternary(b.Attempt.Workspace.OnOneNode, b.Pods(reader), 1)
-	var first *plan.Role
+	like := reader.Pod().Spec.DeepCopy()
+	like.NodeSelector, like.Tolerations = b.Placement(reader)
+	if len(initializers) == 0 || slices.ContainsFunc(initializers, func(role *plan.Role) bool { return hasOwnPlacement(b, role, like) }) {
+		return
+	}
+	first := initializers[0]
+	hasDevices := reserveDevices(&b.Pod(first).Spec, like, lo.Ternary(b.Attempt.Workspace.OnOneNode, b.Pods(reader), 1))
 	for _, role := range initializers {
-		pod := &b.Pod(role).Spec
-		if !mayFollow(pod, like) {
-			continue
-		}
+		job, pod := b.Job(role), &b.Pod(role).Spec
 		plan.MergeMap(&pod.NodeSelector, like.NodeSelector)
 		tolerate(pod, like.Tolerations)
 		if affinity := nodeAffinity(like); affinity != nil {
 			pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
 			pod.Affinity.NodeAffinity = affinity.DeepCopy()
 		}
-		if first == nil && reserveDevices(pod, like, readersOnNode) {
-			first = role
-		} else if job := b.Job(role); first != nil && !slices.ContainsFunc(job.DependsOn, func(d jobset.DependsOn) bool { return d.Name == first.Name }) {
-			job.DependsOn = append(job.DependsOn, jobset.DependsOn{Name: first.Name, Status: jobset.DependencyReady})
+		if hasDevices && role != first && len(job.DependsOn) == 0 {
+			job.DependsOn = []jobset.DependsOn{{Name: first.Name, Status: jobset.DependencyReady}}
 		}
 	}
 }
 
-// mayFollow reports whether a pod's node selector and node affinity ask for nothing that the other's don't.
-func mayFollow(pod, other *corev1.PodSpec) bool {
-	return labels.SelectorFromSet(pod.NodeSelector).Matches(labels.Set(other.NodeSelector)) &&
-		(nodeAffinity(pod) == nil || equality.Semantic.DeepEqual(nodeAffinity(pod), nodeAffinity(other)))
+// hasOwnPlacement reports whether the user, the runtime or a queue's flavor has sent an initializer to nodes of its own. The
+// reader's placement could contradict that.
+func hasOwnPlacement(b *framework.Builder, role *plan.Role, reader *corev1.PodSpec) bool {
+	selector, _ := b.Placement(role)
+	affinity := nodeAffinity(&role.Pod().Spec)
+	isSelected := func(settings api.Role) bool { return settings.Name == role.Name && len(settings.NodeSelector) > 0 }
+	return slices.ContainsFunc(slices.Concat(b.Plan.Job.Spec.Roles, b.Plan.Runtime.Spec.Roles), isSelected) ||
+		!labels.SelectorFromSet(selector).Matches(labels.Set(reader.NodeSelector)) ||
+		affinity != nil && !equality.Semantic.DeepEqual(affinity, nodeAffinity(reader))
 }
 
 func nodeAffinity(pod *corev1.PodSpec) *corev1.NodeAffinity {
 	return cmp.Or(pod.Affinity, &corev1.Affinity{}).NodeAffinity
 }
 
-// reserveDevices has a pod ask for the devices of so many pods like the other, and reports whether there are any.
+// reserveDevices has a pod ask for the devices of so many pods like the other, at its priority, and reports whether there are any.
 func reserveDevices(pod, like *corev1.PodSpec, pods int32) bool {
 	devices, main := plan.ExtendedResources(like), plan.MainContainer(pod)
 	for name, amount := range devices {
@@ -106,5 +110,9 @@ func reserveDevices(pod, like *corev1.PodSpec, pods int32) bool {
 		// The scheduler allocates a pod's claims whether or not a container uses them.
 		pod.ResourceClaims = like.ResourceClaims
 	}
-	return len(devices)+len(like.ResourceClaims) > 0
+	if len(devices)+len(like.ResourceClaims) == 0 {
+		return false
+	}
+	pod.PriorityClassName = cmp.Or(pod.PriorityClassName, like.PriorityClassName)
+	return true
 }

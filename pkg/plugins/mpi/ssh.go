@@ -26,13 +26,14 @@ func keyFolder(p *plan.Plan) string {
 	return ptr.Deref(p.MLPolicy().MPI.SSHAuthMountPath, rootsKeyFolder)
 }
 
-// installScript copies the key, and gives the user an account if the image has none, since OpenSSH won't run without one.
-// /etc/passwd is copied whether or not the pod mounts the copy.
+// installScript copies the key. It also writes an /etc/passwd in which the user has an account with a shell, which OpenSSH
+// needs, whether or not the pod mounts that.
 const installScript = `umask 077
 cd ` + ownFolder + `
 for file in ` + secretFolder + `/*; do cat "$file" >"${file##*/}"; done
+chmod 644 id_rsa.pub authorized_keys ` + knownHosts + `
 umask 022
-cat /etc/passwd >passwd
+sed -E "/^[^:]*:[^:]*:$$(id -u):/ s,[^:]*(nologin|false)$$,/bin/sh," /etc/passwd >passwd
 id -un >/dev/null 2>&1 || echo "mpi:x:$$(id -u):$$(id -g)::/tmp:/bin/sh" >>passwd`
 
 // installKey has an init container copy the key, as the main container's user. OpenSSH refuses a key that another user could

@@ -117,11 +117,14 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		root := folderOf(ns, "team")
 		Expect(os.Chown(root, 1234, 1234)).To(Succeed())
 		ns.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: squashed}, spec: {restartPolicy: Never, volumes: [{name: team, persistentVolumeClaim: {claimName: team}}],
-  containers: [{name: download, image: "trainyard.dev/trainyard:dev", command: [trainyard-initializer, dataset], volumeMounts: [{name: team, mountPath: /workspace}],
+  initContainers: [{name: prepare, image: "trainyard.dev/trainyard:dev", command: [trainyard-initializer, prepare, --claim=/claim, --sub-path=runs/1, --folder=dataset],
+    volumeMounts: [{name: team, mountPath: /claim}], securityContext: &squashed {runAsUser: 0, capabilities: {drop: [ALL], add: [SETGID, SETUID]}}}],
+  containers: [{name: download, image: "trainyard.dev/trainyard:dev", command: [trainyard-initializer, dataset], volumeMounts: [{name: team, mountPath: /workspace, subPath: runs/1}],
     env: [{name: STORAGE_URI, value: "s3://datasets/clusters/"}], envFrom: [{secretRef: {name: s3-keys}}],
-    securityContext: {runAsUser: 0, capabilities: {drop: [ALL], add: [SETGID, SETUID]}}}]}}`)
-		Eventually(filepath.Join(root, "dataset", "test.csv")).Should(BeARegularFile())
-		Expect(ownership(filepath.Join(root, "dataset", "test.csv"))).To(HavePrefix("1234:1234 "))
+    securityContext: *squashed}]}}`)
+		file := filepath.Join(root, "runs/1/dataset/test.csv")
+		Eventually(file).Should(BeARegularFile())
+		Expect(ownership(file)).To(HavePrefix("1234:1234 "))
 	})
 
 	DescribeTable("is deleted with its job unless the program has written beside it", func(script string, output api.Output) {

@@ -82,7 +82,7 @@ runtimePatches: [{manager: example.com/test, trainingRuntimeSpec: {template: {sp
 	},
 		Entry("as root with an fsGroup", "0", "fsGroup: 2000", ""),
 		Entry("as a user that the image has no account for", "1000", "runAsUser: 1000", ""),
-		Entry("as a user with an account, and an fsGroup", "65534", "fsGroup: 2000", "runAsUser: 65534"),
+		Entry("as a user whose account has no shell, with an fsGroup", "65534", "fsGroup: 2000", "runAsUser: 65534"),
 		// The nodes have CRI-O's default capabilities, which lack the SYS_CHROOT that root's sshd needs.
 		Entry("as root, with capabilities of its own", "0", "", "capabilities: {add: [IPC_LOCK]}"),
 	)

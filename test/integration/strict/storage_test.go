@@ -44,6 +44,17 @@ var _ = Describe("A GPU job's download", func() {
 		Expect(job.Pod("node", 0)).To(on(gpuNode))
 	})
 
+	It("says why its disk isn't made, while the second download waits for the first", func() {
+		ns.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: NAMESPACE}, provisioner: ebs.csi.aws.com, volumeBindingMode: WaitForFirstConsumer}")
+		job := ns.Submit("unmade", torch+both+"workspace: {size: 1Gi, storageClassName: NAMESPACE}\ntrainer: {"+oneGPU+"}")
+		job.AwaitPod(api.StepDataset, 0, func(*corev1.Pod) bool { return true })
+		claim := workspaceOf(job)
+		ns.Apply(`{apiVersion: v1, kind: Event, metadata: {name: full}, type: Warning, reason: ProvisioningFailed, message: the account has no quota for disks,
+  involvedObject: {kind: PersistentVolumeClaim, namespace: NAMESPACE, name: ` + claim.Name + `, uid: ` + string(claim.UID) + `}}`)
+		job.Await(api.PhasePending, scenario.Because("VolumeNotReady"), scenario.Saying("no quota for disks"))
+		Expect(job.Pods()).To(HaveLen(1))
+	})
+
 	It("gets its disk in the zone whose GPUs are free", func() {
 		inZone := func(zone string) func(*corev1.Node) {
 			return func(node *corev1.Node) { node.Labels[corev1.LabelTopologyZone] = zone }
