@@ -13,6 +13,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -132,8 +133,14 @@ func TestSimulated(t *testing.T) {
 		"a pod can succeed by itself":                 runsFor,
 		"a node can fall silent":                      fallsSilent,
 		"claims bind":                                 claimsBind,
-		"devices are served":                          servesDevices,
 		"Kueue starts and restarts":                   runsKueue,
+	})
+	t.Run("devices are served", func(t *testing.T) {
+		err := f.Create(t.Context(), &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}})
+		if meta.IsNoMatchError(err) && os.Getenv("KUBERNETES_VERSION") != "" {
+			t.Skip("resource.k8s.io/v1 needs Kubernetes 1.34")
+		}
+		expect(t).Expect(err).NotTo(HaveOccurred())
 	})
 }
 
@@ -215,10 +222,6 @@ func claimsBind(ctx context.Context, g *WithT, f fixture) {
 		g.Expect(f.Create(ctx, pod)).To(Succeed())
 		g.Eventually(f.phase(ctx, pod)).Should(Equal(corev1.PodRunning))
 	}
-}
-
-func servesDevices(ctx context.Context, g *WithT, f fixture) {
-	g.Expect(f.Create(ctx, &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}})).To(Succeed())
 }
 
 func runsKueue(ctx context.Context, g *WithT, f fixture) {
