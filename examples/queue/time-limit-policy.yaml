@@ -36,3 +36,33 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {example.com/time-limit: capped}
+---
+# A pod that ignores SIGTERM trains on for its whole grace period, past any limit or eviction. That period can come from
+# the job, a patch or the runtime, so this caps it on the pods.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: trainjob-grace-period
+spec:
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: trainyard.dev/trainjob-name, operator: Exists}]
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [pods]
+  validations:
+  - expression: object.spec.terminationGracePeriodSeconds <= 1800
+    message: "terminationGracePeriodSeconds: set it to at most 1800"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: trainjob-grace-period
+spec:
+  policyName: trainjob-grace-period
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {example.com/time-limit: capped}

@@ -185,11 +185,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.troubles.collect(out, c.accrued)
 	longest := map[api.Phase]time.Duration{}
 	for _, job := range c.jobs {
-		since := waitingSince(job)
-		if job.Status.Phase == api.PhaseTerminating {
-			since = c.troubles[job.UID].terminatingSince
+		phase, since := job.Status.Phase, waitingSince(job)
+		if isStopping(&job.Status) {
+			phase, since = api.PhaseTerminating, c.troubles[job.UID].stoppingSince
 		}
-		longest[job.Status.Phase] = max(longest[job.Status.Phase], c.accrued.Sub(since))
+		longest[phase] = max(longest[phase], c.accrued.Sub(since))
 	}
 	for _, phase := range waits {
 		out <- prometheus.MustNewConstMetric(longestWaitDesc, prometheus.GaugeValue, longest[phase].Seconds(), string(phase))

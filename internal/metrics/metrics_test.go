@@ -143,7 +143,7 @@ func TestChanges(t *testing.T) {
 		},
 		"growth":                     {live + "desiredNodes: 2", live + "desiredNodes: 5", series{"job_resizes_total/up": 1}},
 		"shrinking":                  {live + "desiredNodes: 2", live + "desiredNodes: 1", series{"job_resizes_total/down": 1}},
-		"an eviction is no resize":   {live + "desiredNodes: 4", "phase: Queued, desiredNodes: 2", series{}},
+		"an eviction is no resize":   {live + "desiredNodes: 4", "phase: Queued, desiredNodes: 2", series{"most_disruptions": 1}},
 		"the first size is not, too": {"", live + "desiredNodes: 2", series{}},
 		"the end":                    {"phase: Terminating", "phase: NodeFail", series{"jobs_finished_total/NodeFail": 1}},
 	} {

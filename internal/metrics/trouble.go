@@ -32,8 +32,10 @@ type troubles map[types.UID]*trouble
 
 type trouble struct {
 	inOutage, stalled bool
-	// terminatingSince is when this replica first saw the job Terminating, since the status doesn't record that.
-	terminatingSince time.Time
+	// stoppingSince is when this replica first saw that the job isStopping, since the status doesn't record that.
+	stoppingSince time.Time
+	// wasActive means that the job had pods, and was not paused, in the last status that was seen.
+	wasActive bool
 	// disruptions outlast status.failures, whose five entries one drain can fill.
 	disruptions []time.Time
 }
@@ -50,18 +52,37 @@ func (all troubles) follow(job *api.TrainJob, now time.Time) {
 	t := all[job.UID]
 	t.inOutage = status.Reason == explain.ReasonNodeOutage
 	t.stalled = meta.IsStatusConditionTrue(status.Conditions, api.ConditionStalled)
-	if status.Phase != api.PhaseTerminating {
-		t.terminatingSince = time.Time{}
-	} else if t.terminatingSince.IsZero() {
-		t.terminatingSince = now
+	if !isStopping(status) {
+		t.stoppingSince = time.Time{}
+	} else if t.stoppingSince.IsZero() {
+		t.stoppingSince = now
 	}
 	for _, failure := range status.Failures {
-		isNew := len(t.disruptions) == 0 || failure.Time.Sub(t.disruptions[len(t.disruptions)-1]) >= sameDisruption
-		if failure.Cause == api.CauseDisruption && isNew {
-			t.disruptions = append(t.disruptions, failure.Time.Time)
+		if failure.Cause == api.CauseDisruption {
+			t.addDisruption(failure.Time.Time)
 		}
 	}
+	// An eviction from a queue is not among the failures.
+	if t.wasActive && status.Phase == api.PhaseQueued {
+		t.addDisruption(now)
+	}
+	t.wasActive = !isPaused(status) && status.Attempt.MayHavePods()
 	t.dropOldDisruptions(now)
+}
+
+func isPaused(status *api.TrainJobStatus) bool {
+	return status.Phase == api.PhaseSuspended || status.Phase == api.PhaseQueued
+}
+
+// isStopping reports whether the job waits for its pods to stop: at its end, for a suspension, or after an eviction from its queue.
+func isStopping(status *api.TrainJobStatus) bool {
+	return status.Phase == api.PhaseTerminating || isPaused(status) && status.Attempt.State == api.AttemptStopping
+}
+
+func (t *trouble) addDisruption(at time.Time) {
+	if len(t.disruptions) == 0 || at.Sub(t.disruptions[len(t.disruptions)-1]) >= sameDisruption {
+		t.disruptions = append(t.disruptions, at)
+	}
 }
 
 func (t *trouble) dropOldDisruptions(now time.Time) {

@@ -24,18 +24,20 @@ func TestJobsInTroubleAreCountedUntilTheyRecoverOrGo(t *testing.T) {
 	expect(t, c, map[string]float64{"jobs_in_node_outage": 1}, "jobs/")
 }
 
-func TestTheWaitOfATerminatingJobLeavesOutEarlierPhases(t *testing.T) {
-	clock := clocktesting.NewFakeClock(epoch)
-	c := newCollector(clock)
-	pending, terminating := job(t, "a", "phase: Pending"), job(t, "a", "phase: Terminating")
-	c.OnAdd(pending, true)
-	clock.Step(time.Hour)
-	c.OnUpdate(pending, terminating)
-	clock.Step(10 * time.Second)
-	c.OnUpdate(terminating, terminating)
-	c.lead()
-	clock.Step(5 * time.Second)
-	expect(t, c, map[string]float64{"longest_wait_seconds/Terminating": 15}, "job")
+func TestTheWaitOfAStoppingJobLeavesOutEarlierPhases(t *testing.T) {
+	for _, status := range []string{"phase: Terminating", "phase: Suspended, attempt: {state: Stopping}", "phase: Queued, attempt: {state: Stopping}"} {
+		clock := clocktesting.NewFakeClock(epoch)
+		c := newCollector(clock)
+		pending, terminating := job(t, "a", "phase: Pending"), job(t, "a", status)
+		c.OnAdd(pending, true)
+		clock.Step(time.Hour)
+		c.OnUpdate(pending, terminating)
+		clock.Step(10 * time.Second)
+		c.OnUpdate(terminating, terminating)
+		c.lead()
+		clock.Step(5 * time.Second)
+		expect(t, c, map[string]float64{"longest_wait_seconds/Terminating": 15}, "job")
+	}
 }
 
 func TestMostDisruptions(t *testing.T) {
@@ -56,6 +58,8 @@ func TestMostDisruptions(t *testing.T) {
 		"a loop that is faster than a minute": {[]string{disrupted("01:00", "01:20", "01:40", "02:00", "02:20")}, 30, 2},
 		"only the last hour":                  {[]string{disrupted("01:00", "20:00")}, 62, 1},
 		"other causes":                        {[]string{"failures: [{cause: Process, time: @01:00}, {cause: Node, time: @05:00}]"}, 30, 0},
+		"an eviction from a queue":            {[]string{"phase: Running, attempt: {state: Live}", "phase: Queued, attempt: {state: Stopping}", "phase: Queued"}, 30, 1},
+		"a resume into a queue":               {[]string{"phase: Running, attempt: {state: Live}", "phase: Suspended, attempt: {state: Stopping}", "phase: Queued"}, 30, 0},
 		"a job that has ended":                {[]string{disrupted("01:00"), "phase: Preempted, " + disrupted("01:00")}, 30, 0},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -31,3 +31,24 @@
 {{- if and .Values.hostNetwork .Values.networkPolicy.enabled }}
   {{- fail "networkPolicy.enabled can't protect pods on the host's network; turn it or hostNetwork off, and guard the ports with the nodes' firewall" }}
 {{- end }}
+
+{{- if and .Values.certManager.issuerRef (not .Values.certManager.enabled) }}
+  {{- fail "certManager.issuerRef has no effect; set certManager.enabled, or remove it" }}
+{{- end }}
+{{- range $name, $value := omit .Values.networkPolicy "enabled" }}
+  {{- if and $value (not $.Values.networkPolicy.enabled) }}
+    {{- fail (printf "networkPolicy.%s has no effect; set networkPolicy.enabled, or remove it" $name) }}
+  {{- end }}
+{{- end }}
+
+{{- if regexMatch "[:@][^/]*$" .Values.image.repository }}
+  {{- fail "image.repository ends in a tag or a digest; move that to image.tag or image.digest" }}
+{{- end }}
+
+{{- range .Values.extraArgs }}
+  {{- if regexMatch "^--?webhook-bind-address" . }}
+    {{- fail "extraArgs moves the webhook away from its Service; set webhook.port instead" }}
+  {{- else if and (regexMatch "^--?enable-webhook=(?i:f|false|0)$" .) (eq $.Values.webhook.failurePolicy "Fail") }}
+    {{- fail "extraArgs turns the webhook off, so webhook.failurePolicy: Fail would refuse every job; remove one of them" }}
+  {{- end }}
+{{- end }}

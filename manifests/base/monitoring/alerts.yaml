@@ -51,7 +51,7 @@ spec:
       expr: max(trainyard_longest_wait_seconds{phase="Terminating"}) > 900
       labels: {severity: warning}
       annotations:
-        summary: A job has been Terminating for over 15 minutes, and still holds its nodes and its quota.
+        summary: A job's pods have been stopping for over 15 minutes, and it still holds its nodes and its quota.
         description: "`kubectl get trainjobs -A -o wide` shows which, and which pods it waits for."
     - alert: TrainyardJobIsStalled
       expr: max(trainyard_jobs_stalled) > 0
@@ -65,4 +65,4 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: One job has lost pods to evictions, preemptions or deletions five times in an hour.
-        description: No restart limit ends that. The job's status.failures says what took its pods.
+        description: No restart limit ends that. The job's status.failures, or its Workload, says what took its pods.

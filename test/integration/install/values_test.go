@@ -35,7 +35,7 @@ func (s schema) values(root schema, name string) (names []string) {
 	return names
 }
 
-// samples has, for each value, JSON that differs from what it is in everythingOn.
+// samples has, for each value, JSON that differs from its default, or from what it is in everythingOn.
 var samples = map[string]string{
 	"global.imageRegistry": `"mirror.example.com"`, "global.imagePullSecrets": `[{"name": "a"}]`, "imagePullSecrets": `["a"]`,
 	"image.repository": `"other"`, "image.tag": `"v9"`, "image.pullPolicy": `"Never"`, "image.digest": `"sha256:` + strings.Repeat("0", 64) + `"`,
@@ -43,7 +43,7 @@ var samples = map[string]string{
 	"commonLabels": `{"a": "b"}`, "serviceAccount.annotations": `{"a": "b"}`, "podLabels": `{"a": "b"}`, "podAnnotations": `{"a": "b"}`,
 	"nodeSelector": `null`, "tolerations": `[{"key": "a"}]`, "affinity": `{"nodeAffinity": {}}`, "topologySpreadConstraints": `[]`,
 	"priorityClassName": `"a"`, "webhook.failurePolicy": `"Fail"`, "webhook.port": `2000`, "agents.port": `2000`, "metrics.port": `2000`, "health.port": `2000`,
-	"certManager.enabled": `false`, "certManager.issuerRef.name": `"b"`, "certManager.issuerRef.kind": `"B"`, "certManager.issuerRef.group": `"b"`,
+	"certManager.enabled": `true`, "certManager.issuerRef.name": `"b"`, "certManager.issuerRef.kind": `"B"`, "certManager.issuerRef.group": `"b"`,
 	"networkPolicy.enabled": `false`, "networkPolicy.webhookFrom": `[{"podSelector": {}}]`, "networkPolicy.metricsFrom": `[{"podSelector": {}}]`,
 	"networkPolicy.agentsAlsoFrom": `[{"podSelector": {}}]`, "networkPolicy.egress": `[{}]`, "hostNetwork": `true`,
 	"runtimes.enabled": `false`, "kueue.namespace": `"a"`, "kueue.serviceAccount": `"a"`,
@@ -88,12 +88,13 @@ var _ = Describe("The chart's values", func() {
 		before := template(values)
 		Expect(template(values)).To(Equal(before), "the same values give the same output")
 		for name, sample := range samples {
-			// It is refused beside a NetworkPolicy.
-			if name != "hostNetwork" {
+			// These two can't change beside the other values of everythingOn.
+			if name == "hostNetwork" || name == "certManager.enabled" {
+				Expect(template("--set-json="+name+"="+sample)).NotTo(Equal(template()), "%s changes nothing", name)
+			} else {
 				Expect(template(values, "--set-json="+name+"="+sample)).NotTo(Equal(before), "%s changes nothing", name)
 			}
 		}
-		Expect(template("--set=hostNetwork=" + samples["hostNetwork"])).NotTo(Equal(template()))
 	})
 
 	DescribeTable("are refused by name", func(values, want string) {
@@ -116,6 +117,11 @@ var _ = Describe("The chart's values", func() {
 		Entry(nil, "webhook: {port: 8443}", "webhook.port and metrics.port are both 8443"),
 		Entry(nil, "certManager: {issuerRef: {kind: ClusterIssuer}}", "issuerRef"),
 		Entry(nil, "{hostNetwork: true, networkPolicy: {enabled: true}}", "networkPolicy.enabled can't protect"),
+		Entry(nil, "certManager: {issuerRef: {name: ours}}", "set certManager.enabled"),
+		Entry(nil, "networkPolicy: {egress: [{}]}", "networkPolicy.egress has no effect"),
+		Entry(nil, "image: {repository: 'example.com:5000/trainyard:v1'}", "move that to image.tag"),
+		Entry(nil, "extraArgs: ['--webhook-bind-address=:10250']", "set webhook.port instead"),
+		Entry(nil, "{extraArgs: [--enable-webhook=false], webhook: {failurePolicy: Fail}}", "would refuse every job"),
 	)
 
 	It("take a parent chart's mirror and condition, and leave its other globals alone", func() {

@@ -141,14 +141,18 @@ var _ = Describe("A job's workspace", func() {
 		ns.Submit("lacking", twoNodes+"workspace: {claimName: nowhere}").Await(api.PhasePending, scenario.Saying(`Claim "nowhere" doesn't exist`))
 	})
 
-	It("is named when several nodes need it and only one can mount it", func() {
+	DescribeTable("is named when several nodes need it and only one can mount it", func(workspace string, phase api.Phase) {
 		ns.AddNode("a", nil)
 		ns.AddNode("b", nil)
-		job := ns.Submit("narrow", torch+"workspace: {size: 1Gi, accessModes: [ReadWriteOnce]}\n"+
+		ns.Apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: once}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+		job := ns.Submit("narrow", torch+workspace+
 			"trainer: {numNodes: 2, resourcesPerNode: {limits: {nvidia.com/gpu: 8}}, "+scenario.OnOwnNodes+"}\n"+
 			scenario.PatchPods(`{metadata: {labels: {`+cluster.HoldStart+`: "true"}}}`))
-		job.Await(api.PhaseCreating, scenario.Saying("can be mounted on only one node"))
-	})
+		job.Await(phase, scenario.Saying("can be mounted on only one node"))
+	},
+		Entry("whose pods are kept together", "workspace: {size: 1Gi, accessModes: [ReadWriteOnce]}\n", api.PhasePending),
+		Entry("whose class is not known to make disks", "workspace: {claimName: once}\n", api.PhaseCreating),
+	)
 
 	It("holds a download that is not repeated after a restart, unless its source is edited", func() {
 		job := ns.Submit("data", twoNodes+"initializer: {dataset: {storageUri: 's3://bucket/one'}}")

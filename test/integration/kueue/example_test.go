@@ -30,6 +30,11 @@ var _ = Describe("examples/queue", func() {
 		job.Patch(`spec: {runPolicy: {timeLimitSeconds: 172800}}`)
 		older.Patch(`spec: {suspend: true}`)
 
+		By("bounding how long a pod may go on after it is told to stop")
+		lingers := ns.Submit("lingers", "runtimeRef: {name: torch-distributed}\nrunPolicy: {timeLimitSeconds: 600, startTimeoutSeconds: 600}\n"+
+			"trainer: {terminationGracePeriodSeconds: 31536000}")
+		lingers.Await(api.PhasePending, scenario.Saying("terminationGracePeriodSeconds: set it to at most 1800"))
+
 		By("bounding a job that never runs, because one of its pods can't be placed")
 		ns.AddNode("only", nil)
 		halfPlaced := func(limits string) string {
