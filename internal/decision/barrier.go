@@ -216,8 +216,12 @@ func whyGiveUp(v *view, roles []*role) string {
 
 func hasNodesToStart(v *view, r *role) bool {
 	placed := r.countPods(func(pod *observed.Pod) bool { return isScheduled(pod) && !r.joining.Has(r.index(pod)) })
-	lacksRendezvous := r.startedElastic && r.HostsRendezvous && r.countPods(func(pod *observed.Pod) bool { return isScheduled(pod) && r.index(pod) == 0 }) == 0
-	return placed+r.countEnded() >= v.minPods(r) && !lacksRendezvous
+	return placed+r.countEnded() >= v.minPods(r) && !r.lacksRendezvousHost()
+}
+
+// lacksRendezvousHost reports whether a role that regroups through its pod 0 has no node for that.
+func (r *role) lacksRendezvousHost() bool {
+	return r.startedElastic && r.HostsRendezvous && r.countPods(func(pod *observed.Pod) bool { return isScheduled(pod) && r.index(pod) == 0 }) == 0
 }
 
 // useNewPods turns a restart in place into one with new pods. If its suspect has not been counted, it is counted then.

@@ -33,6 +33,15 @@ func handleFailedGang(d *draft) {
 	}
 }
 
+// podsToSchedule is how many of a role's indexes may pass the scheduling gate. A gang scheduler takes any pods for an elastic
+// role's minimum, and none could train without pod 0, which hosts the rendezvous. So the spare ones wait until that has a node.
+func podsToSchedule(v *view, r *role) int32 {
+	if v.Plan.Gang != "" && r.lacksRendezvousHost() && !r.hasEnded(0) {
+		return v.minPods(r)
+	}
+	return r.status.Desired
+}
+
 // An MPI launcher's pod is created only when the nodes' pods are ready, so it can't be in their gang. Two jobs could then
 // each hold the nodes that the other's launcher needs. So a job gives its nodes up after between one and two launcherPatience.
 const launcherPatience = time.Minute

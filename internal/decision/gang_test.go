@@ -125,3 +125,20 @@ func TestGangGivesUpItsNodesIfItsLauncherGetsNone(t *testing.T) {
 		}
 	}
 }
+
+func TestElasticGangIsNeverPlacedWithoutItsRendezvousHost(t *testing.T) {
+	w := newWorld(t, `{podGroupPolicy: {volcano: {}}, mlPolicy: {torch: {}}, template: {spec: {replicatedJobs: [`+workers+`]}}}`,
+		"trainer: {numNodes: 4}, runPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 4}}")
+	w.unplaceable = func(*corev1.Pod) bool { return true }
+	w.expect(api.PhasePending, 0)
+	w.expectMessage("Waiting for the scheduler")
+	for _, pod := range w.pods {
+		if isGated := len(pod.Spec.SchedulingGates) > 0; isGated != (indexOf(pod) >= 2) {
+			w.fatalf("pod %d is gated: %t", indexOf(pod), isGated)
+		}
+	}
+	w.unplaceable = nil
+	w.version++
+	w.expect(api.PhaseRunning, 0)
+	w.expectMessage("4 of 4")
+}

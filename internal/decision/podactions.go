@@ -131,9 +131,9 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 	}
 	avoided := v.Plan.AttemptOf(v.status).AvoidNodes
 	excluded, _ := exclusions(v, r)
-	hearsAll := hearsAllAgents(v)
+	hearsAll, limit := hearsAllAgents(v), podsToSchedule(v, r)
 	for _, pod := range waiting {
-		if index := r.index(pod); !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
+		if index := r.index(pod); index < limit && !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
 			occupied.Add(index)
 			start := PodStart{
 				Index: index, RestartCount: r.status.Restarts, AvoidNodes: withBlamedNode(v, r, index, avoided), ExcludedNodes: excludedFor(v, r, pod, excluded),

@@ -32,9 +32,9 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 			phase = api.PhasePending
 		}
 		created := r.countEnded() + r.countPods(func(pod *observed.Pod) bool { return pod.State > observed.PodGated })
-		if created < r.status.Desired {
+		if wanted := podsToSchedule(v, r); created < wanted {
 			importance := lo.Ternary(v.Plan.Gang != "" && created < v.minPods(r), gangLacksPods, awaitsCreation)
-			worst.raise(importance, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", plural(r.status.Desired-created, "pod"), r.Name)
+			worst.raise(importance, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", plural(wanted-created, "pod"), r.Name)
 		}
 		for _, pod := range r.pods {
 			switch {

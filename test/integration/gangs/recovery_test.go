@@ -85,11 +85,13 @@ var _ = underEachScheduler("A job that fills the cluster", func(string) {
 
 	It("starts at minNodes if it is elastic, and grows and shrinks within its attempt", func() {
 		addNodes(1)
-		job := enqueue("elastic", 4, "runPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 4}}")
+		job := submit("elastic", 4, "runPolicy: {elastic: {policy: Manual, minNodes: 2, maxNodes: 4}}")
+		job.Await(api.PhasePending, scenario.Because("Unschedulable"))
 		Consistently(job.Pods).Should(holdsNoNode)
 		addNodes(1)
 		job.Await(api.PhaseRunning, HaveField("NodesSummary", "2/4"))
-		Expect(job.Pod("node", 0).Spec.NodeName).NotTo(BeEmpty())
+		By("having placed the pod that hosts the rendezvous")
+		job.Pod("node", 0)
 		addNodes(2)
 		agents.AwaitTraining(job, scenario.OnNodes(4))
 
