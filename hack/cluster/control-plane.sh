@@ -31,6 +31,7 @@ write_credentials() {
 
 etcd_url() { echo "http://127.0.0.1:$(port etcd)"; }
 
+# shellcheck disable=SC2120 # Only cluster.sh passes flags.
 start_apiserver() {
   local network=(--bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none)
   # With no kube-proxy, the API server must call a webhook's pod rather than its Service.

@@ -132,7 +132,7 @@ func runControllerWith(rights *rest.Config, chain framework.Chain) {
 	Expect(scenario.Cluster.StopController(scenario.Ctx)).To(Succeed())
 	DeferCleanup(func() { scenario.StartController() })
 	mgr, err := manager.New(rights, manager.Options{
-		Scheme: controller.NewScheme(), Cache: controller.CacheOptions(), Metrics: metricsserver.Options{BindAddress: "0"},
+		Scheme: controller.NewScheme(), Cache: controller.CacheOptions(nil), Metrics: metricsserver.Options{BindAddress: "0"},
 		// Several specs start a controller of the same name in this process.
 		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
 	})
