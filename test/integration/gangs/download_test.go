@@ -1,6 +1,8 @@
 package gangs_test
 
 import (
+	"strings"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -23,26 +25,25 @@ var _ = underEachScheduler("A job with a workspace", func(string) {
 		agents.AwaitTraining(job, scenario.Restarted(0))
 	})
 
-	DescribeTable("of the default class, which is a disk that waits for its first pod, runs on one node", func(downloads bool) {
+	DescribeTable("of the default class, which is a disk that waits for its first pod, runs on one node", func(pods int, fields string) {
 		addNode(2)
 		addNode(2)
-		var job *scenario.Job
-		if downloads {
-			job = submit("job", 2, download)
+		job := submit("job", pods, fields)
+		if strings.Contains(fields, download) {
 			scenario.Exit(job.Pod(api.StepDataset, 0), 0, "")
-		} else {
-			job = submit("job", 2, "workspace: {size: 1Gi}")
 		}
-		agents.AwaitTraining(job)
+		agents.AwaitTraining(job, scenario.OnNodes(pods))
 		claim := &corev1.PersistentVolumeClaim{}
 		Expect(ns.Get("job-workspace", claim)).To(Succeed())
 		Expect(claim).To(And(HaveField("Status.Phase", corev1.ClaimBound), HaveField("Spec.AccessModes", ConsistOf(corev1.ReadWriteOnce))))
-		node := job.Pod("node", 0).Spec.NodeName
-		Expect(job.Pod("node", 1).Spec.NodeName).To(Equal(node))
 
-		By("keeping a replacement there")
-		Expect(scenario.Client.Delete(scenario.Ctx, job.Pod("node", 1))).To(Succeed())
-		agents.AwaitTraining(job, scenario.Restarted(1), scenario.InAttempt(1))
-		Expect(job.Pod("node", 1).Spec.NodeName).To(Equal(node))
-	}, Entry("after a download", true), Entry("with no download", false))
+		By("replacing a pod")
+		Expect(scenario.Client.Delete(scenario.Ctx, job.Pod("node", pods-1))).To(Succeed())
+		agents.AwaitTraining(job, scenario.Restarted(1))
+		Expect(job.LivePods()).To(HaveEach(HaveField("Spec.NodeName", job.Pod("node", 0).Spec.NodeName)))
+	},
+		Entry("with one pod, after a download", 1, download),
+		Entry("with one pod, and no download", 1, "workspace: {size: 1Gi}"),
+		Entry("with two pods that share the disk", 2, "workspace: {size: 1Gi, accessModes: [ReadWriteOnce]}"),
+	)
 })

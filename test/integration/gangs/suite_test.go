@@ -53,7 +53,7 @@ var (
 )
 
 // underEachScheduler describes the same specs once for each.
-func underEachScheduler(subject string, specs func(scheduler string)) bool {
+func underEachScheduler(subject string, specs func(scheduler string)) bool { //nolint:unparam // As with Describe, the result lets a file call it at its top level.
 	return DescribeTableSubtree(subject, func(scheduler string) {
 		BeforeEach(func() {
 			ns, nodes = scenario.NewNamespace(), 0
