@@ -79,7 +79,8 @@ func (c Creator) WakeCoscheduling(ctx context.Context, f kube.Findings, kinds []
 		return 0, err
 	}
 	dropsMinResources := false
-	if !memory.priorityChecked {
+	// A cluster's default class outranks nobody in particular, whatever its value.
+	if !memory.priorityChecked && f.Plan.Role(oldest.Role).Pod().Spec.PriorityClassName != "" {
 		if dropsMinResources, err = c.mayPreempt(ctx, oldest); err != nil {
 			return 0, err
 		}

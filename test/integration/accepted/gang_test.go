@@ -6,6 +6,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -128,7 +129,10 @@ trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: 250m}}}`)
 		Expect(ns.PodGroups(scenario.CoschedulingAPI)[0].Object["spec"]).To(HaveKeyWithValue("minMember", int64(2)))
 	})
 
-	It("has Coscheduling woken while it waits, and loses its minResources only if it may preempt", func() {
+	It("has Coscheduling woken while it waits, and loses its minResources only if it may preempt", Serial, func() {
+		usual := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "usual"}, Value: 5, GlobalDefault: true}
+		Expect(scenario.Client.Create(scenario.Ctx, usual)).To(Succeed())
+		DeferCleanup(func() { Expect(scenario.Client.Delete(scenario.Ctx, usual)).To(Succeed()) })
 		ns.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: NAMESPACE}, value: 10}")
 		job := submit("coscheduling", "")
 		Eventually(ns.PodGroups).WithArguments(scenario.CoschedulingAPI).Should(ConsistOf(And(
