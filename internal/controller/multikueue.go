@@ -36,6 +36,21 @@ func (r *run) reconcileOnManager(ctx context.Context) (reconcile.Result, error) 
 	)
 }
 
+// deferToManager amends the decision for MultiKueue's copy of a job, on a worker cluster.
+func (r *run) deferToManager(context.Context) error {
+	state := r.standing.State
+	if state == nil || !state.IsCopy() {
+		return nil
+	}
+	// MultiKueue deletes its copy itself, and would create one again that went before its last status was read.
+	r.decided.DeleteTrainJob = false
+	// Such a copy replaces the one that ran. Any status of its own would overwrite the job's history on the manager cluster.
+	if state.ArrivedDeactivated() {
+		r.decided.Status, r.decided.Events = r.stored, nil
+	}
+	return nil
+}
+
 // planWithCurrentRuntime pins nothing. The worker cluster pins its own runtime, as it is when the job arrives.
 func (r *run) planWithCurrentRuntime(ctx context.Context) error {
 	r.block(kube.InvalidSpec(pin.CheckRuntimeRef(r.Job)), 0)

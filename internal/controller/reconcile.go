@@ -67,6 +67,7 @@ func (c *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.decide,
 		r.confirm,
 		r.recordClaims, // Writes to the claims and the job's finalizer, and adds the claims to the decided status.
+		r.deferToManager,
 		r.writeStatus,
 		r.fetchFailureLogs,
 		r.act,

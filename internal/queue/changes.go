@@ -43,6 +43,9 @@ func (s *State) Changes(usage Usage) Changes {
 	changes := s.surplusChanges(usage)
 	base, status := s.Base, usage.Status
 	podsGone := !status.Attempt.MayHavePods()
+	if podsGone {
+		changes.Delete = append(changes.Delete, s.strays...)
+	}
 	switch {
 	case base == nil:
 		if s.Want != nil && podsGone && status.Outcome == nil && !s.isPrebuilt() {
@@ -61,7 +64,7 @@ func (s *State) Changes(usage Usage) Changes {
 	case podsGone && isBeingEvicted(base):
 		changes.UpdateStatus = append(changes.UpdateStatus, withQuotaReleased(base, s.Now))
 	case podsGone && s.isPrebuilt() && s.cannotUseBase() && Admitted(base):
-		return s.giveBack(status)
+		changes.UpdateStatus, changes.RecheckAfter = s.giveBack(status)
 	case Admitted(base) && s.needsNewBooking(status):
 		changes.Delete = append(changes.Delete, base)
 	case Admitted(base):
@@ -116,7 +119,7 @@ func withQuotaReleased(workload *kueue.Workload, now time.Time) *kueue.Workload 
 	setCondition(workload, kueue.WorkloadRequeued, requeue, evicted.Reason, evicted.Message, now)
 	setCondition(workload, kueue.WorkloadQuotaReserved, false, "Pending", evicted.Message, now)
 	setCondition(workload, kueue.WorkloadPodsReady, false, kueue.WorkloadWaitForStart, "The pods have been stopped", now)
-	status.Admission, status.ReclaimablePods = nil, nil
+	status.Admission, status.ReclaimablePods, status.ClusterName = nil, nil, nil
 	return workload
 }
 

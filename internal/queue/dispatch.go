@@ -3,10 +3,12 @@ package queue
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -21,27 +23,36 @@ import (
 // On the manager cluster, a job that uses MultiKueue has a Workload and no pods. Its status has one writer at a time:
 // Kueue while the job IsOnWorker, and Trainyard before and after. When the Workload is evicted, Kueue has the worker cluster stop
 // the pods and goes on copying the status. Trainyard releases the quota once that shows no pods, and Kueue then deletes the copy.
+// A deactivation is not so orderly. Kueue deletes the copy at once, since its Workload's spec differs, and creates both anew.
 
 const (
 	// sentAnnotation holds the sentFields of the job as it was when its Workload was created.
 	sentAnnotation = "trainyard.dev/sent-fields"
-	// recallAnnotation says why Trainyard, and not an administrator, has deactivated a Workload.
-	recallAnnotation = "trainyard.dev/recalled"
-	recalledByUser   = "SuspendedOrStopped"
-	// reasonNoCheck is also the reason of the job.
-	reasonNoCheck = "NotAMultiKueueQueue"
+	// noCheckAnnotation marks a Workload that Trainyard has deactivated, because it was admitted with no MultiKueue check.
+	noCheckAnnotation = "trainyard.dev/not-dispatched"
+	reasonNoCheck     = "NotAMultiKueueQueue"
+	// reasonRecalled is that of the eviction by which Trainyard takes a job back from its worker cluster.
+	reasonRecalled = "SuspendedOrStopped"
 
 	// stopPatience is how long a worker cluster has, beyond the pods' grace period, to report that they have stopped.
 	stopPatience = 30 * time.Second
 )
 
 // prepareForDispatch gives a Workload a name that no earlier one of the job had. A worker cluster that was lost may still
-// have a copy of that one, which Kueue would prefer to the newer copy. The API server also keeps the name short enough for a label.
+// have a copy of that one, which Kueue would prefer to the newer copy.
+// ManagerJobOf relies on the prefix, which the API server would cut at 58 characters.
 func prepareForDispatch(workload *kueue.Workload, job *api.TrainJob) {
-	workload.Name, workload.GenerateName = "", "trainjob-"+job.Name+"-"
+	workload.Name, workload.GenerateName = "", fmt.Sprintf("trainjob-%.31s-%s-", job.Name, plan.Digest(job.UID))
 	// A map of strings always encodes.
 	sent, _ := json.Marshal(sentFields(job))
 	workload.Annotations[sentAnnotation] = string(sent)
+}
+
+// ManagerJobOf returns a key that all copies of one job on the manager cluster share: their Workloads' name, less its random end.
+// It is empty for a job that is no copy.
+func ManagerJobOf(job *api.TrainJob) string {
+	name := job.PrebuiltWorkload()
+	return name[:max(strings.LastIndex(name, "-"), 0)]
 }
 
 // addToDispatch keeps the oldest Workload as the base. There is a second only if a request to create one took effect late.
@@ -50,17 +61,17 @@ func (s *State) addToDispatch(workload *kueue.Workload) {
 		s.Base, workload = workload, s.Base
 	}
 	if workload != nil {
-		s.duplicates = append(s.duplicates, workload)
+		s.strays = append(s.strays, workload)
 	}
 }
 
 // IsOnWorker reports whether a worker cluster has been given the job, and may still have pods for it.
 func (s *State) IsOnWorker() bool {
 	base := s.Base
-	if base == nil || !s.Plan.Job.UsesMultiKueue() || isTrue(base, kueue.WorkloadFinished) || s.recallReason() == reasonNoCheck {
+	if base == nil || !s.Plan.Job.UsesMultiKueue() || isTrue(base, kueue.WorkloadFinished) || s.hadNoCheck() {
 		return false
 	}
-	// An eviction clears the cluster's name.
+	// An eviction by Kueue clears the cluster's name.
 	return s.WorkerCluster() != "" || isBeingEvicted(base) && isTrue(base, kueue.WorkloadAdmitted)
 }
 
@@ -72,11 +83,10 @@ func (s *State) WorkerCluster() string {
 	return ptr.Deref(s.Base.Status.ClusterName, "")
 }
 
-func (s *State) recallReason() string {
-	if s.Base == nil || !s.Plan.Job.UsesMultiKueue() {
-		return ""
-	}
-	return s.Base.Annotations[recallAnnotation]
+func (s *State) hadNoCheck() bool { return s.Base.Annotations[noCheckAnnotation] != "" }
+
+func (s *State) isRecalled() bool {
+	return condition(s.Base, kueue.WorkloadEvicted).Reason == reasonRecalled
 }
 
 // UnsentEdits returns the paths of the fields that have changed since the job's Workload was created.
@@ -124,14 +134,14 @@ func (s *State) ChangesOnManager(status *api.TrainJobStatus) (changes Changes) {
 		changes = s.Changes(Usage{Status: status})
 	case s.IsOnWorker():
 		changes = s.changesWhileOnWorker(status)
-	case Admitted(base) && s.recallReason() == "":
-		changes.Update = append(changes.Update, withRecall(base, reasonNoCheck))
-	case s.recallReason() == recalledByUser, s.recallReason() == reasonNoCheck && (isActive(base) || s.cannotUseBase()):
+	case Admitted(base) && !s.hadNoCheck():
+		changes.Update = append(changes.Update, deactivatedForNoCheck(base))
+	case s.isRecalled() && isActive(base), s.hadNoCheck() && (isActive(base) || s.cannotUseBase()):
 		changes.Delete = append(changes.Delete, base)
 	default:
 		changes = s.Changes(Usage{Status: status})
 	}
-	changes.Delete = append(changes.Delete, s.duplicates...)
+	changes.Delete = lo.Union(changes.Delete, s.strays)
 	return changes
 }
 
@@ -140,22 +150,25 @@ func (s *State) changesWhileOnWorker(status *api.TrainJobStatus) (changes Change
 	stop := api.Phase(job.Annotations[api.StopAnnotation])
 	isReported := status.Dispatch.Workload == base.Name
 	switch {
-	case isActive(base) && base.DeletionTimestamp == nil && (ptr.Deref(job.Spec.Suspend, false) || stop == api.PhasePreempted || stop == api.PhaseFailed):
+	case Admitted(base) && (ptr.Deref(job.Spec.Suspend, false) || stop == api.PhasePreempted || stop == api.PhaseFailed):
 		// An eviction stops the pods before anything is deleted, and tells when they are gone.
-		changes.Update = append(changes.Update, withRecall(base, recalledByUser))
+		changes.UpdateStatus = append(changes.UpdateStatus, withRecall(base, s.Now))
 	case Admitted(base):
 		ready := isReported && (status.Phase == api.PhaseRunning || status.Phase == api.PhaseTerminating || decision.StartsWithDownload(s.Plan, status))
 		if ready != isTrue(base, kueue.WorkloadPodsReady) {
 			changes.UpdateStatus = append(changes.UpdateStatus, withPodsReady(base, ready, s.Now))
 		}
 	case base.DeletionTimestamp != nil || isBeingEvicted(base):
-		hasNoPods := isReported && !status.Attempt.MayHavePods() && status.Phase != api.PhaseRestarting
+		// Once the cluster's name is cleared, Kueue may replace the copy, and a new one knows nothing of the old one's pods.
+		wasRefused := status.Phase == api.PhasePending && isActive(base)
+		mayBeNewCopy := s.WorkerCluster() == "" && status.Attempt.Number == 0 && !wasRefused
+		hasNoPods := isReported && !mayBeNewCopy && !status.Attempt.MayHavePods() && status.Phase != api.PhaseRestarting
 		stoppedInOrder := hasNoPods && status.Attempt.State == api.AttemptStopped && status.Phase == api.PhaseQueued
 		wait := s.stopDeadline().Sub(s.Now)
 		switch {
 		case !hasNoPods && wait > 0:
 			changes.RecheckAfter = wait
-		case base.DeletionTimestamp == nil && s.recallReason() == "" && (stoppedInOrder || !isActive(base)):
+		case base.DeletionTimestamp == nil && (stoppedInOrder && !s.isRecalled() || !isActive(base)):
 			// It keeps its place in the queue, its execution time and its deactivation.
 			changes.UpdateStatus = append(changes.UpdateStatus, withQuotaReleased(base, s.Now))
 		default:
@@ -178,10 +191,17 @@ func (s *State) stopDeadline() time.Time {
 	return since.Add(plan.Seconds(grace)).Add(stopPatience)
 }
 
-func withRecall(workload *kueue.Workload, reason string) *kueue.Workload {
+// withRecall returns an evicted copy of a Workload. It keeps the cluster's name, so that Kueue nominates no other.
+func withRecall(workload *kueue.Workload, now time.Time) *kueue.Workload {
+	workload = workload.DeepCopy()
+	setCondition(workload, kueue.WorkloadEvicted, true, reasonRecalled, "The job was suspended or stopped", now)
+	return workload
+}
+
+func deactivatedForNoCheck(workload *kueue.Workload) *kueue.Workload {
 	workload = workload.DeepCopy()
 	workload.Spec.Active = new(false)
-	metav1.SetMetaDataAnnotation(&workload.ObjectMeta, recallAnnotation, reason)
+	metav1.SetMetaDataAnnotation(&workload.ObjectMeta, noCheckAnnotation, "true")
 	return workload
 }
 
@@ -197,11 +217,13 @@ func (s *State) explainMultiKueue() explain.Why {
 	case s.isPrebuilt() && (base == nil || isDeletedOrFinished(base)):
 		return explain.Because("WorkloadRemoved", "MultiKueue made this copy of the job for Workload %s, which is missing or finished", job.PrebuiltWorkload())
 	case s.isPrebuilt() && !isActive(base):
-		return explain.Because(kueue.WorkloadDeactivated, "Going back to the manager cluster: %s", condition(base, kueue.WorkloadEvicted).Message)
+		// Kueue deactivates a Workload first, and evicts it a moment later.
+		why := cmp.Or(condition(base, kueue.WorkloadEvicted).Message, "The workload is deactivated")
+		return explain.Because(kueue.WorkloadDeactivated, "Going back to the manager cluster: %s", why)
 	case base == nil || isDeletedOrFinished(base):
-	case s.recallReason() == recalledByUser:
+	case s.isRecalled() && isActive(base):
 		return explain.Because("Pending", "Waiting in queue %s: its Workload is being replaced", s.Name)
-	case job.UsesMultiKueue() && (Admitted(base) || s.recallReason() == reasonNoCheck):
+	case job.UsesMultiKueue() && (Admitted(base) || s.hadNoCheck()):
 		return explain.Because(reasonNoCheck, "spec.managedBy leaves the job to MultiKueue, but queue %s admitted it with no MultiKueue admission check. "+
 			"Move it to a queue that has one with the label %s, or create it anew without spec.managedBy", s.Name, plan.QueueLabel)
 	case rejectedFor("spec.managedBy") && !job.UsesMultiKueue():

@@ -1,13 +1,16 @@
 package queue
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -39,6 +42,9 @@ func workerSays(phase api.Phase, state api.AttemptState) func(*fixture) {
 	return func(f *fixture) {
 		status := f.status()
 		status.Dispatch.Workload, status.Phase, status.Attempt.State = "the-base", phase, state
+		if state != "" {
+			status.Attempt.Number = 1
+		}
 	}
 }
 
@@ -46,9 +52,8 @@ func TestChangesOnManager(t *testing.T) {
 	const released = "base: Admitted=False/NoReservation, PodsReady=False/WaitForStart, QuotaReserved=False/Pending, Requeued=True/Preempted, no admission, ran 60s"
 	running, stopped := workerSays(api.PhaseRunning, api.AttemptLive), workerSays(api.PhaseQueued, api.AttemptStopped)
 	justEvicted := evictedAgo(10 * time.Second)
-	recalledFor := func(reason string) func(*kueue.Workload) {
-		return func(w *kueue.Workload) { *w = *withRecall(w, reason) }
-	}
+	recalled := func(w *kueue.Workload) { *w = *withRecall(w, now) }
+	noCheck := func(w *kueue.Workload) { *w = *deactivatedForNoCheck(w) }
 	for _, test := range []reconcileCase{
 		{"a new job", nil, "create base"},
 		{"it waits for a worker", given{theBase(quotaReserved)}, nothing},
@@ -60,6 +65,7 @@ func TestChangesOnManager(t *testing.T) {
 		{"an eviction waits for the pods", given{theBase(sentToEast, justEvicted), running}, "requeue in 50s"},
 		{"and for a worker that has yet to report", given{theBase(sentToEast, justEvicted)}, "requeue in 50s"},
 		{"and for one between two attempts", given{theBase(sentToEast, justEvicted), workerSays(api.PhaseRestarting, api.AttemptStopped)}, "requeue in 50s"},
+		{"and doesn't believe a copy that never ran", given{theBase(sentToEast, justEvicted, deactivated), workerSays(api.PhaseQueued, "")}, "requeue in 50s"},
 		{"for longer if they have longer to stop",
 			given{edited(in.Trainer("terminationGracePeriodSeconds: 600")), theBase(sentToEast, justEvicted), running}, "requeue in 10m20s"},
 		{"then the quota is released", given{theBase(sentToEast, justEvicted), stopped}, released},
@@ -68,11 +74,15 @@ func TestChangesOnManager(t *testing.T) {
 		{"so is one that a worker gave back", given{theBase(sentToEast, justEvicted), workerSays(api.PhasePending, "")}, "delete base"},
 		{"a deleted one keeps its quota while pods may stop", given{theBase(sentToEast, beingDeleted), running}, "requeue in 1m0s"},
 
-		{"a suspension deactivates it", given{theBase(sentToEast), running, suspended}, "base: active=false"},
-		{"and deletes it when the pods are gone", given{theBase(sentToEast, recalledFor(recalledByUser), justEvicted), stopped}, "delete base"},
+		{"a suspension evicts it", given{theBase(sentToEast), running, suspended}, "base: Evicted=True/SuspendedOrStopped"},
+		{"and waits for the pods", given{theBase(sentToEast, recalled), running, suspended}, "requeue in 1m0s"},
+		{"and deletes it when they are gone", given{theBase(sentToEast, recalled), stopped}, "delete base"},
+		{"or if there never were any", given{theBase(sentToEast, recalled), workerSays(api.PhaseQueued, "")}, "delete base"},
+		{"a deactivation meanwhile outlasts it", given{theBase(named, recalled, deactivated)}, nothing},
+		{"until it is undone", given{theBase(named, recalled)}, "delete base"},
 		{"a queue that doesn't dispatch gets its quota back", given{theBase(fullyAdmitted)}, "base: active=false"},
-		{"and isn't asked again", given{theBase(recalledFor(reasonNoCheck))}, nothing},
-		{"but another queue is", given{theBase(recalledFor(reasonNoCheck)), movedTo("other")}, "delete base"},
+		{"and isn't asked again", given{theBase(noCheck)}, nothing},
+		{"but another queue is", given{theBase(noCheck), movedTo("other")}, "delete base"},
 		{"a second Workload goes", given{theBase(named), func(f *fixture) { f.addToDispatch(&kueue.Workload{ObjectMeta: metav1.ObjectMeta{Name: "z"}}) }}, "delete base"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -149,6 +159,35 @@ func TestFindingThePrebuiltWorkload(t *testing.T) {
 	}
 }
 
+func TestAnEditOfMultiKueuesLabelsStrandsNoQuota(t *testing.T) {
+	names := func(workload func(*fixture) string) func(*fixture) {
+		return func(f *fixture) {
+			f.Plan.Job.Labels = map[string]string{kueue.MultiKueueOriginLabel: "x", prebuiltKey: workload(f)}
+		}
+	}
+	namesNone, namesItsOwn := names(func(*fixture) string { return "none" }), names(func(f *fixture) string { return f.Base.Name })
+	unlabelled := func(f *fixture) { f.Base, f.Plan.Job.Labels = adopted(f.Base, f.Plan.Job), nil }
+	readAgain := func(f *fixture) {
+		workloads := lo.FromSlicePtr(f.workloads())
+		f.Base, f.Surplus = nil, nil
+		f.SetWorkloads(workloads)
+	}
+	testReconcile(t, []reconcileCase{
+		{"its Workloads stay while its pods stop", given{theBase(fullyAdmitted), stopping, namesNone, readAgain}, nothing},
+		{"and then go", given{auto, theBase(fullyAdmitted), step(1, fullyAdmitted), namesNone, readAgain}, "delete base; delete step 1"},
+		{"also at its end", given{theBase(fullyAdmitted), ended(api.PhaseFailed), namesNone, readAgain}, "delete base"},
+		{"its own is not taken for MultiKueue's", given{theBase(fullyAdmitted), namesItsOwn, readAgain}, "delete base"},
+		{"a copy that loses the labels queues like any job", given{arrives, unlabelled, readAgain}, "delete base; create base"},
+	})
+}
+
+func TestACopySaysWhyItGoesBackBeforeItIsEvicted(t *testing.T) {
+	const want = "Going back to the manager cluster: The workload is deactivated"
+	if got := newFixture(t, given{arrives, theBase(deactivated)}).Summary().Why.Message; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestCheckPrebuilt(t *testing.T) {
 	for edit, want := range map[string]string{
 		"image: other, tolerations: [{operator: Exists}]": "",
@@ -171,5 +210,20 @@ func TestEditsBetween(t *testing.T) {
 	want := []string{"metadata.annotations[trainyard.dev/restart]", "spec.runPolicy.restart", "spec.trainer.image"}
 	if got := EditsBetween(old, f.Plan.Job); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestCopiesOfOneJobShareAKey(t *testing.T) {
+	key := func(name string, uid types.UID, random string) string {
+		job, workload := &api.TrainJob{}, &kueue.Workload{}
+		job.Name, job.UID, workload.Annotations = name, uid, map[string]string{}
+		prepareForDispatch(workload, job)
+		job.Labels = map[string]string{kueue.MultiKueueOriginLabel: "multikueue", prebuiltKey: fmt.Sprintf("%.58s%s", workload.GenerateName, random)}
+		return ManagerJobOf(job)
+	}
+	for _, name := range []string{"fit", strings.Repeat("long-", 12) + "fit"} {
+		if first, again, other := key(name, "a", "bcdfg"), key(name, "a", "hjklm"), key(name, "b", "bcdfg"); first != again || first == other {
+			t.Errorf("got %q, then %q, and %q for another job", first, again, other)
+		}
 	}
 }

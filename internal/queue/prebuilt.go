@@ -28,9 +28,21 @@ const giveBackDelay = 20 * time.Second
 
 func (s *State) isPrebuilt() bool { return s.Plan.Job.PrebuiltWorkload() != "" }
 
+func isFromManager(workload *kueue.Workload) bool {
+	return workload.Labels[kueue.MultiKueueOriginLabel] != ""
+}
+
+// IsCopy reports whether the job is MultiKueue's copy on a worker cluster. Anyone can write the labels that say so, but not the Workload.
+func (s *State) IsCopy() bool { return s.isPrebuilt() && s.Base != nil }
+
+// ArrivedDeactivated reports whether the job is a copy with no status yet, whose Workload is deactivated.
+func (s *State) ArrivedDeactivated() bool {
+	return s.IsCopy() && !isActive(s.Base) && s.Plan.Job.Status.Phase == ""
+}
+
 // AwaitsCopy reports whether MultiKueue has created a Workload that no job has adopted. Its labels are still the manager's.
 func AwaitsCopy(workload *kueue.Workload) bool {
-	return workload.Labels[kueue.MultiKueueOriginLabel] != "" && len(workload.OwnerReferences)+len(workload.Finalizers) == 0 && workload.DeletionTimestamp == nil
+	return isFromManager(workload) && len(workload.OwnerReferences)+len(workload.Finalizers) == 0 && workload.DeletionTimestamp == nil
 }
 
 // adopted returns a copy of a prebuilt Workload that belongs to the job. By its owner, Kueue finds the job to delete when
@@ -84,12 +96,12 @@ func quotaDifference(have, want *kueue.Workload) string {
 
 // giveBack finishes the prebuilt Workload of a job that can't start here. OutOfSync is the one reason that
 // has MultiKueue dispatch the job again.
-func (s *State) giveBack(status *api.TrainJobStatus) Changes {
+func (s *State) giveBack(status *api.TrainJobStatus) (updates []*kueue.Workload, recheckAfter time.Duration) {
 	lastRan := lo.FromPtr(meta.FindStatusCondition(status.Conditions, api.ConditionRunning)).LastTransitionTime
 	if wait := lo.Latest(s.Plan.Job.CreationTimestamp.Time, lastRan.Time).Add(giveBackDelay).Sub(s.Now); wait > 0 {
-		return Changes{RecheckAfter: wait}
+		return nil, wait
 	}
 	workload := s.Base.DeepCopy()
 	setCondition(workload, kueue.WorkloadFinished, true, ReasonOutOfSync, status.Message, s.Now)
-	return Changes{UpdateStatus: []*kueue.Workload{workload}}
+	return []*kueue.Workload{workload}, 0
 }

@@ -30,8 +30,8 @@ type State struct {
 	// Base and Surplus are the Workloads that exist.
 	Base    *kueue.Workload
 	Surplus []*kueue.Workload
-	// duplicates are further Workloads of a job that uses MultiKueue.
-	duplicates []*kueue.Workload
+	// strays are the job's other Workloads: a duplicate, or those from before an edit of MultiKueue's labels.
+	strays []*kueue.Workload
 
 	// ClusterQueue is the one that admitted the base. It and the fields below matter only for surplus.
 	ClusterQueue *kueue.ClusterQueue
@@ -51,17 +51,19 @@ func (s *State) SetWorkloads(workloads []kueue.Workload) {
 		workload := &workloads[i]
 		isOwn := workload.Labels[api.JobUIDLabel] == string(job.UID)
 		switch {
-		case s.isPrebuilt():
-			if workload.Name == job.PrebuiltWorkload() && (isOwn || AwaitsCopy(workload)) {
-				s.Base, s.Name = workload, string(workload.Spec.QueueName)
-			}
+		case workload.Name == job.PrebuiltWorkload() && (isOwn && isFromManager(workload) || AwaitsCopy(workload)):
+			s.Base, s.Name = workload, string(workload.Spec.QueueName)
 		case !isOwn:
+		case s.isPrebuilt():
+			s.strays = append(s.strays, workload)
 		case IsSurplus(workload):
 			s.Surplus = append(s.Surplus, workload)
 		case job.UsesMultiKueue():
 			s.addToDispatch(workload)
 		case workload.Name == BaseName(job):
 			s.Base = workload
+		default:
+			s.strays = append(s.strays, workload)
 		}
 	}
 }
@@ -72,7 +74,7 @@ func (s *State) Summary() *decision.Queue {
 		Name:        s.Name,
 		Admitted:    Admitted(s.Base) && !s.Plan.Job.UsesMultiKueue(),
 		Outdated:    s.baseIsOutdated(),
-		Deactivated: s.Base != nil && !isActive(s.Base) && s.Base.DeletionTimestamp == nil && !s.isPrebuilt() && s.recallReason() != recalledByUser,
+		Deactivated: s.Base != nil && !isActive(s.Base) && s.Base.DeletionTimestamp == nil && !s.isPrebuilt(),
 		Overdrawn:   len(s.Surplus) > 0 && s.baseNodes()+nodesOf(s.usableSurplus()...) < s.Plan.Job.Status.DesiredNodes,
 		Why:         s.explain(),
 	}

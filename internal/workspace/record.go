@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/trainyard-dev/trainyard/internal/queue"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -30,6 +31,8 @@ type record struct {
 	Job     string    `json:"job"`
 	UID     types.UID `json:"uid"`
 	SubPath string    `json:"subPath,omitempty"`
+	// ManagerJob is alike for the copies that MultiKueue makes of one job, each of which has a UID of its own.
+	ManagerJob string `json:"managerJob,omitempty"`
 	// Serial orders a claim's records by when their jobs last started.
 	Serial int64 `json:"serial,omitempty"`
 	// Program and Sources are the plan's digests.
@@ -49,7 +52,10 @@ type record struct {
 func recordKey(job, subPath string) string { return recordPrefix + plan.Digest([]string{job, subPath}) }
 
 func newRecord(p *plan.Plan, want plan.Claim) *record {
-	return &record{Job: p.Job.Name, UID: p.Job.UID, SubPath: want.SubPath, Program: p.ProgramDigest(), Sources: p.SourcesDigest()}
+	return &record{
+		Job: p.Job.Name, UID: p.Job.UID, ManagerJob: queue.ManagerJobOf(p.Job),
+		SubPath: want.SubPath, Program: p.ProgramDigest(), Sources: p.SourcesDigest(),
+	}
 }
 
 // computesAs reports whether two jobs run the same program on the same downloads.

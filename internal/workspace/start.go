@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
+	"github.com/trainyard-dev/trainyard/internal/queue"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -141,8 +142,11 @@ func (c Claim) takeOver() Start {
 		return c.take(&record{Archive: c.Plan.ArchiveName()}, "", explain.Event{})
 	case objection != "" && existing != api.ExistingResume:
 		afresh := "to Archive to set its output/ aside and start afresh"
-		if !c.Want.IsWorkspace {
+		switch {
+		case !c.Want.IsWorkspace:
 			afresh = "delete the claim to start afresh"
+		case c.Plan.Job.PrebuiltWorkload() != "":
+			afresh = "give the job a spec.workspace.subPath of its own to start afresh"
 		}
 		return wait(explain.ReasonWorkspaceExists, "An earlier job %q has used %s, and %s. Set spec.workspace.existing to Resume to go on from it, or %s",
 			earlier.Job, c, objection, afresh)
@@ -158,6 +162,9 @@ func (c Claim) takeOver() Start {
 func (c Claim) objection(earlier *record) string {
 	switch {
 	case earlier == nil:
+		return ""
+	case earlier.ManagerJob != "" && earlier.ManagerJob == queue.ManagerJobOf(c.Plan.Job) && !earlier.Succeeded:
+		// It is this job, however it has been edited since.
 		return ""
 	case earlier.Program != c.Plan.ProgramDigest():
 		return "ran another program"

@@ -103,6 +103,23 @@ func TestAJobWaitsIfAnotherProgramHasUsedItsFolder(t *testing.T) {
 	}
 }
 
+func TestMultiKueuesCopiesOfOneJobShareItsOutput(t *testing.T) {
+	m := newTeam(t, onTeams, inFolder)
+	copyFor := func(workload, uid string, changes ...string) workspace.Start {
+		claim := m.claim(uid, changes...)
+		claim.Plan.Job.Labels = map[string]string{"kueue.x-k8s.io/multikueue-origin": "multikueue", "kueue.x-k8s.io/prebuilt-workload-name": workload}
+		return claim.Start()
+	}
+	m.have = copyFor("trainjob-a-1111-bcdfg", "a1").Claim
+	m.says(copyFor("trainjob-a-1111-hjklm", "a2", newSeed, download).Wait.Message, "")
+	m.says(copyFor("trainjob-a-2222-hjklm", "a2", newSeed).Wait.Message,
+		"ran another program. Set spec.workspace.existing to Resume to go on from it, or give the job a spec.workspace.subPath")
+	m.waits("ran another program", "a2", newSeed)
+
+	m.runs("b", resume, otherData)
+	m.says(copyFor("trainjob-a-1111-hjklm", "a2").Wait.Message, `An earlier job "b"`)
+}
+
 func TestLiveJobsInOneFolderBothRestart(t *testing.T) {
 	m := newTeam(t, onTeams, inFolder)
 	m.runs("a", archive)

@@ -24,7 +24,7 @@ func (q *Client) Write(ctx context.Context, changes queue.Changes) (refusal expl
 	writer := q.cluster.Writer
 	var errs []error
 	for _, workload := range changes.UpdateStatus {
-		errs = append(errs, client.IgnoreNotFound(writer.UpdateStatus(ctx, workload, "telling Kueue that the job's pods are ready, not ready, stopped or finished")))
+		errs = append(errs, client.IgnoreNotFound(writer.UpdateStatus(ctx, workload, "telling Kueue that the job's pods are ready, not ready, to be stopped, stopped or finished")))
 	}
 	for _, workload := range changes.Update {
 		errs = append(errs, client.IgnoreNotFound(writer.Update(ctx, workload, "adopting it, or deactivating it since the job can't use its quota")))

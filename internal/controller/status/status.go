@@ -87,7 +87,7 @@ func (w Writer) Write(ctx context.Context, f kube.Findings, stored *api.TrainJob
 }
 
 func (w Writer) recordEvents(job *api.TrainJob, revisionBefore string, events []explain.Event) {
-	if revisionBefore != "" && revisionBefore != job.Status.RuntimeRevision {
+	if revisionBefore != "" && job.Status.RuntimeRevision != "" && revisionBefore != job.Status.RuntimeRevision {
 		events = slices.Insert(events, 0, explain.Event{Reason: "Repinned", Message: "The job now uses the runtime as it is in " + job.Status.RuntimeRevision})
 	}
 	for _, event := range events {

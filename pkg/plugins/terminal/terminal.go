@@ -27,8 +27,7 @@ func (Plugin) Shape(p *plan.Plan) {
 	ending.StartTimeout = seconds(policy.StartTimeoutSeconds)
 	ending.ActiveDeadline = seconds(p.Job.Spec.ActiveDeadlineSeconds)
 	ending.KeepPods = ptr.Deref(policy.CleanPodPolicy, api.CleanNone) == api.CleanNone
-	// MultiKueue deletes its copy of a job itself, and would create one again that went before its last status was read.
-	if ttl := policy.TTLSecondsAfterFinished; ttl != nil && p.Job.PrebuiltWorkload() == "" {
+	if ttl := policy.TTLSecondsAfterFinished; ttl != nil {
 		ending.TTL = new(seconds(ttl))
 	}
 	if ttl := p.Template.TTLSecondsAfterFinished; ttl != nil {

@@ -11,7 +11,6 @@ import (
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
-	"github.com/trainyard-dev/trainyard/test/simulatedagents"
 )
 
 var _ = Describe("A job that MultiKueue dispatches", func() {
@@ -81,19 +80,12 @@ var _ = Describe("A job that MultiKueue dispatches", func() {
 		job := ns.Submit("low", dispatchable+"workspace: {size: 1Gi, storageClassName: shared}", scenario.InQueue)
 		awaitRunning(job)
 		workload := job.Workload()
-		var slow *simulatedagents.Agent
-		east.do(func() {
-			east.agents.AwaitTraining(job)
-			slow = east.agents.In(job.Pod("node", 0))
-			slow.Pause()
-			scenario.HoldStop(slow.Pod)
-		})
+		letStop := east.holdStop(job)
 
 		urgent := ns.Submit("urgent", dispatchable, scenario.InQueue, scenario.Urgent)
 		job.Await(api.PhaseQueued, scenario.Saying("Evicted on manager"), scenario.Saying("Waiting for 1 pod to stop"))
 		Consistently(func() *api.TrainJob { return east.copyOf(urgent) }).Should(BeNil())
-		slow.Resume()
-		east.do(func() { scenario.LetStop(slow.Pod) })
+		letStop()
 		awaitRunning(urgent)
 		job.Await(api.PhaseQueued, HaveField("Dispatch.Workload", ""), HaveField("Nodes", BeZero()))
 		awaitGoneFromWorkers(job)
@@ -136,25 +128,46 @@ var _ = Describe("A job that MultiKueue dispatches", func() {
 		job.Await(api.PhaseSucceeded)
 	})
 
-	It("is taken back when it is suspended, goes out again with its edits, and ends when it is stopped", func() {
-		addQueues(east, west)
-		job := ns.Submit("steered", dispatchable, scenario.InQueue)
-		awaitRunning(job)
-		job.Suspend()
-		for _, w := range workers {
-			Expect(w.livePods(job)).To(BeEmpty(), w.name)
-		}
+	It("is taken back in order when it is suspended, goes on from its workspace with its edits, and ends when it is stopped", func() {
+		addQueues(east)
+		job := ns.Submit("steered", dispatchable+"workspace: {size: 1Gi, storageClassName: shared}", scenario.InQueue)
+		letStop := awaitRunning(job).holdStop(job)
+		started := job.Status().StartTime
+		job.Patch("spec: {suspend: true}")
+		Eventually(job.Status, "30s").Should(And(scenario.Saying("suspended or stopped"), scenario.Saying("Waiting for 1 pod to stop")))
+		Consistently(ns.ReservedCPUs).Should(BeEquivalentTo(2))
+		Expect(east.copyOf(job)).To(HaveField("Status.Attempt.State", api.AttemptStopping))
+		letStop()
+		job.Await(api.PhaseSuspended, scenario.Because("Suspended"), HaveField("StartTime", Equal(started)))
+		Expect(east.livePods(job)).To(BeEmpty())
 		awaitGoneFromWorkers(job)
 		Eventually(ns.ReservedCPUs).Should(BeZero())
 
 		job.Scale(1)
-		job.Patch("spec: {suspend: false}")
+		job.Patch("spec: {suspend: false, trainer: {args: [--lr=0.1]}}")
 		Expect(awaitRunning(job).livePods(job)).To(HaveLen(1))
 
 		job.Patch(fmt.Sprintf("metadata: {annotations: {%s: Preempted}}", api.StopAnnotation))
 		job.Await(api.PhasePreempted)
 		awaitGoneFromWorkers(job)
 		Eventually(ns.ReservedCPUs).Should(BeZero())
+		Expect(job.Events()).NotTo(ContainElement(Or(HavePrefix("Repinned"), HavePrefix("WorkerRefused"))))
+	})
+
+	It("keeps its history, and is not dispatched again while its pods may run, when its Workload is deactivated", func() {
+		addQueues(east)
+		job := ns.Submit("halted", managedBy+"runtimeRef: {name: torch-distributed}\n"+
+			"trainer: {command: [torchrun, train.py], terminationGracePeriodSeconds: 5, resourcesPerNode: {requests: {cpu: 1}}}", scenario.InQueue)
+		letStop := awaitRunning(job).holdStop(job)
+		started := job.Status().StartTime
+		scenario.Patch(job.Workload(), "spec: {active: false}")
+		Consistently(job.Workloads, "15s").Should(ConsistOf(HaveField("Status.Admission", Not(BeNil()))))
+		letStop()
+		job.Await(api.PhaseSuspended, scenario.Saying("set spec.active"), HaveField("StartTime", Equal(started)))
+		awaitGoneFromWorkers(job)
+
+		scenario.Patch(job.Workload(), "spec: {active: true}")
+		awaitRunning(job)
 	})
 
 	It("stops for good at Kueue's limit on its execution time", func() {

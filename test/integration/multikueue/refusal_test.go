@@ -89,3 +89,20 @@ var _ = Describe("A job in the wrong kind of queue", func() {
 		awaitRunning(job)
 	})
 })
+
+var _ = Describe("A job that is only labelled as MultiKueue's copy", func() {
+	It("gives its quota back, and is deleted by its TTL", func() {
+		east.do(func() {
+			ns.AddCPUQueue(2, scenario.Preempting)
+			job := ns.Submit("mislabelled", twoNodes+"runPolicy: {ttlSecondsAfterFinished: 0}", scenario.InQueue)
+			job.Await(api.PhaseRunning)
+			job.Patch("metadata: {labels: {" + kueue.MultiKueueOriginLabel + ": x, kueue.x-k8s.io/prebuilt-workload-name: none}}")
+			job.Await(api.PhaseQueued, scenario.Because("WorkloadRemoved"))
+			Eventually(job.Workloads, "30s").Should(BeEmpty())
+			Expect(job.LivePods()).To(BeEmpty())
+
+			job.Patch("metadata: {annotations: {" + api.StopAnnotation + ": Failed}}")
+			Eventually(east.copyOf, "30s").WithArguments(job).Should(BeNil())
+		})
+	})
+})

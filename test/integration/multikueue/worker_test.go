@@ -20,6 +20,7 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/cluster"
 	"github.com/trainyard-dev/trainyard/test/scenario"
+	"github.com/trainyard-dev/trainyard/test/simulatedagents"
 )
 
 // worker is a worker cluster. The manager reaches it over a link that a spec can cut.
@@ -151,5 +152,21 @@ func (w *worker) finish(job *scenario.Job) {
 	w.do(func() { w.agents.AwaitTraining(job) })
 	for _, pod := range w.livePods(job) {
 		Expect(w.agents.In(pod).Finish()).To(BeTrue())
+	}
+}
+
+// holdStop keeps one of the job's pods from stopping until the returned function is called.
+func (w *worker) holdStop(job *scenario.Job) (letStop func()) {
+	GinkgoHelper()
+	var slow *simulatedagents.Agent
+	w.do(func() {
+		w.agents.AwaitTraining(job)
+		slow = w.agents.In(job.Pod("node", 0))
+		slow.Pause()
+		scenario.HoldStop(slow.Pod)
+	})
+	return func() {
+		slow.Resume()
+		w.do(func() { scenario.LetStop(slow.Pod) })
 	}
 }
