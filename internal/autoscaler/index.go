@@ -99,7 +99,7 @@ func (x *clusterIndex) classOf(requirements Requirements) *podClass {
 
 func (x *clusterIndex) poolOf(placement Placement) *pool {
 	if x.pools[placement] == nil {
-		p, matches := &pool{allows: make([]bool, len(x.nodes))}, placement.matcher()
+		p, matches := &pool{allows: make([]bool, len(x.nodes))}, placement.Matcher()
 		for i, node := range x.nodes {
 			if matches(node.Node) {
 				p.nodes, p.allows[i] = append(p.nodes, i), true

@@ -102,8 +102,8 @@ func (p Placement) decode() (c constraints) {
 	return c
 }
 
-// matcher returns a function that reports whether the placement allows a node.
-func (p Placement) matcher() func(*corev1.Node) bool {
+// Matcher returns a function that reports whether the placement allows a node.
+func (p Placement) Matcher() func(*corev1.Node) bool {
 	c := p.decode()
 	affinity := nodeaffinity.NewRequiredNodeAffinity(c.Selector,
 		&corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: c.Required}})

@@ -76,6 +76,7 @@ func trim(object any) (any, error) {
 		ready := slices.DeleteFunc(o.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
 		*o = corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, Labels: o.Labels},
+			Spec:       corev1.NodeSpec{Taints: o.Spec.Taints},
 			Status:     corev1.NodeStatus{Conditions: slices.Clone(ready), Allocatable: o.Status.Allocatable},
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/autoscaler"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
@@ -87,11 +87,8 @@ func fitsOnOneNode(p *plan.Plan, nodes []corev1.Node) bool {
 			return false
 		}
 		plan.AddRequests(total, pod, int64(p.PodsIn(plan.Attempt{Nodes: p.MaxNodes()}, role)))
-		selector, requests := nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity), plan.PodRequests(pod)
-		candidates = append(candidates, lo.Filter(lo.ToSlicePtr(nodes), func(node *corev1.Node, _ int) bool {
-			matches, _ := selector.Match(node)
-			return matches && holds(node, requests)
-		}))
+		allows, requests := autoscaler.PlacementOf(pod).Matcher(), plan.PodRequests(pod)
+		candidates = append(candidates, lo.Filter(lo.ToSlicePtr(nodes), func(node *corev1.Node, _ int) bool { return allows(node) && holds(node, requests) }))
 	}
 	return lo.EveryBy(candidates, func(some []*corev1.Node) bool {
 		return len(some) > 0 && slices.Equal(some, candidates[0]) && lo.EveryBy(some, func(node *corev1.Node) bool { return holds(node, total) })

@@ -31,7 +31,8 @@ func TestClaimIsOneThatItsClassCanProvide(t *testing.T) {
 	const once, many = corev1.ReadWriteOnce, corev1.ReadWriteMany
 	nodes := decode[[]corev1.Node](t, `
 - {metadata: {labels: {pool: large}}, status: {allocatable: {pods: 110, cpu: 32, nvidia.com/gpu: 8}}}
-- {metadata: {labels: {pool: small}}, status: {allocatable: {pods: 110, cpu: 4}}}`)
+- {metadata: {labels: {pool: small}}, status: {allocatable: {pods: 110, cpu: 4}}}
+- {spec: {taints: [{key: system, effect: NoSchedule}]}, status: {allocatable: {pods: 110, cpu: 2}}}`)
 	cpus := func(count string) string { return in.Trainer("resourcesPerNode: {requests: {cpu: " + count + "}}") }
 	named := func(class string) string {
 		return "{metadata: {name: team}, spec: {storageClassName: " + class + ", accessModes: [ReadWriteOnce], volumeName: pv}}"
@@ -42,7 +43,7 @@ func TestClaimIsOneThatItsClassCanProvide(t *testing.T) {
 		mode                       corev1.PersistentVolumeAccessMode
 		onOneNode, boundByFirstPod bool
 	}{
-		{name: "pods that fit on every node", changes: []string{cpus("2")}, mode: once, onOneNode: true, boundByFirstPod: true},
+		{name: "pods that fit on every node that they tolerate", changes: []string{cpus("2")}, mode: once, onOneNode: true, boundByFirstPod: true},
 		{name: "a disk that is made at once", changes: []string{in.Job("workspace: {storageClassName: rook}")}, mode: once, onOneNode: true},
 		{name: "pods that don't fit", changes: []string{cpus("20")}, mode: many},
 		{name: "pods that fit wherever the first can go", changes: []string{cpus("8")}, mode: once, onOneNode: true, boundByFirstPod: true},
