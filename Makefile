@@ -17,7 +17,7 @@ export TRAINYARD_LOGS
 # Specs mostly wait, so LANES suites run at a time, the longest first, each in PROCS processes.
 LANES ?= 2
 PROCS ?= 4
-SUITES ?= kueue chaos $(filter-out kueue chaos gangs multikueue,$(notdir $(wildcard test/integration/*))) cluster
+SUITES ?= kueue chaos $(filter-out kueue chaos gangs multikueue release,$(notdir $(wildcard test/integration/*))) cluster
 # The suite torch gets the machine to itself, because its stall and node timeouts are short.
 E2E_SUITES ?= frameworks $(filter-out frameworks endings recipes,$(notdir $(wildcard test/e2e/*))) cluster
 IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sync no-suite
@@ -94,7 +94,7 @@ no-suite:
 suite-%:
 	$(GINKGO) --procs=$(PROCS) ./test/integration/$*
 
-suite-chaos suite-recovery suite-release: GINKGO += --label-filter='!long'
+suite-chaos suite-recovery: GINKGO += --label-filter='!long'
 
 suite-cluster:
 	go test -count=1 -parallel=8 ./test/cluster

@@ -47,7 +47,7 @@ func (j job) submit() *scenario.Job {
 	GinkgoHelper()
 	ns := scenario.NewNamespace()
 	if j.restricted {
-		scenario.Run("kubectl", "label", "namespace", string(ns), "pod-security.kubernetes.io/enforce=restricted")
+		ns.Restrict()
 	}
 	ns.Kubectl("create", "configmap", "scripts", "--from-file=test/e2e/agent/testdata")
 	spec := fmt.Sprintf("runtimeRef: {name: torch-distributed}\nrunPolicy: {%s}\n", j.runPolicy) +

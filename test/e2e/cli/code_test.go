@@ -23,10 +23,6 @@ import (
 var restricted = scenario.PatchPods(`{spec: {securityContext: {runAsUser: 1000, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
   containers: [{name: node, securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}}]}}`)
 
-func enforceRestricted() {
-	scenario.Run("kubectl", "label", "namespace", string(ns), "pod-security.kubernetes.io/enforce=restricted")
-}
-
 // wheel returns a package of one module, which needs the packages in requires.
 func wheel(name, version, module string, requires ...string) folders.Tree {
 	info, metadata := name+"-"+version+".dist-info/", "Metadata-Version: 2.1\nName: "+name+"\nVersion: "+version+"\n"
@@ -51,6 +47,7 @@ var _ = Describe("a shipped folder", func() {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {rate: fast}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: team}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
+		ns.OpenToAll("team")
 		folder := folders.Awkward().Write(GinkgoT().TempDir())
 		const script = `set -e; touch données/new; rm données/new; cp -a . /workspace/output/seen; touch /all/b/output/x 2>/dev/null || echo "$TOKEN $(cat /etc/rate /keys/TOKEN) $(ls /all)"`
 		stdout, _ := scenario.Ends(ns.Trainyard("run b --retries 0 --runtime jax-distributed --image test.trainyard.dev/user-1000:1 --claim team --mount pvc/team:/all:ro "+
@@ -63,7 +60,7 @@ var _ = Describe("a shipped folder", func() {
 	})
 
 	It("has its requirements installed once a pod, over the image's, for a restricted user and the image's torchrun", func() {
-		enforceRestricted()
+		ns.Restrict()
 		folder := lo.Assign(wheel("greeting", "1.0", "TEXT = 'hello'", "torch"), wheel("joblib", "99.0", "__version__ = 'newer'"), folders.Tree{
 			"deps/train.txt": "644 \ufeff-r base.txt\r\njoblib>=99\r\n", "deps/base.txt": "644 --no-index\n--find-links ../wheels\ngreeting",
 			"train.py": `644 import os, greeting, joblib, signal

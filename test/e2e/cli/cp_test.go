@@ -152,8 +152,9 @@ var _ = Describe("cp", func() {
 	})
 
 	It("reads the private files of a deleted job under the restricted Pod Security level", func() {
-		enforceRestricted()
-		ns.Submit("a", program(1, "sh", "umask 077; mkdir /workspace/output/final; echo weights >/workspace/output/final/w")+workspace+restricted).Await(api.PhaseSucceeded)
+		ns.Restrict()
+		ns.Submit("a", program(1, "sh", "umask 077; mkdir /workspace/output/final; echo weights >/workspace/output/final/w")+
+			"workspace: {size: 1Gi, storageClassName: disk}\n"+restricted).Await(api.PhaseSucceeded)
 		succeeds("delete a")
 		target := GinkgoT().TempDir()
 		succeeds("cp a:output " + target)
@@ -163,6 +164,7 @@ var _ = Describe("cp", func() {
 
 	It("fills a claim for a job that is yet to come, beside the pod that has the claim attached", func() {
 		ns.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+		ns.OpenToAll("disk")
 		holder := ns.Submit("holder", program(1, "sh", idle)+"workspace: {claimName: disk, subPath: holder}\nrunPolicy: {agent: Disabled}").Pod("node", 0)
 		ns.WatchPods(func(live []*corev1.Pod) error {
 			isAway := func(pod *corev1.Pod) bool {

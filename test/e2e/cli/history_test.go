@@ -91,10 +91,11 @@ until [ -e /tmp/crash ]; do sleep 0.1; done; exit 3`)
 	})
 
 	It("has those of user 1000 in a folder of a claim, under a quota and the restricted Pod Security level", func() {
-		scenario.Run("kubectl", "label", "namespace", string(ns), "pod-security.kubernetes.io/enforce=restricted")
+		ns.Restrict()
 		ns.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: all}, spec: {hard: {requests.cpu: 1, limits.cpu: 1, requests.memory: 1Gi, limits.memory: 1Gi}}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: team}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
+		ns.OpenToAll("team")
 		job := ns.Submit("careful", program(1, "sh", "id -u; "+idle)+"workspace: {claimName: team, subPath: runs/a}\n"+scenario.PatchPods(`{spec: {
   securityContext: {runAsUser: 1000, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
   containers: [{name: node, resources: {limits: {cpu: 500m, memory: 256Mi}}, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}`))

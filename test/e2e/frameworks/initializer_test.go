@@ -94,7 +94,7 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		succeeds(job)
 		learnedTogether(logs(job, "node"), 2)
 
-		folder := filepath.Join(folderOf(job.Namespace, job.Name+"-workspace"), "dataset", "train")
+		folder := filepath.Join(job.Namespace.VolumeOf(job.Name+"-workspace"), "dataset", "train")
 		Expect(ownership(folder)).To(Equal("65532:65532 dgrwxrwxr-x"), "a program of another user can write there")
 	})
 
@@ -102,7 +102,7 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 		object := fromS3()
 		ns := scenario.Namespace(object.Namespace)
 		ns.Apply(teamClaim)
-		folder := filepath.Join(folderOf(ns, "team"), "dataset")
+		folder := filepath.Join(ns.VolumeOf("team"), "dataset")
 		Expect(os.Mkdir(folder, 0o755)).To(Succeed())
 		before := ownership(folder)
 		object.Spec.Workspace, object.Spec.Trainer.Command = &api.Workspace{ClaimName: new("team")}, []string{"test", "-s", "/workspace/dataset/test.csv"}
@@ -114,7 +114,7 @@ var _ = Describe("A dataset in S3", Label("initializer"), Ordered, func() {
 	It("is written as the folder's owner, where root has no rights", func() {
 		ns := scenario.NewNamespace()
 		ns.Apply(fmt.Sprintf(keys, store.Status.PodIP) + "\n---\n" + teamClaim)
-		root := folderOf(ns, "team")
+		root := ns.VolumeOf("team")
 		Expect(os.Chown(root, 1234, 1234)).To(Succeed())
 		ns.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: squashed}, spec: {restartPolicy: Never, volumes: [{name: team, persistentVolumeClaim: {claimName: team}}],
   initContainers: [{name: prepare, image: "trainyard.dev/trainyard:dev", command: [trainyard-initializer, prepare, --claim=/claim, --sub-path=runs/1, --folder=dataset],

@@ -35,7 +35,7 @@ var _ = Describe("The example runtime", Label("torch"), func() {
 		job := submit(object)
 		succeeds(job)
 		Expect(values(logs(job, "node"), "test_accuracy")).To(HaveLen(2))
-		Expect(ownership(filepath.Join(folderOf(ns, "digits-workspace"), "output", "checkpoint.pt"))).To(HavePrefix("1000:"))
+		Expect(ownership(filepath.Join(ns.VolumeOf("digits-workspace"), "output", "checkpoint.pt"))).To(HavePrefix("1000:"))
 	})
 
 	// The test's nodes have no adapter, only its resource. They also share one address, so two jobs with one port would fail.

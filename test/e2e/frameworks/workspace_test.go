@@ -10,7 +10,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -44,17 +43,6 @@ func runAs(fields string) string {
 
 const teamClaim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: team}, " +
 	"spec: {storageClassName: shared, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}"
-
-// folderOf waits until a claim is bound, and returns its volume's folder on this machine.
-func folderOf(ns scenario.Namespace, name string) string {
-	GinkgoHelper()
-	claim := &corev1.PersistentVolumeClaim{}
-	Eventually(func(g Gomega) {
-		g.Expect(ns.Get(name, claim)).To(Succeed())
-		g.Expect(claim.Spec.VolumeName).NotTo(BeEmpty())
-	}).Should(Succeed())
-	return filepath.Join(scenario.Cluster.Dir, "volumes", claim.Spec.VolumeName)
-}
 
 // ownership is a file's owner, group and mode.
 func ownership(path string) string {

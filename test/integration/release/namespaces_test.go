@@ -88,7 +88,7 @@ func watchedNamespaces() {
 		Expect(refusals()).To(BeEmpty())
 	})
 
-	It("goes on when one of them is deleted, and watches all again after an upgrade", Label("long"), func() {
+	It("goes on when one of them is deleted, and watches all again after an upgrade", func() {
 		kept, doomed, other := scenario.NewNamespace(), scenario.NewNamespace(), scenario.NewNamespace()
 		install(watching(kept, doomed))
 		startController(kept)

@@ -49,7 +49,7 @@ var _ = Describe("A release", Ordered, ContinueOnFailure, func() {
 	})
 
 	Context("that watches some namespaces", watchedNamespaces)
-	Context("with other values", Label("long"), otherValues)
+	Context("with other values", otherValues)
 })
 
 func applyCRDs(source string) {
