@@ -25,7 +25,7 @@ var _ = Describe("A job", func() {
 
 	It("recovers as user 1000, on a read-only root, in a restricted namespace", func() {
 		confined := crashesOnce
-		confined.restricted, confined.workspace = true, "size: 1Gi"
+		confined.restricted, confined.workspace = true, "size: 1Gi, storageClassName: disk"
 		confined.trainer += ", resourcesPerNode: {limits: {cpu: 100m, memory: 2Gi}}"
 		confined.pod = "securityContext: {runAsUser: 1000, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}"
 		confined.container = "securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}"
