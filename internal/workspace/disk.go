@@ -68,9 +68,13 @@ func (c Claim) isOnOneNode() bool {
 	return c.Want.IsWorkspace && slices.Equal(c.Have.Spec.AccessModes, readWriteOnce) && (c.isDisk() || slices.Equal(c.Want.Spec.AccessModes, readWriteOnce))
 }
 
+// SpansNodes reports whether a claim's access modes let several nodes mount it at once.
+func SpansNodes(claim *corev1.PersistentVolumeClaim) bool {
+	return lo.Some(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany, corev1.ReadOnlyMany})
+}
+
 func (c Claim) isBoundByFirstPod() bool {
-	isShared := lo.Some(c.Have.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany, corev1.ReadOnlyMany})
-	return !isShared && c.Have.Spec.VolumeName == "" && c.Class != nil &&
+	return !SpansNodes(c.Have) && c.Have.Spec.VolumeName == "" && c.Class != nil &&
 		ptr.Deref(c.Class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 }
 

@@ -114,7 +114,7 @@ func (c *copier) try(ctx context.Context, meter *copyMeter) error {
 	switch {
 	case len(c.users) > 0:
 		runHelperAs(helper, c.users[len(c.users)-1])
-	case mayRunAsRoot(w.trainingPodSpec(pods)) && !c.rootIsRefused:
+	case plan.MayBeRoot(w.trainingPodSpec(pods)) && !c.rootIsRefused:
 		// A program's files may be closed to all others, as those of safetensors are.
 		runHelperAs(helper, 0)
 		if err := c.withHelper(ctx, helper, copyPatience, use); helper.UID != "" || !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {

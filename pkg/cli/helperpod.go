@@ -228,15 +228,15 @@ func placeBeside(helper, other *corev1.Pod) {
 // helperIdentity is the training pod's user and groups, except that it is never root. The fsGroup becomes a supplemental
 // group, because an fsGroup would have the kubelet change the group of every file in the volume.
 func helperIdentity(training *corev1.PodSpec) *corev1.PodSecurityContext {
-	pod, main := lo.FromPtr(training.SecurityContext), lo.FromPtr(plan.MainContainer(training).SecurityContext)
+	pod := plan.IdentityOf(training)
 	identity := &corev1.PodSecurityContext{
-		RunAsNonRoot: new(true), RunAsUser: cmp.Or(main.RunAsUser, pod.RunAsUser), RunAsGroup: cmp.Or(main.RunAsGroup, pod.RunAsGroup),
+		RunAsNonRoot: new(true), RunAsUser: pod.RunAsUser, RunAsGroup: pod.RunAsGroup,
 		// A workspace that Trainyard has made belongs to the image's group unless the job names another.
-		SupplementalGroups: lo.Uniq(append(slices.Clone(pod.SupplementalGroups), ptr.Deref(pod.FSGroup, imageUser))),
+		SupplementalGroups: lo.Uniq(append(pod.SupplementalGroups, ptr.Deref(pod.FSGroup, imageUser))),
 		SeccompProfile:     &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 	// Where the job leaves the choice of a user other than root to the image or to admission, so does the helper.
-	if mayRunAsRoot(training) {
+	if plan.MayBeRoot(training) {
 		identity.RunAsUser = new(int64(imageUser))
 	}
 	return identity
@@ -256,10 +256,4 @@ func runHelperAs(pod *corev1.Pod, user int64) {
 	if user == 0 {
 		pod.Spec.Containers[0].SecurityContext.Capabilities.Add = []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
 	}
-}
-
-// mayRunAsRoot reports whether the job leaves its user to an image, which may name any, or names root.
-func mayRunAsRoot(training *corev1.PodSpec) bool {
-	pod, main := lo.FromPtr(training.SecurityContext), lo.FromPtr(plan.MainContainer(training).SecurityContext)
-	return lo.FromPtr(cmp.Or(main.RunAsUser, pod.RunAsUser)) == 0 && !lo.FromPtr(cmp.Or(main.RunAsNonRoot, pod.RunAsNonRoot))
 }

@@ -119,7 +119,7 @@ func (s *session) findWorkspace(ctx context.Context, name, claimFlag string) (*w
 	if !found {
 		return nil, fmt.Errorf("namespace %s has no claim %q; for those that it has: %s", s.namespace, w.claim.Name, s.typed("kubectl", "get", "pvc"))
 	}
-	w.isOnOneNode = !lo.Some(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany, corev1.ReadOnlyMany})
+	w.isOnOneNode = !records.SpansNodes(&claim)
 	w.image = cmp.Or(w.image, claim.Annotations[records.ImageAnnotation])
 	if w.image == "" {
 		w.image = s.anyAgentImage(ctx, claims.Items)

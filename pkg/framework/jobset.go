@@ -137,10 +137,6 @@ func (b *Builder) Placement(role *plan.Role) (map[string]string, []corev1.Tolera
 	plan.MergeMap(&selector, pod.NodeSelector)
 	plan.MergeMap(&selector, admission.NodeSelector)
 	tolerations := slices.Clone(pod.Tolerations)
-	for _, toleration := range admission.Tolerations {
-		if !slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
-			tolerations = append(tolerations, toleration)
-		}
-	}
+	plan.AddTolerations(&tolerations, admission.Tolerations)
 	return selector, tolerations
 }

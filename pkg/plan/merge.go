@@ -123,6 +123,15 @@ func MergeMap[K comparable, V any, M ~map[K]V](to *M, from M) {
 	maps.Copy(*to, from)
 }
 
+// AddTolerations appends those tolerations that a list lacks.
+func AddTolerations(to *[]corev1.Toleration, from []corev1.Toleration) {
+	for _, toleration := range from {
+		if !slices.ContainsFunc(*to, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			*to = append(*to, toleration)
+		}
+	}
+}
+
 func mergeMetadata(labels, annotations *map[string]string, from api.Metadata) {
 	MergeMap(labels, from.Labels)
 	MergeMap(annotations, from.Annotations)

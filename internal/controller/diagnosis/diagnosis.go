@@ -26,6 +26,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
+	"github.com/trainyard-dev/trainyard/internal/workspace"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -195,7 +196,7 @@ func (d *Diagnoser) whyNoVolume(ctx context.Context, f kube.Findings) (string, e
 				strings.Contains(words, "persistentvolume") || strings.Contains(words, "volume node affinity") ||
 				strings.Contains(words, "pod affinity rules")
 		}
-		shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
+		shared := workspace.SpansNodes(claim)
 		if claim.Status.Phase == corev1.ClaimBound {
 			if !shared && len(pods) > 1 && (nodes.Len() > 1 || blamed) {
 				return fmt.Sprintf("Claim %q can be mounted on only one node, and the job's pods need it on several; use a ReadWriteMany claim", name), nil

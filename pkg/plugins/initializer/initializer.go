@@ -60,7 +60,7 @@ func (Plugin) Build(b *framework.Builder) {
 	initializers, training := lo.FilterReject(b.Roles(), func(r *plan.Role, _ int) bool { return !r.Training() })
 	for _, role := range initializers {
 		// It has the reader's node selector, from the job or from a queue's flavor, but asks for no device.
-		tolerate(&b.Pod(role).Spec, plan.DeviceTolerations(&reader.Pod().Spec))
+		plan.AddTolerations(&b.Pod(role).Spec.Tolerations, plan.DeviceTolerations(&reader.Pod().Spec))
 	}
 	if b.Attempt.Workspace.OnOneNode {
 		narrowClaim(b)

@@ -16,15 +16,6 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// tolerate adds the tolerations that a pod lacks.
-func tolerate(pod *corev1.PodSpec, tolerations []corev1.Toleration) {
-	for _, toleration := range tolerations {
-		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
-			pod.Tolerations = append(pod.Tolerations, toleration)
-		}
-	}
-}
-
 // narrowClaim makes a new workspace ReadWriteOnce.
 func narrowClaim(b *framework.Builder) {
 	for _, wanted := range b.Plan.Claims() {
@@ -53,7 +44,7 @@ func keepOnOneNode(b *framework.Builder, roles []*plan.Role, reader *plan.Role) 
 			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{api.JobNameLabel: b.Plan.Job.Name}},
 		})
 		if role != reader {
-			tolerate(pod, slices.Concat(reader.Pod().Spec.Tolerations, plan.DeviceTolerations(&reader.Pod().Spec)))
+			plan.AddTolerations(&pod.Tolerations, slices.Concat(reader.Pod().Spec.Tolerations, plan.DeviceTolerations(&reader.Pod().Spec)))
 		}
 	}
 }
@@ -72,7 +63,7 @@ func bindWhereReaderFits(b *framework.Builder, initializers []*plan.Role, reader
 	for _, role := range initializers {
 		job, pod := b.Job(role), &b.Pod(role).Spec
 		plan.MergeMap(&pod.NodeSelector, like.NodeSelector)
-		tolerate(pod, like.Tolerations)
+		plan.AddTolerations(&pod.Tolerations, like.Tolerations)
 		if affinity := nodeAffinity(like); affinity != nil {
 			pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
 			pod.Affinity.NodeAffinity = affinity.DeepCopy()
