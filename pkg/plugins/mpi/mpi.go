@@ -51,6 +51,8 @@ func (Plugin) Shape(p *plan.Plan) {
 		return
 	}
 	p.SetSized(nodes, ptr.Deref(policy.RunLauncherAsNode, false))
+	promiseVolumes(launcher, keyVolume, hostfileVolume)
+	promiseVolumes(nodes, keyVolume)
 
 	// A job that has started is left to finish, with one pod beside its launcher.
 	if p.IsNode(launcher) && p.Elastic.Enabled() && p.Elastic.Min < 2 && p.Job.Status.Attempt.Number == 0 && !p.Abstract {
@@ -88,6 +90,8 @@ func (Plugin) Build(b *framework.Builder) {
 			hosts = append(hosts, b.Hosts(role, "")...)
 		}
 	}
+	removePlaceholders(&b.Pod(p.Trainer).Spec)
+	removePlaceholders(&b.Pod(p.Sized).Spec)
 	addKey(b)
 	allowChroot(b, p.Sized)
 	if p.Elastic.Enabled() && b.Attempt.InPlace && p.Trainer.RestartsInPlace() {
