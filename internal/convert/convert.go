@@ -48,16 +48,11 @@ const maxResultValues = 600_000
 // Convert returns the documents with Trainyard's objects in the place of other operators', and a
 // warning for each thing that it could not carry over. It changes none of the documents.
 func Convert(documents []*manifest.Document) (converted []*manifest.Document, warnings []string, err error) {
-	clusterRuntimes := map[string]bool{}
-	for _, document := range documents {
-		if document.GetKind() == api.ClusterTrainingRuntimeKind {
-			clusterRuntimes[document.GetName()] = true
-		}
-	}
+	trainer := newTrainerInput(documents)
 	var errs []error
 	var total manifest.Size
 	for _, document := range documents {
-		c := &conversion{clusterRuntimes: clusterRuntimes, faults: slices.Clone(document.Duplicates)}
+		c := &conversion{trainer: trainer, faults: slices.Clone(document.Duplicates)}
 		kind := document.GroupVersionKind()
 		switch converter, known := converters[kind.GroupKind()]; {
 		case !known:
@@ -105,8 +100,8 @@ func likeConvertible(kind schema.GroupVersionKind) bool {
 type conversion struct {
 	// source is a copy, which the converter may change.
 	source *unstructured.Unstructured
-	// clusterRuntimes holds the names of those in the input.
-	clusterRuntimes map[string]bool
+	// trainer is what the whole input holds of Kubeflow Trainer's.
+	trainer *trainerInput
 
 	results          []*unstructured.Unstructured
 	faults, warnings plan.Faults

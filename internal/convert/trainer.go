@@ -18,6 +18,19 @@ import (
 
 // Kubeflow Trainer's objects are edited in place, so that the result differs from the source only where it must.
 
+// trainerInput lets a job see its runtime.
+type trainerInput struct{ clusterRuntimes map[string]bool }
+
+func newTrainerInput(documents []*manifest.Document) *trainerInput {
+	input := &trainerInput{clusterRuntimes: map[string]bool{}}
+	for _, document := range documents {
+		if document.GetKind() == api.ClusterTrainingRuntimeKind {
+			input.clusterRuntimes[document.GetName()] = true
+		}
+	}
+	return input
+}
+
 func trainerJob(c *conversion) {
 	spec := mapAt(c.source.Object, "spec")
 	ref := mapAt(spec, "runtimeRef")
@@ -46,7 +59,7 @@ func trainerJob(c *conversion) {
 	c.gatherPatches(spec)
 
 	name, _ := ref["name"].(string)
-	if ref["kind"] != api.TrainingRuntimeKind && !c.clusterRuntimes[name] && shipped(name) {
+	if ref["kind"] != api.TrainingRuntimeKind && !c.trainer.clusterRuntimes[name] && shipped(name) {
 		c.warn(specPath.Child("runtimeRef", "name"), "Trainyard's own %s has another image, and restarts all pods after a fault; "+
 			"to keep Kubeflow's, convert that runtime too, under another name", name)
 	}
