@@ -23,6 +23,9 @@ const usage = `usage:
   trainyard-agent prepare-code FLAG...       unpack a job's code, and install its requirements
   trainyard-agent make-output CLAIM SUBPATH  make a job's folders in its workspace, as the program's user
   trainyard-agent exec PACKAGES COMMAND...   become a command, with the job's requirements on its PATH
+  trainyard-agent accept-shell KEY HOST COMMAND...
+                                             become a command, in a pod where holders of the SSH key may run others
+  trainyard-agent run-on KEY HOST LINE       run a line of shell in such a pod
   trainyard-agent send ROOT PATH             send files to "trainyard cp"
   trainyard-agent receive ROOT PATH LIKE     take files from it, for the owner of LIKE
   trainyard-agent connection                 say whether the running agent reaches the controller
@@ -65,6 +68,16 @@ func run(args []string) error {
 		return nil
 	case count > 2 && args[0] == "exec":
 		return agent.Exec(args[1], args[2:])
+	case count > 3 && args[0] == protocol.AcceptShell:
+		return agent.AcceptShell(program, args[1], args[2], args[3:])
+	case count == 2 && args[0] == agent.ServeShell:
+		return agent.ServeShellOnStdin(args[1])
+	case count == 4 && args[0] == protocol.RunOn:
+		code, err := agent.RunOn(args[1], args[2], args[3])
+		if err != nil {
+			return err
+		}
+		os.Exit(code)
 	case count == 3 && args[0] == "send":
 		return agent.Send(args[1], args[2])
 	case count == 4 && args[0] == "receive":

@@ -23,6 +23,10 @@ import (
 // Exec replaces this process with a command that sees the job's requirements, as the program does.
 func Exec(packages string, command []string) error {
 	UsePackages(packages)
+	return become(command)
+}
+
+func become(command []string) error {
 	path, err := exec.LookPath(command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return err

@@ -50,6 +50,18 @@ func TestRoleThatCannotHaveTheAgentRunsWithoutAndIsToldWhy(t *testing.T) {
 	}
 }
 
+func TestRoleWithoutTheAgentCanAskForItsFile(t *testing.T) {
+	job, runtime, _ := parse(t, in.Compose(torch, command, noAgent))
+	runtime.Spec.Template.Spec.ReplicatedJobs[0].Template.Spec.Template.Annotations = map[string]string{protocol.CopyAnnotation: "true"}
+	p := chain.Plan(job, runtime)
+	objects, faults := chain.Build(p, p.FirstAttempt())
+	expect(t, "the faults", len(faults), 0)
+	pod := &podOf(objects, "node").Spec
+	expect(t, "the init container", pod.InitContainers[0].Name, "copy-agent")
+	expect(t, "the volume", plan.MountOf(plan.MainContainer(pod), protocol.Executable).Name, protocol.Name)
+	expect(t, "the command", plan.MainContainer(pod).Command, []string{"python", "train.py"})
+}
+
 func TestAgentLeavesTheLivenessProbeToTheRuntime(t *testing.T) {
 	changes := []string{command, in.RunPolicy("stallTimeoutSeconds: 60"), in.Main("node", "livenessProbe: {tcpSocket: {port: 80}}")}
 	expect(t, "the probe's port", mainOf(built(t, torch, changes...), "node").LivenessProbe.TCPSocket.Port.IntValue(), 80)

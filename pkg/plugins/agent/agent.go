@@ -31,6 +31,8 @@ const (
 	tokenVolume                = protocol.Name + "-token"
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 	reasonDisabled             = "Disabled"
+	// copyContainer has a name of its own, because the controller expects to hear from a pod that has the usual one.
+	copyContainer = "copy-agent"
 )
 
 const gains = "the real error and rank of a failure, progress, stall detection and logs that outlast the pods"
@@ -97,10 +99,13 @@ func seesAllWrites(role *plan.Role) bool {
 func (a Plugin) Build(b *framework.Builder) {
 	for _, role := range b.Roles() {
 		if !role.HasAgent {
+			if b.Pod(role).Annotations[protocol.CopyAnnotation] == "true" {
+				a.addInstaller(b, role, copyContainer)
+			}
 			continue
 		}
 		pod, main := &b.Pod(role).Spec, b.Main(role)
-		a.addInstaller(b, role)
+		a.addInstaller(b, role, protocol.Name)
 		codeFlags := addCode(b, role)
 		if b.Attempt.AgentEndpoint.Address != "" {
 			addToken(b, role)
@@ -119,13 +124,13 @@ func (a Plugin) Build(b *framework.Builder) {
 
 // addInstaller asks for the main container's CPU and memory, so that the pod's size and QoS class stay the same. It
 // meets the Pod Security level "restricted" wherever the main container does.
-func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role) {
+func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role, container string) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
 	b.Mount(role, protocol.Folder, corev1.Volume{Name: protocol.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium(pod)}}})
 	own := cmp.Or(main.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	// It comes first, so that a pod which can't pull the image says so at once.
 	pod.InitContainers = slices.Insert(pod.InitContainers, 0, corev1.Container{
-		Name: protocol.Name, Image: a.Image, ImagePullPolicy: corev1.PullIfNotPresent,
+		Name: container, Image: a.Image, ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:                  []string{protocol.Name, "install", protocol.Folder},
 		VolumeMounts:             []corev1.VolumeMount{{Name: protocol.Name, MountPath: protocol.Folder}},
 		Resources:                framework.CPUAndMemory(main),
