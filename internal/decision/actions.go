@@ -54,6 +54,10 @@ type PodStart struct {
 
 // actions returns what it takes to bring the cluster in line with the new status.
 func actions(v *view) Actions {
+	if v.status.Attempt.FinishingSince != nil {
+		// Whatever stops one pod of an attempt stops them all.
+		return Actions{}
+	}
 	// An attempt that is over is deleted level by level. The garbage collector would take a second longer at each of the three.
 	lastToDelete := v.status.Attempt.Number
 	keepsJobSet := keepsFinishedPods(v) && !hasExpired(v, v.Plan.Ending.JobSetTTL)

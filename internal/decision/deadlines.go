@@ -64,6 +64,7 @@ func nextDeadline(v *view) (soonest time.Duration) {
 		for _, deadline := range append(restartDeadlines(v, r), backoffEnd(r), joinersDueAt(v, r)) {
 			at(deadline, 0)
 		}
+		at(finishDeadline(v, r), 0)
 		_, expiry := exclusions(v, r)
 		after(expiry)
 		if first := r.firstFinished(); first != nil && r.isFinishing() {

@@ -60,6 +60,7 @@ func Decide(in Input) Result {
 			concludeSuspects, // Asks the restart plugin, and counts a restart or ends the job.
 			advanceRestarts,  // Stopping becomes Starting, or the restart takes new pods.
 			judgeNewPods,     // Sets the condition RestartsInPlace.
+			letPodsFinish,    // Ends the wait for pods that run on after the job has succeeded.
 			finishStopping,   // Stopping becomes Stopped.
 			startAttempt,     // Starts the next attempt, with its sizes.
 

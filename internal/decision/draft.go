@@ -82,6 +82,10 @@ func (d *draft) stopAttemptToRestart() {
 
 // endJob stops the attempt and sets the outcome. The phase becomes final when the pods have stopped.
 func (d *draft) endJob(outcome api.Outcome) {
+	if outcome.Phase == api.PhaseSucceeded && d.attemptIsLive() {
+		// letPodsFinish clears it at once, unless there are pods to wait for.
+		d.status.Attempt.FinishingSince = d.timestamp()
+	}
 	d.stopAttempt()
 	if suspect := d.status.Attempt.Suspect; suspect != nil {
 		d.status.Attempt.Suspect = nil

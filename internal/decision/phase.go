@@ -18,6 +18,7 @@ const (
 	reasonRunning         = "Running"
 	reasonStopping        = "Stopping"
 	reasonConfirming      = "ConfirmingCause"
+	reasonPodsFinishing   = "PodsFinishing"
 	reasonStillRunning    = "ContainerStillRunning"
 	reasonJobSetSuspended = "JobSetSuspended"
 )
@@ -37,6 +38,8 @@ func phaseOf(v *view) (api.Phase, explain.Why) {
 	switch {
 	case outcome != nil && status.Attempt.State != api.AttemptStopping:
 		return outcome.Phase, explain.Why{Reason: outcome.Reason, Message: outcome.Message}
+	case outcome != nil && status.Attempt.FinishingSince != nil:
+		return api.PhaseTerminating, explain.Because(reasonPodsFinishing, "%s. %s", outcome.Message, describeFinishing(v))
 	case outcome != nil:
 		return api.PhaseTerminating, explain.Because(outcome.Reason, "%s. %s", outcome.Message, describeStopping(v))
 	case mayEndJob && suspect == status.Attempt.Suspect && !retriesAnyOtherCause(v):

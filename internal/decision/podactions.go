@@ -1,6 +1,8 @@
 package decision
 
 import (
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/samber/lo"
@@ -9,6 +11,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/lifecycle"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 const (
@@ -147,10 +150,24 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 			if isSpare(v, r, index) {
 				start.Annotations = r.SpareAnnotations
 			}
+			if r.ReadsAnnotation(plan.GlobalIndexAnnotation) {
+				global := strconv.Itoa(int(podsOfEarlierRoles(v, r) + index))
+				start.Annotations = lo.Assign(start.Annotations, map[string]*string{plan.GlobalIndexAnnotation: &global})
+			}
 			starts = append(starts, PodAction{Pod: pod, Why: "its index needs a pod", Start: start})
 		}
 	}
 	return starts
+}
+
+// podsOfEarlierRoles counts those of the training roles that the plan lists before this one.
+func podsOfEarlierRoles(v *view, r *role) (count int32) {
+	for _, earlier := range v.Plan.Roles[:slices.Index(v.Plan.Roles, r.Role)] {
+		if earlier.Training() {
+			count += v.role(earlier.Name).status.Desired
+		}
+	}
+	return count
 }
 
 // isSpare reports whether the job goes on training while it has no pod of this index.

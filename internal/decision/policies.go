@@ -48,7 +48,7 @@ func policiesOf(spec *api.TrainJobSpec) *api.AttemptPolicies {
 		policies.FailurePolicies = api.FailurePolicies{Restart: withLimitOf(nil, run.Restart), FailPolicy: run.FailPolicy, CompletePolicy: run.CompletePolicy}
 	}
 	for _, role := range spec.Roles {
-		own := api.RolePolicies{Name: role.Name, Replicas: role.Replicas, FailurePolicies: api.FailurePolicies{
+		own := api.RolePolicies{Name: role.Name, Replicas: role.Replicas, FinishTimeoutSeconds: role.FinishTimeoutSeconds, FailurePolicies: api.FailurePolicies{
 			Restart: withLimitOf(nil, role.Restart), FailPolicy: role.FailPolicy, CompletePolicy: role.CompletePolicy,
 		}}
 		if own != (api.RolePolicies{Name: role.Name}) {
@@ -91,7 +91,7 @@ func restorePolicies(job *api.TrainJob) (edited bool) {
 	for i := range spec.Roles {
 		role, own := &spec.Roles[i], ofRole[spec.Roles[i].Name]
 		role.Restart, role.FailPolicy, role.CompletePolicy = withLimitOf(role.Restart, own.Restart), own.FailPolicy, own.CompletePolicy
-		role.Replicas = own.Replicas
+		role.Replicas, role.FinishTimeoutSeconds = own.Replicas, own.FinishTimeoutSeconds
 	}
 	return true
 }

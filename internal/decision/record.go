@@ -14,6 +14,11 @@ import (
 // recordPods enters in the live attempt's ledgers which pods exist and which have succeeded, and in the status which
 // downloads are done. keepsItsJobs tells whether a role's Jobs last as long as the attempt.
 func recordPods(d *draft, keepsItsJobs func(*role) bool) {
+	if d.status.Attempt.FinishingSince != nil {
+		for _, r := range d.roles {
+			r.recordObservedPods(d.view)
+		}
+	}
 	if !d.attemptIsLive() {
 		return
 	}

@@ -24,6 +24,8 @@ const (
 	RestartCountAnnotation = "trainyard.dev/restart-count"
 	IndexAnnotation        = "trainyard.dev/index"
 	FirstAnnotation        = "trainyard.dev/first"
+	// GlobalIndexAnnotation is written then too, on a pod whose env reads it. It counts through the pods of all training roles, in the roles' order.
+	GlobalIndexAnnotation = "trainyard.dev/global-index"
 	// AwaitsStartAnnotation is written then too, on a pod whose program has to wait for the controller's order. It holds
 	// the number of restarts in place that the attempt had begun.
 	AwaitsStartAnnotation = "trainyard.dev/awaits-start"

@@ -81,6 +81,7 @@ func (r *Role) apply(settings *api.Role) {
 	mergeRestart(&r.Policies.Restart, settings.Restart)
 	override(&r.Policies.Complete, settings.CompletePolicy)
 	override(&r.Policies.Fail, settings.FailPolicy)
+	override(&r.Policies.FinishTimeoutSeconds, settings.FinishTimeoutSeconds)
 }
 
 func (r *Role) applyRunPolicy(policy *api.RunPolicy) {

@@ -32,6 +32,8 @@ type Role struct {
 	// Restart, Complete and Fail are the Policies with defaults applied. The restart and terminal plugins set them.
 	Restart        Restart
 	Complete, Fail api.EndingPolicy
+	// FinishTimeout is how long the role's pods may run on once the job has succeeded. The terminal plugin sets it.
+	FinishTimeout time.Duration
 
 	// Regroups is set by a framework whose launcher carries on when this role's pods come and go.
 	Regroups bool
@@ -61,8 +63,9 @@ type Role struct {
 
 // Policies holds a role's policies as they were written.
 type Policies struct {
-	Restart        api.Restart
-	Complete, Fail *api.EndingPolicy
+	Restart              api.Restart
+	Complete, Fail       *api.EndingPolicy
+	FinishTimeoutSeconds *int64
 }
 
 // Restart is a role's restart policy, with its defaults.
@@ -141,16 +144,27 @@ func (p *Plan) GatedIn(attempt Attempt, role *Role) bool {
 //
 // One failed Job fails the whole JobSet. Where a pod's failure always ends the attempt, that is just
 // what is wanted. Everywhere else the role's Jobs must never fail, and then only a gate keeps them from
-// starting replacements that nobody asked for. A role of several Jobs is gated too: a template can't
-// add up a pod's index, so it is written when the gate is removed.
+// starting replacements that nobody asked for. A role of several Jobs is gated too, as is one that asks for more than its
+// index: a template can't add or compare, so such values are written when the gate is removed.
 func (p *Plan) Gated(role *Role) bool {
-	if role.Job.Replicas > 1 {
+	if role.Job.Replicas > 1 || role.ReadsAnnotation(GlobalIndexAnnotation) || role.ReadsAnnotation(FirstAnnotation) {
 		return true
 	}
 	if !p.ManagesRestarts || !role.Training() {
 		return false
 	}
-	return role.Restart.Scope != api.ScopeAll || role.Regroups || !p.Decisive(role)
+	return role.Restart.Scope != api.ScopeAll || role.Regroups || !p.Decisive(role) || role.FinishTimeout > 0
+}
+
+// ReadsAnnotation reports whether a variable of the role's pods takes its value from this annotation of theirs.
+func (r *Role) ReadsAnnotation(key string) bool {
+	path := "metadata.annotations['" + key + "']"
+	return slices.ContainsFunc(Containers(&r.Pod().Spec), func(container *corev1.Container) bool {
+		return slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool {
+			source := variable.ValueFrom
+			return source != nil && source.FieldRef != nil && source.FieldRef.FieldPath == path
+		})
+	})
 }
 
 // Decisive reports whether the job fails as soon as any one pod of the role has failed for good.

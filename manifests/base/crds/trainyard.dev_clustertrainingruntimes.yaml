@@ -439,6 +439,14 @@ spec:
                       - Rank0
                       - None
                       type: string
+                    finishTimeoutSeconds:
+                      description: |-
+                        finishTimeoutSeconds lets this role's pods run on for at most this long once the job has succeeded, as an
+                        evaluator may need to. They are not restarted then, and can't fail the job. Unset, they are stopped at once.
+                      format: int64
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
                     image:
                       description: image replaces the runtime's image.
                       maxLength: 500

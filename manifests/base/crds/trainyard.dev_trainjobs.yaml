@@ -601,6 +601,14 @@ spec:
                       - Rank0
                       - None
                       type: string
+                    finishTimeoutSeconds:
+                      description: |-
+                        finishTimeoutSeconds lets this role's pods run on for at most this long once the job has succeeded, as an
+                        evaluator may need to. They are not restarted then, and can't fail the job. Unset, they are stopped at once.
+                      format: int64
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
                     image:
                       description: image replaces the runtime's image.
                       maxLength: 500
@@ -3918,6 +3926,11 @@ spec:
                     description: agentImage is the image that the attempt's pods got
                       their agent from. It is unset if they have none.
                     type: string
+                  finishingSince:
+                    description: finishingSince is when the job succeeded. It is set
+                      while roles with a finishTimeoutSeconds run on.
+                    format: date-time
+                    type: string
                   inPlace:
                     description: inPlace means that the attempt's pods were built
                       to have their programs restarted in place.
@@ -4085,6 +4098,10 @@ spec:
                               - Rank0
                               - None
                               type: string
+                            finishTimeoutSeconds:
+                              description: finishTimeoutSeconds is as in the spec.
+                              format: int64
+                              type: integer
                             name:
                               description: name of the role.
                               type: string

@@ -8,9 +8,9 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/trainyard-dev/trainyard/internal/dnswait"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/dnswait"
 	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/sitecustomize"
 )
 

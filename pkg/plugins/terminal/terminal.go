@@ -47,6 +47,9 @@ func (Plugin) Shape(p *plan.Plan) {
 	if p.Template.SuccessPolicy != nil {
 		adoptSuccessPolicy(p)
 	}
+	for _, role := range p.Roles {
+		setFinishTimeout(p, role)
+	}
 	if len(p.TrainingRoles()) > 0 && len(counted(p, ending.Complete, completeOf)) == 0 && !p.Abstract {
 		p.Warn(plan.JobPath("runPolicy", "completePolicy"), "no role counts towards it, so the job can never succeed")
 	}
@@ -57,6 +60,19 @@ func (Plugin) Shape(p *plan.Plan) {
 
 func seconds[T int32 | int64](count *T) time.Duration {
 	return plan.Seconds(int64(ptr.Deref(count, 0)))
+}
+
+func setFinishTimeout(p *plan.Plan, role *plan.Role) {
+	source, set := p.RoleSource(role, func(r *api.Role) bool { return r.FinishTimeoutSeconds != nil }, "finishTimeoutSeconds")
+	switch {
+	case !set:
+	case !role.Training():
+		p.NoEffect(source, "an initializer has ended before the job can succeed; remove it")
+	case p.Ending.TemplateSucceeds || !p.ManagesRestarts:
+		p.NoEffect(source, "JobSet would stop the pods, by the runtime's own successPolicy or failurePolicy; set a completePolicy and runPolicy.restart, which replace those")
+	default:
+		role.FinishTimeout = seconds(role.Policies.FinishTimeoutSeconds)
+	}
 }
 
 // adoptDeadline turns a deadline on a role's Job into the job's. The Job controller would enforce it by

@@ -4,10 +4,10 @@ package xgboost
 import (
 	"strconv"
 
+	"github.com/trainyard-dev/trainyard/internal/dnswait"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
-	"github.com/trainyard-dev/trainyard/pkg/plugins/internal/dnswait"
 )
 
 const (

@@ -44,4 +44,8 @@ type RolePolicies struct {
 	// replicas is as in the spec.
 	// +optional
 	Replicas *int32 `json:"replicas,omitempty"`
+
+	// finishTimeoutSeconds is as in the spec.
+	// +optional
+	FinishTimeoutSeconds *int64 `json:"finishTimeoutSeconds,omitempty"`
 }

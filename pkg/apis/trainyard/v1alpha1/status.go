@@ -248,6 +248,10 @@ type AttemptStatus struct {
 	// +optional
 	JobSetRestarts int32 `json:"jobSetRestarts,omitempty"`
 
+	// finishingSince is when the job succeeded. It is set while roles with a finishTimeoutSeconds run on.
+	// +optional
+	FinishingSince *metav1.Time `json:"finishingSince,omitempty"`
+
 	// suspect is the failure that stopped the attempt, until it is certain that no lost node or eviction caused it.
 	// +optional
 	Suspect *Failure `json:"suspect,omitempty"`

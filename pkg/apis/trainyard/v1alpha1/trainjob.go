@@ -348,4 +348,11 @@ type Role struct {
 	// None for a server that never exits.
 	// +optional
 	CompletePolicy *EndingPolicy `json:"completePolicy,omitempty"`
+
+	// finishTimeoutSeconds lets this role's pods run on for at most this long once the job has succeeded, as an
+	// evaluator may need to. They are not restarted then, and can't fail the job. Unset, they are stopped at once.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	FinishTimeoutSeconds *int64 `json:"finishTimeoutSeconds,omitempty"`
 }

@@ -3,6 +3,9 @@
 package dnswait
 
 import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
@@ -20,8 +23,20 @@ const script = `trap 'exit 143' TERM
 command -v getent >/dev/null || exit 0
 for host; do
   echo "waiting for $host"
-  until (for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done); do sleep 1; done
+  until (for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done); do %ssleep 1; done
 done`
+
+// Container returns an init container that waits for a host, and gives up after about this many seconds. That is for
+// a host that may have finished, since a pod's name then leaves DNS.
+func Container(main *corev1.Container, host string, seconds int) corev1.Container {
+	return newContainer(main, fmt.Sprintf("[ $$((tries += 1)) -lt %d ] || exit 0; ", seconds), host)
+}
+
+func newContainer(main *corev1.Container, betweenTries string, hosts ...string) corev1.Container {
+	waiter := framework.InitContainerFor(main, container, "sh", "-c", fmt.Sprintf(script, betweenTries), container)
+	waiter.Args = hosts
+	return waiter
+}
 
 // Add makes a role's pods wait for these hosts.
 func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
@@ -33,8 +48,7 @@ func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
 		b.Refuse(b.Plan.RuntimePath("template", "spec", "network", "publishNotReadyAddresses"),
 			"pods of role %q wait for their peers' names before they are ready; remove it", role.Name)
 	}
-	waiter := framework.InitContainerFor(main, container, "sh", "-c", script, container)
-	waiter.Args = hosts
+	waiter := newContainer(main, "", hosts...)
 	if b.Attempt.InPlace && role.RestartsInPlace() {
 		framework.SetEnv(&waiter, framework.AnnotationEnv(protocol.AwaitsStartEnv, plan.AwaitsStartAnnotation))
 	}
