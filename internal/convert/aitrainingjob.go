@@ -131,6 +131,7 @@ func (d *draft) addAIRole(key string, old aiRoleSpec, codes []int32) *role {
 		d.warn(path, "is named %s, also in TRAININGJOB_REPLICA_NAME, because host names can't hold '_'", name)
 	}
 	r := d.addRole(path, name, old.Replicas, old.Template, func(c corev1.Container) bool { return strings.HasPrefix(c.Name, aiPrefix) })
+	r.old = oldPods{name: strings.ToLower(key)}
 	r.FailPolicy = new(choose(d.conversion, path.Child("failPolicy"), old.FailPolicy, failPolicies...))
 	r.CompletePolicy = new(choose(d.conversion, path.Child("completePolicy"), old.CompletePolicy, completePolicies...))
 	if *r.CompletePolicy == api.EndingNone && *d.job.Spec.RunPolicy.CompletePolicy == api.EndingAll {
@@ -210,7 +211,7 @@ func (d *draft) keepPeerLists(r *role, key string) {
 		return
 	}
 
-	instances := lo.Times(int(*r.Replicas), func(index int) string { return d.host(r, int32(index)) })
+	instances := lo.Times(int(*r.Replicas), func(index int) string { return d.host(r, index) })
 	env := plain.PeerEnv(prefix, instances, ports)
 	for _, other := range d.roles {
 		for _, container := range plan.Containers(&other.pod.Spec) {

@@ -22,24 +22,35 @@ const (
 	operatorGroup = "kubeflow.org"
 )
 
-var converters = map[schema.GroupKind]struct {
-	version string
-	convert func(*conversion)
-}{
-	{Group: trainerGroup, Kind: api.TrainJobKind}:               {"v1alpha1", trainerJob},
-	{Group: trainerGroup, Kind: api.TrainingRuntimeKind}:        {"v1alpha1", trainerRuntime},
-	{Group: trainerGroup, Kind: api.ClusterTrainingRuntimeKind}: {"v1alpha1", trainerRuntime},
-	{Group: operatorGroup, Kind: "PyTorchJob"}:                  {"v1", pyTorchJob},
-	{Group: operatorGroup, Kind: "TFJob"}:                       {"v1", tfJob},
-	{Group: operatorGroup, Kind: "PaddleJob"}:                   {"v1", paddleJob},
-	{Group: "elasticdeeplearning.ai", Kind: "AITrainingJob"}:    {"v1", aiTrainingJob},
-	{Group: "paddlepaddle.org", Kind: "TrainingJob"}:            {"v1", paddleTrainingJob},
+var converters = map[schema.GroupVersionKind]func(*conversion){
+	{Group: trainerGroup, Version: "v1alpha1", Kind: api.TrainJobKind}:               trainerJob,
+	{Group: trainerGroup, Version: "v1alpha1", Kind: api.TrainingRuntimeKind}:        trainerRuntime,
+	{Group: trainerGroup, Version: "v1alpha1", Kind: api.ClusterTrainingRuntimeKind}: trainerRuntime,
+	{Group: operatorGroup, Version: "v1", Kind: "PyTorchJob"}:                        pyTorchJob,
+	{Group: operatorGroup, Version: "v1", Kind: "TFJob"}:                             tfJob,
+	{Group: operatorGroup, Version: "v1", Kind: "PaddleJob"}:                         paddleJob,
+	{Group: operatorGroup, Version: "v1", Kind: "JAXJob"}:                            jaxJob,
+	{Group: operatorGroup, Version: "v1", Kind: "XGBoostJob"}:                        xgboostJob,
+	{Group: "xgboostjob.kubeflow.org", Version: "v1", Kind: "XGBoostJob"}:            xgboostJob,
+	{Group: "elasticdeeplearning.ai", Version: "v1", Kind: "AITrainingJob"}:          aiTrainingJob,
+	{Group: "paddlepaddle.org", Version: "v1", Kind: "TrainingJob"}:                  paddleTrainingJob,
+}
+
+// versionsOf lists the API versions in which a kind can be converted.
+func versionsOf(kind schema.GroupKind) []string {
+	var versions []string
+	for known := range converters {
+		if known.GroupKind() == kind {
+			versions = append(versions, known.GroupVersion().String())
+		}
+	}
+	slices.Sort(versions)
+	return versions
 }
 
 // Converts reports whether Convert would rewrite the document.
 func Converts(document *manifest.Document) bool {
-	_, ok := converters[document.GroupVersionKind().GroupKind()]
-	return ok
+	return versionsOf(document.GroupVersionKind().GroupKind()) != nil || wrapsJob(&document.Unstructured)
 }
 
 // maxResultValues bounds all results together, which can be many times their sources.
@@ -48,25 +59,13 @@ const maxResultValues = 600_000
 // Convert returns the documents with Trainyard's objects in the place of other operators', and a
 // warning for each thing that it could not carry over. It changes none of the documents.
 func Convert(documents []*manifest.Document) (converted []*manifest.Document, warnings []string, err error) {
-	trainer := newTrainerInput(documents)
+	unwrapped := withComponents(documents)
+	in, trainer := newInput(unwrapped), newTrainerInput(unwrapped)
 	var errs []error
 	var total manifest.Size
 	for _, document := range documents {
-		c := &conversion{trainer: trainer, faults: slices.Clone(document.Duplicates)}
-		kind := document.GroupVersionKind()
-		switch converter, known := converters[kind.GroupKind()]; {
-		case !known:
-			c.results = append(c.results, &document.Unstructured)
-			if likeConvertible(kind) && !document.Ours() {
-				c.warn(field.NewPath("kind"), "%s of %s can't be converted, and is passed through; --help lists the kinds that can", kind.Kind, kind.GroupVersion())
-			}
-		case kind.Version != converter.version:
-			c.faults.Add(field.NewPath("apiVersion"), "is %s; only %s/%s can be converted", kind.GroupVersion(), kind.Group, converter.version)
-		default:
-			c.source = document.Fresh()
-			c.detach()
-			converter.convert(c)
-		}
+		c := &conversion{input: in, trainer: trainer, faults: slices.Clone(document.Duplicates), sourcePaths: map[*unstructured.Unstructured]map[string]string{}}
+		c.convert(document)
 		for _, result := range c.results {
 			total.Add(result.Object)
 		}
@@ -79,11 +78,36 @@ func Convert(documents []*manifest.Document) (converted []*manifest.Document, wa
 		errs = append(errs, document.Err(c.faults))
 		if len(c.faults) == 0 {
 			for _, result := range c.results {
-				converted = append(converted, &manifest.Document{Unstructured: *result, File: document.File})
+				origin := manifest.Origin{Document: document, Paths: c.sourcePaths[result]}
+				converted = append(converted, &manifest.Document{Unstructured: *result, File: document.File, Origin: origin})
 			}
 		}
 	}
 	return converted, warnings, errors.Join(errs...)
+}
+
+func (c *conversion) convert(document *manifest.Document) {
+	kind := document.GroupVersionKind()
+	versions := versionsOf(kind.GroupKind())
+	switch converter := converters[kind]; {
+	case converter != nil:
+		c.source = document.Fresh()
+		c.detach()
+		converter(c)
+	case wrapsJob(&document.Unstructured):
+		c.source = document.Fresh()
+		appWrapper(c)
+	case versions != nil:
+		c.faults.Add(field.NewPath("apiVersion"), "is %s; only %s can be converted", kind.GroupVersion(), strings.Join(versions, " and "))
+	default:
+		c.results = append(c.results, &document.Unstructured)
+		if likeConvertible(kind) && !document.Ours() {
+			c.warn(field.NewPath("kind"), "%s of %s can't be converted, and is passed through; --help lists the kinds that can", kind.Kind, kind.GroupVersion())
+		}
+		if !document.Ours() {
+			c.warnOfJobsInside(document)
+		}
+	}
 }
 
 // likeConvertible catches other operators' jobs, and misspellings of those that can be converted.
@@ -100,10 +124,13 @@ func likeConvertible(kind schema.GroupVersionKind) bool {
 type conversion struct {
 	// source is a copy, which the converter may change.
 	source *unstructured.Unstructured
+	input  input
 	// trainer is what the whole input holds of Kubeflow Trainer's.
 	trainer *trainerInput
 
-	results          []*unstructured.Unstructured
+	results []*unstructured.Unstructured
+	// sourcePaths leads from the paths in a result to those in the source that they came from.
+	sourcePaths      map[*unstructured.Unstructured]map[string]string
 	faults, warnings plan.Faults
 }
 

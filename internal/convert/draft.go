@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/dnswait"
 	"github.com/trainyard-dev/trainyard/internal/limits"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -36,6 +38,10 @@ type draft struct {
 	job     api.TrainJob
 	runtime api.TrainingRuntime
 	roles   []*role
+	// awaited is the role whose first pod's name the programs look up as they start, if there is one.
+	awaited *role
+	// leavesPodsRunning means that the operator let pods run on after the job had succeeded.
+	leavesPodsRunning bool
 }
 
 // role is one role of a draft.
@@ -45,6 +51,11 @@ type role struct {
 	path  *field.Path
 	pod   corev1.PodTemplateSpec
 	after string
+	old   oldPods
+	// keepsOldName holds the variables that have been given the pod's old name on purpose.
+	keepsOldName map[string]bool
+	// mainIndex is the main container's position in the source.
+	mainIndex int
 }
 
 func (r *role) main() *corev1.Container { return &r.pod.Spec.Containers[0] }
@@ -93,6 +104,7 @@ func (d *draft) addRole(path *field.Path, name string, replicas *int32, pod core
 	}
 	if i := slices.IndexFunc(spec.Containers, isMain); i > 0 {
 		spec.Containers = slices.Concat(spec.Containers[i:i+1], spec.Containers[:i], spec.Containers[i+1:])
+		r.mainIndex = i
 	}
 	if slices.ContainsFunc(spec.Containers[1:], func(c corev1.Container) bool { return c.Name == "node" }) {
 		d.faults.Add(path.Child("template", "spec", "containers"), "Trainyard would take the container named node for the main one; rename it")
@@ -104,8 +116,25 @@ func (d *draft) addRole(path *field.Path, name string, replicas *int32, pod core
 	if spec.HostNetwork && spec.DNSPolicy == "" {
 		spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 	}
+	pinToNode(spec)
+	d.dropQueueLabel(r)
 	d.roles = append(d.roles, r)
 	return r
+}
+
+// pinToNode restates a nodeName, which Kubernetes doesn't allow beside a scheduling gate. A pod with one paid no heed to NoSchedule taints.
+func pinToNode(pod *corev1.PodSpec) {
+	if pod.NodeName == "" {
+		return
+	}
+	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
+	pod.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.NodeName}},
+		}}},
+	}}
+	pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+	pod.NodeName = ""
 }
 
 // checkRoleCount reports whether so many roles may be added.
@@ -149,10 +178,10 @@ func (d *draft) pods() int64 {
 	return lo.SumBy(d.roles, func(r *role) int64 { return int64(*r.Replicas) })
 }
 
-// host is the DNS name of a pod. It pins the subdomain, which would otherwise change with each attempt.
-func (d *draft) host(r *role, index int32) string {
+// host is the DNS name of a pod, whose index is a number or a reference to one. It pins the subdomain, which would otherwise change with each attempt.
+func (d *draft) host(r *role, index any) string {
 	d.runtime.Spec.Template.Spec.Network = &jobset.Network{Subdomain: d.job.Name}
-	return fmt.Sprintf("%s-%s-0-%d.%[1]s", d.job.Name, r.Name, index)
+	return fmt.Sprintf("%s-%s-0-%v.%[1]s", d.job.Name, r.Name, index)
 }
 
 // useFramework gives the runtime an mlPolicy.
@@ -176,6 +205,11 @@ func (d *draft) finish(trainer *role) {
 	if !d.checkEntries() {
 		return
 	}
+	d.keepOwnNames()
+	d.rewriteOldNames()
+	d.rewriteOldLabels()
+	d.awaitFirstPod()
+	paths := d.pathsInSource()
 	for _, r := range d.roles {
 		job := jobset.ReplicatedJob{Name: r.Name, Template: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: r.pod}}}
 		if r.after != "" {
@@ -201,5 +235,40 @@ func (d *draft) finish(trainer *role) {
 			return
 		}
 		d.results = append(d.results, result)
+		d.sourcePaths[result] = paths
 	}
+}
+
+// awaitFirstPod holds every pod back until the name of the awaited one resolves. Under the old operators that pod needed no
+// DNS for its own name, and PyTorch's workers waited for it in the same way.
+func (d *draft) awaitFirstPod() {
+	const patience = 600
+	if d.awaited == nil || d.pods() < 2 {
+		return
+	}
+	for _, r := range d.roles {
+		r.pod.Spec.InitContainers = append(r.pod.Spec.InitContainers, dnswait.Container(r.main(), d.host(d.awaited, 0), patience))
+	}
+}
+
+// pathsInSource maps the paths of the runtime and of the job to those that they came from.
+func (d *draft) pathsInSource() map[string]string {
+	paths := map[string]string{"metadata": "metadata"}
+	for i, r := range d.roles {
+		job := specPath.Child("template", "spec", "replicatedJobs").Index(i)
+		pod := job.Child("template", "spec", "template")
+		paths[job.String()], paths[pod.String()] = r.path.String(), r.path.Child("template").String()
+		paths[specPath.Child("roles").Index(i).String()] = r.path.String()
+		for j := range r.mainIndex + 1 {
+			// The main container has moved to the front.
+			from := lo.Ternary(j == 0, r.mainIndex, j-1)
+			paths[pod.Child("spec", "containers").Index(j).String()] = r.path.Child("template", "spec", "containers").Index(from).String()
+		}
+	}
+	return paths
+}
+
+func (r *role) containerPath(container *corev1.Container) *field.Path {
+	isInit := slices.ContainsFunc(r.pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container.Name })
+	return r.path.Child("template", "spec", lo.Ternary(isInit, "initContainers", "containers")).Key(container.Name)
 }

@@ -2,16 +2,22 @@ package convert
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/samber/lo"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/trainyard-dev/trainyard/internal/limits"
+	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // replicaSpecs are the roles of any of the Training Operator's kinds.
@@ -21,132 +27,156 @@ type replicaSpecs map[string]struct {
 	Template      corev1.PodTemplateSpec `json:"template"`
 }
 
-type operatorRunPolicy struct {
-	CleanPodPolicy          string            `json:"cleanPodPolicy"`
-	TTLSecondsAfterFinished *int32            `json:"ttlSecondsAfterFinished"`
-	ActiveDeadlineSeconds   *int64            `json:"activeDeadlineSeconds"`
-	BackoffLimit            *int32            `json:"backoffLimit"`
-	SchedulingPolicy        *schedulingPolicy `json:"schedulingPolicy"`
-	Suspend                 bool              `json:"suspend"`
-	ManagedBy               string            `json:"managedBy"`
-}
-
-type schedulingPolicy struct {
-	Queue                  string `json:"queue"`
-	PriorityClass          string `json:"priorityClass"`
-	ScheduleTimeoutSeconds *int32 `json:"scheduleTimeoutSeconds"`
-	MinAvailable           any    `json:"minAvailable"`
-	MinResources           any    `json:"minResources"`
-}
-
 // operatorKind is what differs between the Training Operator's kinds.
 type operatorKind struct {
 	field, container string
-	roles            []string
-	defaultRestart   string
+	// roles are in the order of their ranks.
+	roles          []string
+	defaultRestart string
+	// port is added to a main container that has none of its name.
+	port corev1.ContainerPort
 }
 
-// readOperatorJob adds what the Training Operator's kinds have in common, and reports whether it is sound.
-func (d *draft) readOperatorJob(kind operatorKind, specs replicaSpecs, policy operatorRunPolicy) bool {
+// operatorSpec is what the Training Operator's kinds have in common.
+type operatorSpec struct {
+	RunPolicy operatorRunPolicy `json:"runPolicy"`
+	// The operators that came before it, one for each kind, had these fields directly in the spec.
+	operatorRunPolicy `json:",inline"`
+}
+
+// readOperatorJob adds the roles and the run policy, and reports whether they are sound.
+func (d *draft) readOperatorJob(kind operatorKind, specs replicaSpecs, common operatorSpec) bool {
 	if !d.checkRoleCount(specPath.Child(kind.field), len(specs)) {
 		return false
 	}
-	for _, key := range slices.Sorted(maps.Keys(specs)) {
+	policyPath, policy := specPath.Child("runPolicy"), common.RunPolicy
+	if policy == (operatorRunPolicy{}) {
+		policyPath, policy = specPath, common.operatorRunPolicy
+	} else if common.operatorRunPolicy != (operatorRunPolicy{}) {
+		d.faults.Add(policyPath, "some of its fields are also directly in the spec, where only older operators read them; move those here, or remove them")
+	}
+	rank := func(key string) int {
+		return slices.IndexFunc(kind.roles, func(known string) bool { return strings.EqualFold(known, key) })
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(specs), func(a, b string) int { return cmp.Or(rank(a)-rank(b), strings.Compare(a, b)) }) {
 		spec, path, name := specs[key], specPath.Child(kind.field, key), strings.ToLower(key)
-		if !slices.ContainsFunc(kind.roles, func(known string) bool { return strings.EqualFold(known, key) }) {
+		if rank(key) < 0 {
 			d.faults.Add(path, "is not a role of a %s, which has %s", d.source.GetKind(), strings.Join(kind.roles, ", "))
 		}
 		r := d.addRole(path, name, spec.Replicas, spec.Template, func(c corev1.Container) bool { return c.Name == kind.container })
-		// The operator restarted a failed pod alone, and replaced a lost one whatever the policy.
-		switch choose(d.conversion, path.Child("restartPolicy"), cmp.Or(spec.RestartPolicy, kind.defaultRestart), "Never", "OnFailure", "Always", "ExitCode") {
-		case "Never":
-			r.Restart = never()
-		case "ExitCode":
-			r.Restart = limited(api.RestartOnNodeFailWithExitCode, api.ScopePod, policy.BackoffLimit)
-			r.Restart.ExitCodes = lo.RangeWithSteps[int32](128, 256, 1)
-		case "Always":
-			d.warn(path.Child("restartPolicy"), "a pod that succeeds is not started again")
-			fallthrough
-		default:
-			r.Restart = limited(api.RestartAlways, api.ScopePod, policy.BackoffLimit)
-		}
+		r.old = oldPods{name: name}
+		r.Restart = d.readRestartPolicy(path.Child("restartPolicy"), cmp.Or(spec.RestartPolicy, kind.defaultRestart), policy.BackoffLimit)
+		r.declarePort(kind.port)
+		d.keepOperatorLabels(r, name)
 	}
 	if d.pods() == 0 {
 		d.faults.Add(specPath.Child(kind.field), "has no role with pods; add one of %s", strings.Join(kind.roles, ", "))
 	}
-	d.readRunPolicy(specPath.Child("runPolicy"), policy)
+	d.readRunPolicy(policyPath, policy)
+	d.leavesPodsRunning = cmp.Or(policy.CleanPodPolicy, "None") == "None"
 	return len(d.faults) == 0
 }
 
-func (d *draft) readRunPolicy(path *field.Path, old operatorRunPolicy) {
-	spec := &d.job.Spec
-	spec.ActiveDeadlineSeconds, spec.RunPolicy.TTLSecondsAfterFinished = old.ActiveDeadlineSeconds, old.TTLSecondsAfterFinished
-	// Running is what None does here.
-	if choose(d.conversion, path.Child("cleanPodPolicy"), old.CleanPodPolicy, "None", "Running", "All") == "All" {
-		spec.RunPolicy.CleanPodPolicy = new(api.CleanAll)
+// readRestartPolicy restarts a failed pod alone, as the kubelet or the operator did.
+func (d *draft) readRestartPolicy(path *field.Path, policy string, limit *int32) *api.Restart {
+	switch choose(d.conversion, path, policy, "Never", "OnFailure", "Always", "ExitCode") {
+	case "Never":
+		return never()
+	case "ExitCode":
+		restart := limited(api.RestartOnNodeFailWithExitCode, api.ScopePod, limit)
+		restart.ExitCodes = lo.RangeWithSteps[int32](128, 256, 1)
+		return restart
+	case "Always":
+		d.warn(path, "a pod that succeeds is not started again")
 	}
-	if old.Suspend && d.suspended(path.Child("suspend")) {
-		spec.Suspend = new(true)
-	}
-	if old.ManagedBy == api.MultiKueueController {
-		spec.ManagedBy = &old.ManagedBy
-	} else {
-		d.drop(path, "Trainyard runs the job in the cluster that it is applied to", map[string]bool{
-			"managedBy": old.ManagedBy != "" && old.ManagedBy != "kubeflow.org/training-operator",
-		})
-	}
-	d.drop(path, "no role is restarted", map[string]bool{
-		"backoffLimit": old.BackoffLimit != nil && !slices.ContainsFunc(d.roles, func(r *role) bool { return r.Restart.Limit != nil }),
-	})
-	if old.SchedulingPolicy != nil {
-		d.readSchedulingPolicy(path.Child("schedulingPolicy"), old.SchedulingPolicy)
+	return limited(api.RestartAlways, api.ScopePod, limit)
+}
+
+// onePod refuses a role that the operator allowed only one pod, if it has more.
+func (d *draft) onePod(r *role) {
+	if r != nil && *r.Replicas > 1 {
+		d.faults.Add(r.path.Child("replicas"), "is %d; a %s has one %s, so make it 1", *r.Replicas, d.source.GetKind(), r.Name)
 	}
 }
 
-// readSchedulingPolicy tells the gang scheduler by the fields that only it reads. The operator had it from a flag.
-func (d *draft) readSchedulingPolicy(path *field.Path, old *schedulingPolicy) {
-	if old.PriorityClass != "" {
-		d.job.Spec.RunPolicy.PriorityClassName = &old.PriorityClass
-	}
-	runtime := &d.runtime.Spec
-	switch {
-	case old.Queue != "":
-		runtime.PodGroupPolicy = &api.PodGroupPolicy{Volcano: &api.Volcano{}}
-		runtime.Template.Metadata.Annotations = map[string]string{"scheduling.volcano.sh/queue-name": old.Queue}
-		d.drop(path, "Volcano has no use for it", map[string]bool{"scheduleTimeoutSeconds": old.ScheduleTimeoutSeconds != nil})
-	case old.ScheduleTimeoutSeconds != nil:
-		runtime.PodGroupPolicy = &api.PodGroupPolicy{Coscheduling: &api.Coscheduling{ScheduleTimeoutSeconds: old.ScheduleTimeoutSeconds}}
-	default:
-		d.warn(path, "doesn't tell which gang scheduler is meant; for a gang, set the runtime's spec.podGroupPolicy")
-	}
-	d.drop(path, "a gang is all of the pods that must run together", map[string]bool{
-		"minAvailable": old.MinAvailable != nil, "minResources": old.MinResources != nil,
-	})
-}
+// idleCommand matches the end of a command that is there only to keep a pod alive.
+var idleCommand = regexp.MustCompile(`(\bsleep +(inf|infinity|\d{4,}s?|\d+[hd])|\btail +-f +/dev/null|\bsshd( +-\S+( +[^-\s]\S*)?)*|\bwhile +(true|:) *[;\n]\s*do\s+sleep +\w+ *[;\n]\s*done)[\s;"']*(& *wait)?[\s;"']*$`)
 
-// decides lets one role complete the job.
-func (d *draft) decides(decider *role, policy api.EndingPolicy) {
+// finishTimeout is for pods that the operator would have left running for ever. It frees the devices of one that never exits.
+const finishTimeout = 24 * 60 * 60
+
+// decides lets one role complete the job. Where the operator then left the other pods running, they may finish, unless they
+// are servers, which never would.
+func (d *draft) decides(decider *role, policy api.EndingPolicy, servers ...*role) {
 	for _, r := range d.roles {
 		r.CompletePolicy = new(api.EndingNone)
+		outlasts := *r.Replicas > lo.Ternary[int32](r == decider, 1, 0) && (r != decider || policy != api.EndingAll)
+		idles := slices.Contains(servers, r) || idleCommand.MatchString(strings.Join(slices.Concat(r.main().Command, r.main().Args), " "))
+		if d.leavesPodsRunning && outlasts && !idles {
+			r.FinishTimeoutSeconds = new(int64(finishTimeout))
+		}
 	}
 	decider.CompletePolicy = &policy
 }
 
-// port returns the main container's port of that name, or else the fallback.
-func (r *role) port(name string, fallback int32) int32 {
-	for _, port := range r.main().Ports {
-		if port.Name == name {
-			return port.ContainerPort
-		}
+// labelAsMaster keeps the label of the pod that leads. In a role of several pods, only the first had it, which a template can't say.
+func labelAsMaster(r *role) {
+	if *r.Replicas == 1 {
+		r.pod.Labels[jobRoleLabel] = "master"
 	}
-	return fallback
+}
+
+func (r *role) declarePort(port corev1.ContainerPort) {
+	isDeclared := func(own corev1.ContainerPort) bool {
+		return own.Name == port.Name || own.ContainerPort == port.ContainerPort
+	}
+	if main := r.main(); port.Name != "" && !slices.ContainsFunc(main.Ports, isDeclared) {
+		main.Ports = append(main.Ports, port)
+	}
+}
+
+// port returns the number of the main container's port of that name, or else the default.
+func (r *role) port(standard corev1.ContainerPort) int32 {
+	return lo.FindOrElse(r.main().Ports, standard, func(own corev1.ContainerPort) bool { return own.Name == standard.Name }).ContainerPort
 }
 
 // setEnv gives every container variables that win over its own, as the operator's did.
 func (r *role) setEnv(env ...corev1.EnvVar) {
 	for i := range r.pod.Spec.Containers {
-		framework.SetEnv(&r.pod.Spec.Containers[i], env...)
+		overrideEnv(&r.pod.Spec.Containers[i], env...)
 	}
 }
 
-var unbuffered = framework.Env("PYTHONUNBUFFERED", "1")
+// overrideEnv does what appending did: the container's own variables that refer to an overridden one keep its first value.
+func overrideEnv(container *corev1.Container, env ...corev1.EnvVar) {
+	for _, variable := range env {
+		if i := podenv.Index(container.Env, variable.Name); i >= 0 && container.Env[i].ValueFrom == nil && len(container.Env[i].Value) <= maxInlined {
+			for j := i + 1; j < len(container.Env); j++ {
+				container.Env[j].Value = strings.ReplaceAll(container.Env[j].Value, "$("+variable.Name+")", container.Env[i].Value)
+			}
+		}
+		container.Env = podenv.Merge(container.Env, variable)
+	}
+}
+
+// maxInlined is the length of a host name. It keeps a value with many references from growing without bound.
+const maxInlined = 253
+
+func env(name string, value any) corev1.EnvVar { return framework.Env(name, fmt.Sprint(value)) }
+
+// rankEnv is a variable that counts through the pods of all roles.
+func (d *draft) rankEnv(name string, r *role) corev1.EnvVar {
+	return framework.AnnotationEnv(name, lo.Ternary(r == d.roles[0], batchv1.JobCompletionIndexAnnotation, plan.GlobalIndexAnnotation))
+}
+
+var unbuffered = env("PYTHONUNBUFFERED", 1)
+
+// checkHostList reports whether a variable could list the addresses of all of the job's pods.
+func (d *draft) checkHostList(variable string) bool {
+	fits := d.pods()*int64(len(d.job.Name+d.job.Name+`"-worker-0-0.",`)) <= limits.MaxString
+	if !fits {
+		d.faults.Add(d.roles[len(d.roles)-1].path.Child("replicas"), "brings the job to %d pods, and %s to more than 128 KiB, "+
+			"which is Linux's limit for a variable; use fewer pods or a shorter name", d.pods(), variable)
+	}
+	return fits
+}

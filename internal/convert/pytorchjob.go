@@ -3,169 +3,120 @@ package convert
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 type pyTorchJobSpec struct {
+	operatorSpec  `json:",inline"`
 	ReplicaSpecs  replicaSpecs        `json:"pytorchReplicaSpecs"`
-	RunPolicy     operatorRunPolicy   `json:"runPolicy"`
 	ElasticPolicy *torchElastic       `json:"elasticPolicy"`
 	NprocPerNode  *intstr.IntOrString `json:"nprocPerNode"`
 }
 
-type torchElastic struct {
-	MinReplicas  *int32 `json:"minReplicas"`
-	MaxReplicas  *int32 `json:"maxReplicas"`
-	MaxRestarts  int32  `json:"maxRestarts"`
-	NProcPerNode *int32 `json:"nProcPerNode"`
-	RdzvConf     []struct {
-		Key   string `json:"key"`
-		Value string `json:"value"`
-	} `json:"rdzvConf"`
-	RdzvBackend string `json:"rdzvBackend"`
-	RdzvHost    any    `json:"rdzvHost"`
-	RdzvPort    any    `json:"rdzvPort"`
-	RdzvID      any    `json:"rdzvId"`
-	Standalone  bool   `json:"standalone"`
-	Metrics     []any  `json:"metrics"`
+var pyTorchKind = operatorKind{
+	field: "pytorchReplicaSpecs", container: "pytorch", roles: []string{"Master", "Worker"}, defaultRestart: "OnFailure",
+	port: corev1.ContainerPort{Name: "pytorchjob-port", ContainerPort: 23456},
 }
 
+// pyTorchJob writes the operator's variables out. The torch plugin would set others, and start some commands in another way.
 func pyTorchJob(c *conversion) {
 	d, old := begin[pyTorchJobSpec](c)
-	kind := operatorKind{field: "pytorchReplicaSpecs", container: "pytorch", roles: []string{"Master", "Worker"}, defaultRestart: "OnFailure"}
-	if d == nil || !d.readOperatorJob(kind, old.ReplicaSpecs, old.RunPolicy) {
+	if d == nil || !d.readOperatorJob(pyTorchKind, old.ReplicaSpecs, old.operatorSpec) {
 		return
 	}
 	master, worker := d.firstOf("master"), d.firstOf("worker")
-	if master != nil && *master.Replicas > 1 {
-		d.faults.Add(master.path.Child("replicas"), "is %d; a PyTorchJob has one master", *master.Replicas)
-		return
-	}
-	processes := ptr.Deref(old.NprocPerNode, intstr.FromString("auto"))
-	if elastic := old.ElasticPolicy; elastic != nil && elastic.NProcPerNode != nil {
-		if old.NprocPerNode == nil {
-			processes = intstr.FromInt32(*elastic.NProcPerNode)
-		}
-		d.drop(specPath.Child("elasticPolicy"), "spec.nprocPerNode says it too", map[string]bool{"nProcPerNode": old.NprocPerNode != nil})
-	}
-	count, err := strconv.ParseInt(processes.String(), 10, 32)
-	if err != nil {
-		choose(c, specPath.Child("nprocPerNode"), processes.StrVal, "auto", "cpu", "gpu")
-	}
+	d.onePod(master)
+	processes, count := d.readProcesses(old)
 	for _, r := range d.roles {
-		r.setEnv(unbuffered)
+		r.setEnv(unbuffered, env("PET_NNODES", d.pods()), env("PET_NPROC_PER_NODE", processes))
 	}
+	labelAsMaster(cmp.Or(master, worker))
+	if master != nil {
+		d.wireMaster(master, d.pods()*count)
+		d.decides(master, api.EndingAll)
+	}
+	if old.ElasticPolicy != nil {
+		d.readTorchElastic(old.ElasticPolicy, processes)
+	}
+	d.markRendezvousHost(master, worker)
+	d.leaveRetriesToTorchrun()
+	d.finish(cmp.Or(worker, master))
+}
 
-	if master != nil && worker != nil && !alike(master, worker) {
-		if old.ElasticPolicy != nil {
-			d.faults.Add(master.path, "an elastic job has one kind of pod; remove the Master, or make it like the Worker")
-			return
+// readProcesses returns what torchrun was told, and the number that the operator counted with in WORLD_SIZE.
+func (d *draft) readProcesses(old *pyTorchJobSpec) (processes string, count int64) {
+	deprecated := lo.FromPtr(old.ElasticPolicy).NProcPerNode
+	switch path := specPath.Child("nprocPerNode"); {
+	case deprecated != nil && old.NprocPerNode != nil:
+		d.faults.Add(path, "is set together with elasticPolicy.nProcPerNode, which the operator refused too; remove one")
+	case deprecated != nil:
+		return fmt.Sprint(*deprecated), 1
+	case old.NprocPerNode != nil:
+		processes = old.NprocPerNode.String()
+		if count, err := strconv.ParseInt(processes, 10, 32); err == nil && count > 0 {
+			return processes, count
 		}
-		d.wireMasterAndWorkers(master, worker, processes.String(), max(count, 1))
-		d.finish(worker)
-		return
+		if !slices.Contains([]string{"auto", "cpu", "gpu", "xpu"}, processes) {
+			d.faults.Add(path, "is %q; make it a number from 1, or auto, cpu or gpu", processes)
+		}
 	}
-
-	// One role gives each pod its rank as its index.
-	nodes := cmp.Or(worker, master)
-	nodes.Name, nodes.Replicas = "node", new(int32(min(d.pods(), unlimited)))
-	d.roles = []*role{nodes}
-	d.useFramework("torch", api.MLPolicy{Torch: &api.Torch{}})
-	if err == nil {
-		d.job.Spec.Trainer.NumProcPerNode = new(int32(count))
-	} else if processes.StrVal == "cpu" {
-		d.warn(specPath.Child("nprocPerNode"), "becomes one process for each accelerator or, with none, for each CPU requested")
-	}
-	switch {
-	case old.ElasticPolicy != nil:
-		d.readTorchElastic(nodes, old.ElasticPolicy)
-	case master != nil:
-		d.setRendezvous(nodes, master.port("pytorchjob-port", defaultTorchPort), max(count, 1))
-		nodes.setEnv(framework.Env("RANK", framework.OwnIndex))
-		d.decides(nodes, api.EndingRank0)
-	}
-	d.finish(nodes)
+	return cmp.Or(processes, "auto"), 1
 }
 
-const defaultTorchPort = 23456
-
-func alike(a, b *role) bool {
-	return equality.Semantic.DeepEqual(a.pod, b.pod) && equality.Semantic.DeepEqual(a.Restart, b.Restart)
-}
-
-// setRendezvous sets what a program that runs without torchrun reads, apart from its rank.
-func (d *draft) setRendezvous(master *role, port int32, processes int64) {
+func (d *draft) wireMaster(master *role, worldSize int64) {
+	host, port := d.host(master, 0), master.port(pyTorchKind.port)
 	for _, r := range d.roles {
 		r.setEnv(
-			framework.Env("MASTER_ADDR", d.host(master, 0)),
-			framework.Env("MASTER_PORT", fmt.Sprint(port)),
-			framework.Env("WORLD_SIZE", fmt.Sprint(d.pods()*processes)),
+			env("MASTER_ADDR", host), env("MASTER_PORT", port), env("PET_MASTER_ADDR", host), env("PET_MASTER_PORT", port),
+			env("WORLD_SIZE", worldSize), d.rankEnv("RANK", r), d.rankEnv("PET_NODE_RANK", r),
 		)
 	}
+	d.awaited = master
 }
 
-// wireMasterAndWorkers writes out torchrun's variables too, since the torch plugin wires only one role.
-func (d *draft) wireMasterAndWorkers(master, worker *role, processes string, count int64) {
-	d.setRendezvous(master, master.port("pytorchjob-port", defaultTorchPort), count)
-	for rank, r := range []*role{master, worker} {
-		r.setEnv(
-			framework.Env("PET_MASTER_ADDR", "$(MASTER_ADDR)"),
-			framework.Env("PET_MASTER_PORT", "$(MASTER_PORT)"),
-			framework.Env("PET_NNODES", fmt.Sprint(d.pods())),
-			framework.Env("PET_NPROC_PER_NODE", processes),
-		)
-		if *r.Replicas == 1 {
-			r.setEnv(framework.Env("RANK", strconv.Itoa(rank)), framework.Env("PET_NODE_RANK", strconv.Itoa(rank)))
+// Without the flag, torchrun reads the variable.
+var rendezvousEndpoint = regexp.MustCompile(`(?:--rdzv[-_]endpoint[= ]+|\nPET_RDZV_ENDPOINT=)["']?(\S+)`)
+
+// markRendezvousHost tells the pod that a c10d rendezvous names that it is the host. torchrun used to see that the
+// name was its host name, and before PyTorch 2 it had no other way that works here.
+func (d *draft) markRendezvousHost(master, worker *role) {
+	for _, r := range lo.Compact([]*role{master, worker}) {
+		endpoint := rendezvousEndpoint.FindStringSubmatch(d.script(r))
+		if endpoint == nil || d.runtime.Spec.MLPolicy != nil {
+			continue
+		}
+		ownName := regexp.MustCompile(`-` + r.Name + `-0(-0)?([.:"']|$)`)
+		own := plan.LiteralEnv(r.main(), rendezvousConfEnv)
+		if (ownName.MatchString(endpoint[1]) || r == master && strings.Contains(endpoint[1], "MASTER_ADDR")) && (own != nil || !plan.HasEnv(r.main(), rendezvousConfEnv)) {
+			const isFirst = "TRAININGJOB_RENDEZVOUS_HOST"
+			// Of two values for a key, the later counts.
+			conf := lo.Compact([]string{"is_host=$(" + isFirst + ")", lo.FromPtr(own).Value})
+			framework.SetEnv(r.main(), framework.AnnotationEnv(isFirst, plan.FirstAnnotation), env(rendezvousConfEnv, strings.Join(conf, ",")))
 		}
 	}
-	d.decides(master, api.EndingAll)
-	if *worker.Replicas == 1 {
-		return
-	}
-
-	// A worker's rank is its index plus one, and a pod template can't add.
-	main, path := worker.main(), worker.path.Child("template", "spec", "containers").Key(worker.main().Name).Child("command")
-	if len(main.Command) == 0 {
-		d.faults.Add(path, "is needed to give the workers their ranks; write out the image's entrypoint, or make the Master like the Worker")
-		return
-	}
-	const addOne = `RANK=$$((TRAININGJOB_REPLICA_INDEX + 1)); PET_NODE_RANK=$$RANK; export RANK PET_NODE_RANK; exec "$$@"`
-	main.Command = slices.Concat([]string{"sh", "-c", addOne, "sh"}, main.Command)
-	d.warn(path, "is started through sh, which sets RANK and PET_NODE_RANK; $(RANK) is not expanded in the command, and other containers lack both")
 }
 
-func (d *draft) readTorchElastic(nodes *role, old *torchElastic) {
-	path := specPath.Child("elasticPolicy")
-	d.job.Spec.RunPolicy.Elastic = &api.Elastic{
-		Policy:   new(api.ElasticManual),
-		MinNodes: cmp.Or(old.MinReplicas, old.MaxReplicas, nodes.Replicas),
-		MaxNodes: cmp.Or(old.MaxReplicas, old.MinReplicas, nodes.Replicas),
+// A value that isn't a plain 0 may be a variable.
+var launcherRetries = regexp.MustCompile(`(--max[-_]restarts[= ]+|\nPET_MAX_RESTARTS=)["']?[^0"'\s]`)
+
+// leaveRetriesToTorchrun keeps the crashes that torchrun retries from counting against a restart policy that never saw them.
+func (d *draft) leaveRetriesToTorchrun() {
+	for _, r := range d.roles {
+		retriesAll := *r.Restart.Policy == api.RestartAlways && *r.Restart.Limit == unlimited
+		if !retriesAll && launcherRetries.MatchString(d.script(r)) {
+			d.job.Spec.RunPolicy.Agent = new(api.AgentDisabled)
+			d.warn(r.path, "runs without Trainyard's agent, which would count the crashes that torchrun retries against the restart policy")
+		}
 	}
-	d.decides(nodes, api.EndingAny)
-	if old.MaxRestarts > 0 {
-		nodes.setEnv(framework.Env("PET_MAX_RESTARTS", fmt.Sprint(old.MaxRestarts)))
-	} else {
-		framework.DefaultEnv(nodes.main(), framework.Env("PET_MAX_RESTARTS", "0"))
-	}
-	var conf []string
-	for _, entry := range old.RdzvConf {
-		conf = append(conf, entry.Key+"="+entry.Value)
-	}
-	if conf != nil {
-		nodes.setEnv(framework.Env("PET_RDZV_CONF", strings.Join(conf, ",")))
-	}
-	d.drop(path, "Trainyard sets up a c10d rendezvous on pod 0", map[string]bool{
-		"rdzvBackend": old.RdzvBackend != "" && old.RdzvBackend != "c10d",
-		"rdzvHost":    old.RdzvHost != nil, "rdzvPort": old.RdzvPort != nil, "rdzvId": old.RdzvID != nil, "standalone": old.Standalone,
-	})
-	d.drop(path, "point a HorizontalPodAutoscaler of your own at the TrainJob", map[string]bool{"metrics": len(old.Metrics) > 0})
 }

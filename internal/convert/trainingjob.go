@@ -156,7 +156,6 @@ func trainingJobEnv(name string, old *trainingJobSpec) []corev1.EnvVar {
 	if gpus := resources.Limits[gpu]; gpus.Sign() > 0 {
 		threads, useGPU = gpus.Value(), 1
 	}
-	env := func(name string, value any) corev1.EnvVar { return framework.Env(name, fmt.Sprint(value)) }
 	return []corev1.EnvVar{
 		framework.FieldEnv("NAMESPACE", "metadata.namespace"),
 		framework.FieldEnv("POD_IP", "status.podIP"),

@@ -30,6 +30,25 @@ type Document struct {
 	File string
 	// Duplicates names the fields that are written twice. The object has the later value.
 	Duplicates plan.Faults
+	// Origin is set if the document is the result of a conversion.
+	Origin Origin
+}
+
+// Origin lets a message about a converted document name the field that the user wrote.
+type Origin struct {
+	Document *Document
+	// Paths maps paths in the result, with all that lies below them, to those in the original document.
+	Paths map[string]string
+}
+
+// trace returns the original's path for one in the result, by the longest of the paths that hold it.
+func (o Origin) trace(path string) (original string, found bool) {
+	for end := len(path); end > 0 && o.Paths != nil; end = strings.LastIndexAny(path[:end], ".[") {
+		if original, found := o.Paths[path[:end]]; found {
+			return original + path[end:], true
+		}
+	}
+	return "", false
 }
 
 // String names the document in messages.
@@ -46,6 +65,9 @@ func (d *Document) String() string {
 
 // Describe returns a fault or a warning as one line, which names the file and the object.
 func (d *Document) Describe(fault plan.Fault) string {
+	if original, found := d.Origin.trace(fault.Field); found {
+		return d.Origin.Document.Describe(plan.Fault{Field: original, Message: fault.Message})
+	}
 	return d.String() + ": " + printable(fault.Field) + ": " + printable(fault.Message)
 }
 

@@ -16,9 +16,10 @@ func (a *app) convertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "convert -f FILE...",
 		Short: "Rewrite other operators' manifests as Trainyard's",
-		Long: "Print Trainyard's manifests for Kubeflow Trainer's jobs and runtimes, the Training Operator's PyTorchJob,\n" +
-			"TFJob and PaddleJob, AITrainingJob, and PaddlePaddle's TrainingJob. Other documents are passed through.\n" +
-			"Whatever can't be carried over is a warning on standard error.",
+		Long: "Print Trainyard's manifests for Kubeflow Trainer's jobs and runtimes, for PyTorchJob, TFJob, MPIJob, XGBoostJob,\n" +
+			"JAXJob and PaddleJob, also inside an AppWrapper, for AITrainingJob, and for PaddlePaddle's TrainingJob.\n" +
+			"Other documents are passed through. A job that would not behave as it did is refused, with the field and the\n" +
+			"remedy. Smaller differences are warnings on standard error.",
 		Example: a.examples("convert -f pytorchjob.yaml > trainjob.yaml", "convert -f old/ | kubectl apply -f -"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			documents, unreadable := a.read(input, args)
@@ -30,8 +31,8 @@ func (a *app) convertCommand() *cobra.Command {
 			results := make([]*manifest.Document, len(converted))
 			for i, document := range converted {
 				objects[i] = &document.Unstructured
-				// The paths in these messages are those of the result.
-				results[i] = &manifest.Document{Unstructured: document.Unstructured, File: document.File + ", converted"}
+				// A message that can't be traced to the source has the path of the result.
+				results[i] = &manifest.Document{Unstructured: document.Unstructured, File: document.File + ", converted", Origin: document.Origin}
 			}
 			_, invalid := a.check(results, converting)
 			if err := errors.Join(unreadable, unconvertible, invalid); err != nil {
