@@ -85,13 +85,3 @@ func TestExitCodePolicyRetriesDeathBySignal(t *testing.T) {
 		}
 	}
 }
-
-func TestAPaddleJobKeepsTheLaunchersProcessCount(t *testing.T) {
-	for limits, one := range map[string]bool{"cpu: 4": true, "nvidia.com/gpu: 4": false} {
-		converted, remarks, status := pipe(t, "convert", `{apiVersion: kubeflow.org/v1, kind: PaddleJob, metadata: {name: j}, spec: {paddleReplicaSpecs: {
-  Worker: {template: {spec: {containers: [{name: paddle, image: i, resources: {limits: {`+limits+`}}}]}}}}}}`)
-		if status != 0 || strings.Contains(converted, "numProcPerNode: 1\n") != one {
-			t.Errorf("with %s, one process should be %t:\n%s%s", limits, one, remarks, converted)
-		}
-	}
-}

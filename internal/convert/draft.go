@@ -180,8 +180,17 @@ func (d *draft) pods() int64 {
 
 // host is the DNS name of a pod, whose index is a number or a reference to one. It pins the subdomain, which would otherwise change with each attempt.
 func (d *draft) host(r *role, index any) string {
+	hostname := fmt.Sprintf("%s-%s-0-%v", d.job.Name, r.Name, index)
+	if !d.needsDNS(r) {
+		return hostname
+	}
 	d.runtime.Spec.Template.Spec.Network = &jobset.Network{Subdomain: d.job.Name}
-	return fmt.Sprintf("%s-%s-0-%v.%[1]s", d.job.Name, r.Name, index)
+	return hostname + "." + d.job.Name
+}
+
+// needsDNS is false for a job's only pod, which finds its own host name in /etc/hosts.
+func (d *draft) needsDNS(r *role) bool {
+	return d.pods() > 1 || d.job.Spec.RunPolicy.Elastic != nil || r.pod.Spec.HostNetwork || r.pod.Spec.Hostname != ""
 }
 
 // useFramework gives the runtime an mlPolicy.
@@ -243,7 +252,7 @@ func (d *draft) finish(trainer *role) {
 // DNS for its own name, and PyTorch's workers waited for it in the same way.
 func (d *draft) awaitFirstPod() {
 	const patience = 600
-	if d.awaited == nil || d.pods() < 2 {
+	if d.awaited == nil || !d.needsDNS(d.awaited) {
 		return
 	}
 	for _, r := range d.roles {

@@ -36,7 +36,7 @@ func paddleJob(c *conversion) {
 			unbuffered, env("PADDLE_JOB_ID", d.job.Name), env("PADDLE_NNODES", d.pods()),
 			env("PADDLE_MASTER", fmt.Sprintf("%s:%d", d.host(d.awaited, 0), d.awaited.port(paddleKind.port))),
 			// The pod that serves the rendezvous is the one whose POD_IP is the same text as the master's host.
-			env("POD_IP", framework.OwnHost),
+			env("POD_IP", d.host(r, framework.OwnIndex)),
 		)
 		if master != nil {
 			r.setEnv(env(lo.Ternary(r == master, "PADDLE_SERVER_NUM", "PADDLE_TRAINER_NUM"), 1))
