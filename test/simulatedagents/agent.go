@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -255,6 +256,9 @@ func (a *Agent) report() {
 
 func (a *Agent) ending() *corev1.ContainerStateTerminated {
 	ending := protocol.Ending{Failure: a.program.Failure, ToldToStop: a.toldToStop, Exited: true}
+	if _, looks := flagOf(a.Pod, "--downloads-claim"); looks && a.fleet.options.FindsOutput != nil {
+		ending.Output = lo.Ternary(a.fleet.options.FindsOutput(a.Pod), protocol.OutputFound, protocol.OutputNone)
+	}
 	reason := "Error"
 	switch {
 	case a.ranOutOfMemory:

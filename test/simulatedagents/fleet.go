@@ -29,6 +29,8 @@ type Options struct {
 	Plays func(*corev1.Pod) bool
 	// Group names the pods whose programs restart together, among those of one job. By default, all do.
 	Group func(*corev1.Pod) string
+	// FindsOutput says whether a claim that was made for downloads holds anything else as a pod ends. By default, no agent can tell.
+	FindsOutput func(*corev1.Pod) bool
 }
 
 // Fleet is the agents of a namespace.

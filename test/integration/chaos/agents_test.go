@@ -39,9 +39,10 @@ var agentKinds = []kind{
 	agentKind("jax", "jax", manual, "All"),
 }
 
-func playAgents(ns scenario.Namespace) scenario.Agents {
+func playAgents(ns scenario.Namespace, written *outputs) scenario.Agents {
 	return ns.PlayAgents(simulatedagents.Options{
-		Plays: func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, withAgents) },
+		Plays:       func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, withAgents) },
+		FindsOutput: written.isSeenBy,
 		Group: func(pod *corev1.Pod) string {
 			if strings.HasPrefix(pod.Name, withAgents+"by-pod") {
 				return pod.Name
@@ -75,8 +76,7 @@ var agentMishaps = map[string]func(*story) int{
 		return 1
 	},
 	"a program runs out of memory": func(s *story) int {
-		s.awaitSteadyPrograms()
-		Expect(s.agent(1).RunOutOfMemory()).To(BeTrue(), s.Name)
+		Expect(s.agents.In(s.aboutToCrash(1)).RunOutOfMemory()).To(BeTrue(), s.Name)
 		return 1
 	},
 	"a pod is drained while its peer's agent is paused": func(s *story) int {
@@ -84,6 +84,13 @@ var agentMishaps = map[string]func(*story) int{
 		peer.Pause()
 		time.AfterFunc(s.upTo(15*time.Second), peer.Resume)
 		scenario.Evict(s.Pod(s.role, 1))
+		return 1
+	},
+	"the scheduler preempts a pod": func(s *story) int {
+		victim := s.Pod(s.role, 1)
+		urgent := podOn(victim.Spec.NodeName)
+		urgent.Spec.PriorityClassName, urgent.Spec.Containers[0].Resources = "system-cluster-critical", victim.Spec.Containers[0].Resources
+		s.scheduleAndDelete(urgent)
 		return 1
 	},
 	"a node loses power": func(s *story) int {
@@ -127,7 +134,7 @@ func (s *story) upTo(most time.Duration) time.Duration {
 
 func (s *story) crash() {
 	GinkgoHelper()
-	Expect(s.agent(1).Crash("ValueError: bad batch")).To(BeTrue(), s.Name)
+	Expect(s.agents.In(s.aboutToCrash(1)).Crash("ValueError: bad batch")).To(BeTrue(), s.Name)
 }
 
 // takeAlong has a program crash for the loss of its peer, unless the controller has stopped it first. Where programs restart

@@ -6,14 +6,18 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,16 +27,30 @@ import (
 )
 
 var (
-	jobs = flag.Int("jobs", 24, "number of jobs")
-	seed = flag.Uint64("chaos-seed", 1, "seed of the stories and the upsets")
+	jobs  = flag.Int("jobs", 24, "number of jobs")
+	seed  = flag.Uint64("chaos-seed", 1, "seed of the stories and the upsets")
+	harsh = flag.Bool("harsh", false, "restart the API server every "+harshRestartEvery.String())
 )
 
 const (
-	// inFlight is how many stories are under way at once, and upsetEvery how often something breaks.
-	inFlight   = 24
-	upsetEvery = 3 * time.Second
+	// upsetEvery is how often something breaks, and harshRestartEvery how often the API server restarts with --harsh.
+	upsetEvery, harshRestartEvery = 3 * time.Second, 40 * time.Second
 	// patience outlasts the back-off of watches after the API server's restart.
 	patience = 3 * time.Minute
+)
+
+// pace is how many stories are under way at once, and how they wait for each step.
+type pace struct {
+	inFlight          int
+	patience, polling time.Duration
+}
+
+var (
+	usualPace = pace{inFlight: 24, patience: patience, polling: time.Second / 2}
+	// A watch's back-off starts afresh only after two quiet minutes. So with --harsh it stays at its limit of 30 to 60 s, and each
+	// restart costs two of those: one for the refused connection, and one before the new list. A new attempt waits in turn for the
+	// watches of Kueue, JobSet, the Job controller, the scheduler and kwok. Stories then mostly wait, so more of them can at once.
+	harshPace = pace{inFlight: 100, patience: 15 * time.Minute, polling: 2 * time.Second}
 )
 
 func TestChaos(t *testing.T) {
@@ -40,24 +58,27 @@ func TestChaos(t *testing.T) {
 	RunSpecs(t, "Chaos")
 }
 
-// The nodes stay Ready however long the controller manager is paused.
-var _ = scenario.Suite(cluster.Options{SharedStorage: true, ElasticJobSet: true, NodeGrace: 5 * time.Minute}, func() {
+// The nodes stay Ready however long the controller manager is paused, or hears nothing of their Leases.
+var _ = scenario.Suite(cluster.Options{SharedStorage: true, ElasticJobSet: true, NodeGrace: 30 * time.Minute}, func() {
 	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
 	Expect(scenario.Cluster.StartKueue(scenario.Ctx, cluster.KueueOptions{})).To(Succeed())
 })
 
-var _ = It("Every job gets its outcome and its restarts, and leaves nothing behind", func() {
+var _ = It("Every job gets its outcome and its restarts, is charged only for its crashes, keeps its output, and leaves nothing else behind", Label("stories"), func() {
 	var apiServer sync.RWMutex
 	connectThrough(&apiServer)
+	pace := lo.Ternary(*harsh, harshPace, usualPace)
+	SetDefaultEventuallyTimeout(pace.patience)
+	SetDefaultEventuallyPollingInterval(pace.polling)
 	plain, queued := scenario.NewNamespace(), scenario.NewNamespace()
 	// Half of what the queued stories would like.
-	queued.AddCPUQueue(inFlight/2, scenario.Preempting)
+	queued.AddCPUQueue(pace.inFlight/2, scenario.Preempting)
 	network := startNetwork(rand.New(rand.NewPCG(*seed, 1)))
 	startWebhook(network)
 	serveAgents, err := scenario.Cluster.AgentFlags(scenario.Ctx)
 	Expect(err).NotTo(HaveOccurred())
 	controllers := startControllers(network.kubeconfig, serveAgents...)
-	agents := map[scenario.Namespace]scenario.Agents{plain: playAgents(plain), queued: playAgents(queued)}
+	w := newWorld(plain, queued)
 
 	stopUpsets := upset(rand.New(rand.NewPCG(*seed, 2)), map[string]func(){
 		"kill the leader":         controllers.killLeader,
@@ -74,91 +95,132 @@ var _ = It("Every job gets its outcome and its restarts, and leaves nothing behi
 		Expect(scenario.Cluster.RestartAPIServer(scenario.Ctx)).To(Succeed())
 	})
 	var stories sync.WaitGroup
-	slots := make(chan struct{}, inFlight)
+	slots := make(chan struct{}, pace.inFlight)
 	for i := 0; i < *jobs && !CurrentSpecReport().Failed(); i++ {
 		slots <- struct{}{}
 		stories.Go(func() {
 			defer GinkgoRecover()
 			defer func() { <-slots }()
-			newStory(i, rand.New(rand.NewPCG(*seed, uint64(100+i))), plain, queued, agents).play()
+			s, finished := newStory(i, rand.New(rand.NewPCG(*seed, uint64(100+i))), w), false
+			defer func() {
+				if !finished {
+					s.dump()
+				}
+			}()
+			s.play()
+			finished = true
 		})
 	}
 	stories.Wait()
 
-	answers := countAnswers(plain, queued)
-	AddReportEntry("failures", fmt.Sprint(answers))
-	// New pods would pass every story too.
-	Expect(answers).To(And(HaveKey("in place"), HaveKey("pod replaced")))
+	AddReportEntry("stories", w.tally.String())
+	// New pods would pass every story too, and so would a controller that kept every claim for downloads.
+	Expect(w.tally.counts).To(And(HaveKey("answered in place"), HaveKey("answered by replacing the pod"), HaveKey("a claim with only downloads goes")))
 
 	By("deleting the jobs")
 	for _, ns := range []scenario.Namespace{plain, queued} {
 		Expect(scenario.Client.DeleteAllOf(scenario.Ctx, &api.TrainJob{}, ns.In())).To(Succeed())
 	}
-	AddReportEntry("upsets", fmt.Sprintf("%v, and %d failed calls", stopUpsets(), network.faults.Load()))
+	AddReportEntry("upsets", fmt.Sprintf("%s%4d failed calls", stopUpsets(), network.faults.Load()))
 	Expect(network.faults.Load()).To(BeNumerically(">", 0))
-	for _, ns := range []scenario.Namespace{plain, queued} {
-		Eventually(func() (string, error) {
-			return scenario.Cluster.Kubectl(scenario.Ctx, "get", "--namespace", string(ns), "--output", "name",
-				"trainjobs,jobsets,jobs,pods,services,secrets,persistentvolumeclaims,controllerrevisions,workloads")
-		}).Should(BeEmpty())
-	}
+	w.awaitNone("trainjobs,jobsets,jobs,pods,services,secrets,controllerrevisions,workloads")
+	w.outputs.deleteAll()
+	w.awaitNone("persistentvolumeclaims")
 	Eventually(queued.ReservedCPUs).Should(BeZero())
 })
 
-// countAnswers counts the jobs' failures by the step that answered each, and those that two witnesses have found.
-func countAnswers(namespaces ...scenario.Namespace) map[string]int {
-	counts := map[string]int{}
-	for _, ns := range namespaces {
-		var all api.TrainJobList
-		Expect(scenario.Client.List(scenario.Ctx, &all, ns.In())).To(Succeed())
-		for _, job := range all.Items {
-			for _, failure := range job.Status.Failures {
-				switch {
-				case failure.InPlace:
-					counts["in place"]++
-				case failure.PodReplaced:
-					counts["pod replaced"]++
-				default:
-					counts["other"]++
-				}
-				if failure.Reason == "NodeSilent" {
-					counts["of all these, a silent node"]++
-				}
-			}
-		}
-	}
-	return counts
+// world is what the stories share.
+type world struct {
+	plainNamespace, queuedNamespace scenario.Namespace
+
+	fleets  map[scenario.Namespace]scenario.Agents
+	crashes crashes
+	outputs outputs
+	tally   tally
 }
 
-// upset goes through the upsets in one random order after another. The rare one comes in the first round,
-// and in every eighth after it. The function that it returns stops it, and tells how often each came.
-func upset(random *rand.Rand, upsets map[string]func(), rare func()) (stop func() map[string]int) {
+func newWorld(plain, queued scenario.Namespace) *world {
+	w := &world{plainNamespace: plain, queuedNamespace: queued, fleets: map[scenario.Namespace]scenario.Agents{}, crashes: crashes{pods: map[string][]string{}}}
+	for _, ns := range []scenario.Namespace{plain, queued} {
+		w.fleets[ns] = playAgents(ns, &w.outputs)
+		ns.Watch(&api.TrainJobList{}, w.crashes.check)
+		ns.Watch(&corev1.PersistentVolumeClaimList{}, w.outputs.check)
+	}
+	return w
+}
+
+func (w *world) awaitNone(kinds string) {
+	GinkgoHelper()
+	for ns := range w.fleets {
+		Eventually(scenario.Cluster.Kubectl).WithArguments(scenario.Ctx, "get", "--namespace", string(ns), "--output", "name", kinds).Should(BeEmpty())
+	}
+}
+
+// tally counts what has happened, for the report.
+type tally struct {
+	mutex  sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(what string) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[what]++
+}
+
+func (t *tally) String() (lines string) {
+	for _, what := range slices.Sorted(maps.Keys(t.counts)) {
+		lines += fmt.Sprintf("%4d %s\n", t.counts[what], what)
+	}
+	return lines
+}
+
+// upset goes through the upsets in one random order after another. The API server restarts in the first round and in every
+// eighth after it, or with --harsh by the clock. The function that it returns stops it, and tells how often each came.
+func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func()) (stop func() *tally) {
 	ctx, cancel := context.WithCancel(scenario.Ctx)
-	counts := map[string]int{}
+	var counts tally
+	cause := func(name string, upset func()) {
+		GinkgoWriter.Println(time.Now().Format(time.TimeOnly), name)
+		upset()
+		counts.add(name)
+	}
+	restart := func() { cause("restart the API server", restartAPIServer) }
+	comes := func(moment <-chan time.Time) bool {
+		select {
+		case <-ctx.Done():
+		case <-moment:
+		}
+		return ctx.Err() == nil
+	}
 	var running sync.WaitGroup
 	running.Go(func() {
 		defer GinkgoRecover()
 		for round := 0; ; round++ {
 			for i, name := range shuffled(random, upsets) {
-				select {
-				case <-ctx.Done():
+				if !comes(time.After(upsetEvery)) {
 					return
-				case <-time.After(upsetEvery):
 				}
-				GinkgoWriter.Println(time.Now().Format(time.TimeOnly), name)
-				upsets[name]()
-				counts[name]++
-				if round%8 == 0 && i == 1 {
-					rare()
-					counts["restart the API server"]++
+				cause(name, upsets[name])
+				if !*harsh && round%8 == 0 && i == 1 {
+					restart()
 				}
 			}
 		}
 	})
-	stop = func() map[string]int {
+	running.Go(func() {
+		defer GinkgoRecover()
+		for ticks := time.Tick(harshRestartEvery); *harsh && comes(ticks); {
+			restart()
+		}
+	})
+	stop = func() *tally {
 		cancel()
 		running.Wait()
-		return counts
+		return &counts
 	}
 	DeferCleanup(func() { stop() })
 	return stop
@@ -180,8 +242,6 @@ func connectThrough(lock *sync.RWMutex) {
 		})
 	})
 	scenario.Connect(&patient, false)
-	SetDefaultEventuallyTimeout(patience)
-	SetDefaultEventuallyPollingInterval(500 * time.Millisecond)
 }
 
 func mustDelete(object client.Object, options ...client.DeleteOption) {

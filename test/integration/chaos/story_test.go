@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +26,9 @@ import (
 // right number of restarts is known.
 type story struct {
 	*scenario.Job
+	*world
 	kind
+	workspace  workspace
 	agents     scenario.Agents
 	random     *rand.Rand
 	restarts   int
@@ -33,6 +36,8 @@ type story struct {
 	newestNode string
 	// twins counts the restarts that lostReplies has explained.
 	twins int
+	// claim is the one that its program has last written to.
+	claim *corev1.PersistentVolumeClaim
 }
 
 type kind struct {
@@ -51,97 +56,25 @@ const (
 var kinds = []kind{
 	{name: "plain", role: "node", spec: torch + "trainer: {numNodes: 2, PLACEMENT}\nrunPolicy: {" + fmt.Sprintf(policy, "All") + "}"},
 	{name: "by-pod", role: "node", spec: torch + "trainer: {numNodes: 2, PLACEMENT}\nrunPolicy: {" + fmt.Sprintf(policy, "Pod") + "}"},
-	{name: "roles", role: "trainer", spec: "runtimeRef: {name: paddle-parameter-server}\nworkspace: {size: 1Gi, whenDeleted: Delete}\n" +
+	{name: "roles", role: "trainer", spec: "runtimeRef: {name: paddle-parameter-server}\n" +
 		"trainer: {numNodes: 2, PLACEMENT}\nroles: [{name: trainer, " + fmt.Sprintf(policy, "Replica") + "}]"},
 	{name: "elastic", role: "node", spec: torch + "trainer: {" + oneCPU + "PLACEMENT}\nrunPolicy: {" + elastic + ", " + fmt.Sprintf(policy, "Pod") + "}"},
 	{name: "queued", role: "node", queued: true, spec: torch + "trainer: {numNodes: 2, " + oneCPU + "PLACEMENT}\nrunPolicy: {" + fmt.Sprintf(policy, "All") + "}"},
 	{name: "borrowing", role: "node", queued: true, spec: torch + "trainer: {" + oneCPU + "PLACEMENT}\nrunPolicy: {" + elastic + ", " + fmt.Sprintf(policy, "Pod") + "}"},
 }
 
-func newStory(number int, random *rand.Rand, plain, queued scenario.Namespace, agents map[scenario.Namespace]scenario.Agents) *story {
+func newStory(number int, random *rand.Rand, w *world) *story {
 	all := slices.Concat(kinds, agentKinds)
-	s := &story{kind: all[number%len(all)], random: random}
-	s.Job = &scenario.Job{Namespace: plain, Name: fmt.Sprintf("%s-%d", s.name, number)}
+	s := &story{world: w, kind: all[number%len(all)], random: random}
+	s.Job = &scenario.Job{Namespace: w.plainNamespace, Name: fmt.Sprintf("%s-%d", s.name, number)}
 	if s.queued {
-		s.Namespace = queued
+		s.Namespace = w.queuedNamespace
 	}
-	s.agents = agents[s.Namespace]
+	s.agents = w.fleets[s.Namespace]
+	// In turn, each kind gets each workspace.
+	choice := lo.Ternary(s.hasAgents(), agentWorkspaces, workspaces)
+	s.workspace = choice[(number%len(all)+number/len(all))%len(choice)]
 	return s
-}
-
-// mishaps each return the number of restarts that they cost.
-var mishaps = map[string]func(*story) int{
-	"a process crashes": func(s *story) int {
-		s.awaitSteadyPrograms()
-		scenario.Exit(s.Pod(s.role, 1), 1, "crashed")
-		return 1
-	},
-	"a pod is drained": func(s *story) int {
-		scenario.Evict(s.Pod(s.role, 1))
-		return 1
-	},
-	"a pod is deleted by force": func(s *story) int {
-		mustDelete(s.Pod(s.role, 1), client.GracePeriodSeconds(0))
-		return 1
-	},
-	"the JobSet is deleted": func(s *story) int {
-		mustDelete(s.JobSet(), client.PropagationPolicy(metav1.DeletePropagationBackground))
-		return 1
-	},
-	"a restart is asked for": func(s *story) int {
-		s.Patch(fmt.Sprintf(`metadata: {annotations: {%s: "%d"}}`, api.RestartAnnotation, s.restarts))
-		return 1
-	},
-	"it is suspended and resumed": func(s *story) int {
-		s.Patch("spec: {suspend: true}")
-		s.Await(api.PhaseSuspended)
-		s.Patch("spec: {suspend: false}")
-		return 0
-	},
-	"a Job is deleted": func(s *story) int {
-		pods := s.rolePods()
-		scenario.DeleteJobOf(s.Pod(s.role, 1))
-		return s.costOfLosing(pods)
-	},
-	"its Workload is deleted": func(s *story) int {
-		if s.queued {
-			attempt := s.Status().Attempt.Number
-			mustDelete(s.Workload())
-			Eventually(s.Status).Should(HaveField("Attempt.Number", BeNumerically(">", attempt)))
-		}
-		return 0
-	},
-	"its node vanishes": func(s *story) int {
-		node := s.Pod(s.role, 1).Spec.NodeName
-		pods := slices.DeleteFunc(s.rolePods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node })
-		old := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
-		scenario.Patch(old, "spec: {unschedulable: true}")
-		s.addNode()
-		s.awaitScheduler()
-		scenario.Silence(node)
-		mustDelete(old)
-		return s.costOfLosing(pods)
-	},
-}
-
-// costOfLosing all of a role's pods is one restart. Where they restart one by one it is up to one for each,
-// since an elastic job restarts all when it learns of pod 0.
-func (s *story) costOfLosing(lost []*corev1.Pod) int {
-	if !strings.Contains(s.spec, "scope: Pod") {
-		return 1
-	}
-	var cost int
-	Eventually(func(g Gomega) {
-		pods := s.rolePods()
-		g.Expect(pods).To(HaveEach(HaveField("Status.Phase", corev1.PodRunning)))
-		for _, pod := range lost {
-			g.Expect(pods).NotTo(ContainElement(HaveField("UID", pod.UID)))
-		}
-		g.Expect(pods).To(HaveLen(int(s.roleStatus().Desired)))
-		cost = int(s.Status().Restarts) - s.restarts
-	}).Should(Succeed(), s.Name)
-	Expect(cost).To(And(BeNumerically(">=", 1), BeNumerically("<=", 3)), s.Name)
-	return cost
 }
 
 func (s *story) rolePods() []*corev1.Pod {
@@ -164,25 +97,38 @@ func (s *story) addNode() {
 
 // awaitScheduler waits until the scheduler knows of the newest node, and so of all that nodes did before.
 // Its watch may be down, and then it would put pod after pod on a node that is gone.
-func (s *story) awaitScheduler() {
-	probe := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: string(s.Namespace), GenerateName: "probe-"},
+func (s *story) awaitScheduler() { s.scheduleAndDelete(podOn(s.newestNode)) }
+
+// podOn returns a pod of no job, which only this node suits.
+func podOn(node string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "probe-"},
 		Spec: corev1.PodSpec{
 			Containers:   []corev1.Container{{Name: "probe", Image: "none"}},
-			NodeSelector: map[string]string{corev1.LabelHostname: s.newestNode},
+			NodeSelector: map[string]string{corev1.LabelHostname: node},
 			Tolerations:  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 		},
 	}
-	Expect(scenario.Client.Create(scenario.Ctx, probe)).To(Succeed())
-	Eventually(func() (string, error) {
-		err := s.Namespace.Get(probe.Name, probe)
-		return probe.Spec.NodeName, err
-	}).ShouldNot(BeEmpty(), s.Name)
-	mustDelete(probe, client.GracePeriodSeconds(0))
 }
 
-func (s *story) placed() string {
-	return strings.ReplaceAll(s.spec, "PLACEMENT", strings.Replace(scenario.OnOwnNodes, "{", "{"+ownPool+": "+s.Name+", ", 1))
+func (s *story) scheduleAndDelete(pod *corev1.Pod) {
+	Expect(scenario.Client.Create(scenario.Ctx, pod)).To(Succeed())
+	Eventually(func() (string, error) {
+		err := scenario.Client.Get(scenario.Ctx, client.ObjectKeyFromObject(pod), pod)
+		return pod.Spec.NodeName, err
+	}).ShouldNot(BeEmpty(), s.Name)
+	mustDelete(pod, client.GracePeriodSeconds(0))
+}
+
+// submit creates the job, with these fields for its workspace.
+func (s *story) submit(workspace string) {
+	GinkgoHelper()
+	var labels []string
+	if s.queued {
+		labels = append(labels, scenario.InQueue)
+	}
+	placement := strings.Replace(scenario.OnOwnNodes, "{", "{"+ownPool+": "+s.Name+", ", 1)
+	s.Namespace.Apply(scenario.Manifest(s.Name, workspace+strings.ReplaceAll(s.spec, "PLACEMENT", placement), labels...))
 }
 
 func (s *story) play() {
@@ -191,40 +137,70 @@ func (s *story) play() {
 		s.addNode()
 		s.addNode()
 	}
-	var labels []string
-	if s.queued {
-		labels = append(labels, scenario.InQueue)
-	}
-	s.Namespace.Apply(scenario.Manifest(s.Name, s.placed(), labels...))
+	s.submit(s.workspace.spec)
 	s.awaitRunning()
+	if s.workspace.spec != "" && !s.workspace.writesLate {
+		s.writeOutput()
+	}
+	general := lo.Assign(mishaps, lo.Ternary(s.queued, queueMishaps, twinMishaps))
 	if s.hasAgents() {
 		s.suffer(agentMishaps, 1+s.random.IntN(2))
-		s.suffer(mishaps, s.random.IntN(2))
+		s.suffer(general, s.random.IntN(2))
 	} else {
-		s.suffer(mishaps, 1+s.random.IntN(2))
+		s.suffer(general, 1+s.random.IntN(2))
 	}
+	s.tell("workspace: " + s.workspace.name)
+	s.workspace.finish(s)
+}
 
-	outcome := []api.Phase{api.PhaseSucceeded, api.PhaseSucceeded, api.PhaseFailed, api.PhasePreempted}[s.random.IntN(4)]
+func (s *story) tell(what string) {
+	GinkgoWriter.Printf("%s %s: %s\n", time.Now().Format(time.TimeOnly), s.Name, what)
+	s.tally.add(what)
+}
+
+// dump prints the job and its children as they are when its story fails. By the end of the spec they may have moved on.
+func (s *story) dump() {
+	GinkgoWriter.Printf("%s %s has failed\n", time.Now().Format(time.TimeOnly), s.Name)
+	for _, what := range []string{"trainjob/" + s.Name, "jobsets,jobs,pods,workloads,persistentvolumeclaims --selector=" + api.JobNameLabel + "=" + s.Name} {
+		GinkgoWriter.Println(scenario.Cluster.Kubectl(scenario.Ctx, strings.Fields("get --output=yaml --namespace="+string(s.Namespace)+" "+what)...))
+	}
+}
+
+func (s *story) anyOutcome() api.Phase {
+	return []api.Phase{api.PhaseSucceeded, api.PhaseSucceeded, api.PhaseFailed, api.PhasePreempted}[s.random.IntN(4)]
+}
+
+// end gives the job that outcome.
+func (s *story) end(outcome api.Phase) {
 	switch outcome {
 	case api.PhaseFailed:
-		s.awaitSteadyPrograms()
-		scenario.Exit(s.Pod(s.role, 0), 2, "fatal")
+		scenario.Exit(s.aboutToCrash(0), 2, "fatal")
 	case api.PhasePreempted:
 		s.Patch(fmt.Sprintf("metadata: {annotations: {%s: Preempted}}", api.StopAnnotation))
 	default:
 		s.succeed()
 	}
 	// An elastic job may have added a pod, and so got a twin, since it was last seen running.
-	s.Await(outcome, s.haveItsRestarts())
+	status := s.Await(outcome, s.haveItsRestarts())
 	Expect(s.LivePods()).To(BeEmpty(), s.Name)
+	for _, failure := range status.Failures {
+		s.tally.add(fmt.Sprintf("cause: %s (%s)", failure.Cause, failure.Reason))
+		if failure.InPlace {
+			s.tally.add("answered in place")
+		} else if failure.PodReplaced {
+			s.tally.add("answered by replacing the pod")
+		}
+	}
 }
 
 // suffer takes the job through that many of these mishaps.
 func (s *story) suffer(choice map[string]func(*story) int, count int) {
 	for _, mishap := range shuffled(s.random, choice)[:count] {
-		GinkgoWriter.Printf("%s %s: %s\n", time.Now().Format(time.TimeOnly), s.Name, mishap)
+		s.tell(mishap)
 		s.restarts += choice[mishap](s)
 		s.awaitRunning()
+		s.expectOnlyCrashesCharged()
+		s.expectOutputKept()
 	}
 }
 
