@@ -1,6 +1,7 @@
 package decision_test
 
 import (
+	"cmp"
 	"maps"
 	"runtime"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 )
 
@@ -19,23 +21,43 @@ func TestDeletionIsNoCrashThoughTheKubeletMovesItsTimestamp(t *testing.T) {
 	deleted := func(deadline, grace int64, status corev1.PodStatus) *corev1.Pod {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(at(deadline)), DeletionGracePeriodSeconds: &grace}, Status: status}
 	}
-	failedAt10 := corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{
-		State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 143, FinishedAt: at(10)}},
-	}}}
+	type end = corev1.ContainerStateTerminated
+	failedAt10 := func(ended end) corev1.PodStatus {
+		ended.FinishedAt, ended.Reason = at(10), cmp.Or(ended.Reason, "Error")
+		return corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &ended}}}}
+	}
+	underAgent := func(code int32, toldToStop bool) end {
+		return end{ExitCode: code, Message: protocol.Ending{ToldToStop: toldToStop, Exited: true}.Encode()}
+	}
+	running := observed.PodOf(&corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodRunning}}, nil)
 	stopping := observed.PodOf(deleted(30, 30, corev1.PodStatus{Phase: corev1.PodRunning}), nil)
-	crashed := observed.PodOf(&corev1.Pod{Status: failedAt10}, nil)
+	crashed := observed.PodOf(&corev1.Pod{Status: failedAt10(end{ExitCode: 143})}, nil)
 	for name, test := range map[string]struct {
 		previous  *observed.Pod
+		ended     end
 		removedAt int64
 		stopped   bool
 	}{
-		"seen while it stopped":            {stopping, 60, true},
-		"first seen afterwards":            {nil, 11, true},
-		"seen to crash before":             {crashed, 11, false},
-		"deleted long after it had failed": {nil, 60, false},
+		"seen while it stopped":            {stopping, end{ExitCode: 1}, 60, true},
+		"first seen afterwards":            {nil, end{ExitCode: 1}, 11, true},
+		"seen to crash before":             {crashed, end{ExitCode: 143}, 11, false},
+		"deleted long after it had failed": {nil, end{ExitCode: 1}, 60, false},
+
+		// While the API server is down, the kubelet can't finish the deletion, and the controller hears of none.
+		"removed long after SIGTERM":               {running, end{ExitCode: 143}, 60, true},
+		"removed long after its grace period":      {nil, end{ExitCode: 137}, 60, true},
+		"removed long after its agent was stopped": {running, underAgent(1, true), 60, true},
+		"its agent was not stopped":                {running, underAgent(143, false), 60, false},
+		"out of memory":                            {running, end{ExitCode: 137, Reason: "OOMKilled"}, 60, false},
 	} {
-		if got := observed.PodOf(deleted(test.removedAt, 0, failedAt10), test.previous); (got.Stop != nil) != test.stopped {
+		pod := deleted(test.removedAt, 0, failedAt10(test.ended))
+		pod.Spec.InitContainers = []corev1.Container{{Name: protocol.Name}}
+		got := observed.PodOf(pod, test.previous)
+		if (got.Stop != nil) != test.stopped {
 			t.Errorf("%s: got the stop %+v", name, got.Stop)
+		}
+		if again := observed.PodOf(pod, got); (again.Stop != nil) != test.stopped {
+			t.Errorf("%s: at the next update, got the stop %+v", name, again.Stop)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
@@ -43,12 +44,28 @@ func (p *Pod) stopBeforeEnd(pod *corev1.Pod, previous *Pod) *Stop {
 		}
 		if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 {
 			uncertainty = kubeletLag
+			if previous.Stop == nil && p.endedAsIfStopped() {
+				// The second deletion may be any time later, as after an outage of the API server.
+				stop.Time = lo.Earliest(stop.Time, p.Finished)
+			}
 		}
 	}
 	if p.State == PodFailed && !p.Finished.IsZero() && p.Finished.Add(uncertainty).Before(stop.Time) {
 		return nil
 	}
 	return stop
+}
+
+// endedAsIfStopped reports whether a pod's end shows that it got the signals of a deletion.
+func (p *Pod) endedAsIfStopped() bool {
+	const killed, terminated = 137, 143
+	switch {
+	case p.ExitCode == nil || p.Reason != "Error":
+		return false
+	case p.Ending != nil:
+		return p.Ending.ToldToStop
+	}
+	return *p.ExitCode == terminated || *p.ExitCode == killed
 }
 
 func stopOf(pod *corev1.Pod) *Stop {
