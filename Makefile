@@ -100,10 +100,23 @@ suite-cluster:
 	go test -count=1 -parallel=8 ./test/cluster
 
 .PHONY: test-chaos
-test-chaos: need-go ## Run 200 jobs while the controller and the cluster keep failing (options: SEED)
-	@hack/tools.sh kubernetes jobset kwok kueue
-	$(GINKGO) -v ./test/integration/chaos -- --jobs=200 --chaos-seed=$(or $(SEED),1)
+test-chaos: need-go ## Run test-chaos-stories, the other chaos specs, and the long specs of recovery (options: SEEDS)
+	@$(MAKE) --no-print-directory --keep-going chaos-specs long-recovery-specs test-chaos-stories
+
+# "h" after a seed restarts the API server every 40 s.
+SEEDS ?= 1 2 3 4 5 6 7h 8h 9h 10h
+.PHONY: test-chaos-stories
+test-chaos-stories: chaos-tools ## Run 200 jobs for each seed while the controller and the cluster keep failing (options: SEEDS)
+	@hack/chaos.sh $(SEEDS)
+
+chaos-specs: chaos-tools
+	$(GINKGO) --label-filter='!stories' ./test/integration/chaos
+
+long-recovery-specs: chaos-tools
 	$(GINKGO) --procs=$(PROCS) --label-filter=long ./test/integration/recovery
+
+chaos-tools: need-go
+	@hack/tools.sh kubernetes jobset kwok kueue
 
 GANG_LABELS ?= !long
 .PHONY: test-gangs
