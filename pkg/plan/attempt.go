@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -144,11 +145,12 @@ const LateAttempt = 9999
 
 // Subdomain is the DNS subdomain of an attempt's pods. Each attempt has its own, so that no cached DNS answer
 // leads to an old pod. If the template sets a subdomain, every attempt uses it, because programs may rely on it.
+// The run policy's keepSubdomain does the same for the first attempt's.
 func (p *Plan) Subdomain(attempt int32) string {
 	if network := p.Template.Network; network != nil && network.Subdomain != "" {
 		return network.Subdomain
 	}
-	if attempt <= 1 {
+	if attempt <= 1 || ptr.Deref(p.RunPolicy.KeepSubdomain, false) {
 		return p.Job.Name
 	}
 	// The hash keeps attempt 2 of the job "a" apart from a job named "a-2".

@@ -40,6 +40,7 @@ func (p *Plan) mergeRunPolicy() {
 		override(&to.Agent, from.Agent)
 		override(&to.CleanPodPolicy, from.CleanPodPolicy)
 		override(&to.TTLSecondsAfterFinished, from.TTLSecondsAfterFinished)
+		override(&to.KeepSubdomain, from.KeepSubdomain)
 		if from.Elastic != nil {
 			to.Elastic = cmp.Or(to.Elastic, &api.Elastic{})
 			override(&to.Elastic.Policy, from.Elastic.Policy)

@@ -125,6 +125,22 @@ func TestProcessCountFollowsTheMergedResources(t *testing.T) {
 	}
 }
 
+func TestRuntimesProcessCountHoldsUnlessTheJobHasOne(t *testing.T) {
+	const resources = "resourcesPerNode: {limits: {cpu: 6, habana.ai/gaudi: 4}}"
+	for written, want := range map[string]string{"1": "1", "auto": "4", "cpu": "6", "gpu": "gpu"} {
+		policy := "runtime: {mlPolicy: {torch: {numProcPerNode: " + written + "}}}"
+		expect(t, written, envOf(mainOf(built(t, torch, policy, in.Trainer(resources)), "node"))["PET_NPROC_PER_NODE"], want)
+		expect(t, "3 over "+written, envOf(mainOf(built(t, torch, policy, in.Trainer("numProcPerNode: 3")), "node"))["PET_NPROC_PER_NODE"], "3")
+	}
+}
+
+func TestKeptSubdomainIsTheFirstAttempts(t *testing.T) {
+	const keep, later = "keepSubdomain: true", "attempt: {Number: 2, Nodes: 2}"
+	expect(t, "by the job", built(t, torch, in.RunPolicy(keep), later).JobSet.Spec.Network.Subdomain, "demo")
+	expect(t, "by the runtime", built(t, torch, "runtime: {runPolicy: {"+keep+"}}", later).JobSet.Spec.Network.Subdomain, "demo")
+	expect(t, "the template's", built(t, torch, in.RunPolicy(keep), in.JobSet("network: {subdomain: fixed}"), later).JobSet.Spec.Network.Subdomain, "fixed")
+}
+
 func TestAddressesFollowTheRoleAndTheSubdomainAndPortsStay(t *testing.T) {
 	objects := built(t, torch, in.JobSet("replicatedJobs: null, network: {subdomain: fixed}"), in.NewRole("worker"),
 		in.ReplicatedJob("worker", "template: {metadata: {labels: {trainyard.dev/trainjob-ancestor-step: trainer}}}"),

@@ -148,6 +148,21 @@ spec:
                             - jobName
                             x-kubernetes-list-type: map
                         type: object
+                      numProcPerNode:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: |-
+                          numProcPerNode is the number of processes in a pod of a job that doesn't say: a number, gpu for one
+                          for each GPU that CUDA sees, or cpu for one for each CPU requested. The default, auto, follows
+                          the pod's accelerators, or else its CPUs.
+                        maximum: 2147483647
+                        minimum: -2147483648
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be auto, cpu, gpu or a number from 1 to 4096
+                          rule: 'type(self) == int ? self >= 1 && self <= 4096 : self
+                            in [''auto'', ''cpu'', ''gpu'']'
                       port:
                         description: |-
                           port is where pod 0 hosts the rendezvous. Defaults to 29500. With hostNetwork, each job has a
@@ -801,6 +816,12 @@ spec:
                     - Rank0
                     - None
                     type: string
+                  keepSubdomain:
+                    description: |-
+                      keepSubdomain keeps the pods' DNS names at JOB-ROLE-0-INDEX.JOB when they are made again, for a
+                      program that writes those names out. Otherwise each attempt after the first has a subdomain
+                      of its own, so that no cached DNS answer leads to an old pod.
+                    type: boolean
                   priorityClassName:
                     description: |-
                       priorityClassName is the PriorityClass of every pod. For a priority in Kueue alone, use the label

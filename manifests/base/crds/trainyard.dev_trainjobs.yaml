@@ -963,6 +963,12 @@ spec:
                     - Rank0
                     - None
                     type: string
+                  keepSubdomain:
+                    description: |-
+                      keepSubdomain keeps the pods' DNS names at JOB-ROLE-0-INDEX.JOB when they are made again, for a
+                      program that writes those names out. Otherwise each attempt after the first has a subdomain
+                      of its own, so that no cached DNS answer leads to an old pod.
+                    type: boolean
                   priorityClassName:
                     description: |-
                       priorityClassName is the PriorityClass of every pod. For a priority in Kueue alone, use the label

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -53,9 +54,8 @@ func (Plugin) Shape(p *plan.Plan) {
 			p.ReserveEnv(trainer, "give it a value, which is added to Trainyard's, instead of valueFrom", confEnv)
 		}
 	}
-	if command := trainer.Main().Command; len(command) >= 2 && command[0] == "tune" && command[1] == "run" {
-		p.Refuse(plan.JobPath("trainer", "command"), "torchtune's `tune run` needs its arguments rewritten, which is not supported; "+
-			"run the recipe with torchrun")
+	if command := trainer.Main().Command; slices.Equal(command, []string{"tune", "run"}) {
+		p.Refuse(plan.JobPath("trainer", "command"), "only Kubeflow Trainer completes a bare `tune run`; add the recipe and its --config to the command")
 	}
 	for i, target := range targets(p) {
 		path := p.RuntimePath("mlPolicy", name, "envInjection", "targets").Index(i)
@@ -183,10 +183,14 @@ func wireElastic(b *framework.Builder, container *corev1.Container) {
 // processes is the number of processes in a pod. torchrun counts CUDA's GPUs itself, and so sees exactly
 // those that it can use.
 func processes(p *plan.Plan) string {
-	devices := p.Trainer.Devices()
+	devices, ofRuntime := p.Trainer.Devices(), ptr.Deref(p.MLPolicy().Torch.NumProcPerNode, intstr.FromString("auto"))
 	switch explicit := p.TrainerSpec().NumProcPerNode; {
 	case explicit != nil:
 		return strconv.Itoa(int(*explicit))
+	case ofRuntime.Type == intstr.Int, ofRuntime.StrVal == everyGPU:
+		return ofRuntime.String()
+	case ofRuntime.StrVal == "cpu":
+		return strconv.Itoa(int(p.Trainer.CPUs()))
 	case devices.CUDA:
 		return everyGPU
 	case devices.Count() > 0:

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import "k8s.io/apimachinery/pkg/runtime"
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // MLPolicy names a runtime's framework.
 //
@@ -44,6 +47,13 @@ type MLPolicy struct {
 
 // Torch configures PyTorch.
 type Torch struct {
+	// numProcPerNode is the number of processes in a pod of a job that doesn't say: a number, gpu for one
+	// for each GPU that CUDA sees, or cpu for one for each CPU requested. The default, auto, follows
+	// the pod's accelerators, or else its CPUs.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 4096 : self in ['auto', 'cpu', 'gpu']",message="must be auto, cpu, gpu or a number from 1 to 4096"
+	NumProcPerNode *intstr.IntOrString `json:"numProcPerNode,omitempty"`
+
 	// port is where pod 0 hosts the rendezvous. Defaults to 29500. With hostNetwork, each job has a
 	// default of its own, from 28000 to 28999.
 	// +optional

@@ -65,6 +65,12 @@ type RunPolicy struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	SchedulerName *string `json:"schedulerName,omitempty"`
+
+	// keepSubdomain keeps the pods' DNS names at JOB-ROLE-0-INDEX.JOB when they are made again, for a
+	// program that writes those names out. Otherwise each attempt after the first has a subdomain
+	// of its own, so that no cached DNS answer leads to an old pod.
+	// +optional
+	KeepSubdomain *bool `json:"keepSubdomain,omitempty"`
 }
 
 // RestartPolicy says which failures lead to a restart.
