@@ -3,7 +3,9 @@
 package mpi
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -94,6 +96,8 @@ func (Plugin) Build(b *framework.Builder) {
 	removePlaceholders(&b.Pod(p.Sized).Spec)
 	addKey(b)
 	allowChroot(b, p.Sized)
+	searchPeers(b, p.Trainer)
+	searchPeers(b, p.Sized)
 	if p.Elastic.Enabled() && b.Attempt.InPlace && p.Trainer.RestartsInPlace() {
 		writeHostfileAtEachStart(b)
 	} else if !addHostfile(b, hosts) {
@@ -121,10 +125,33 @@ func addHostfile(b *framework.Builder, hosts []string) bool {
 		return false
 	}
 	reference := b.AddConfigMap(hostfileVolume, map[string]string{hostfileKey: hostfile})
-	b.MountReadOnly(p.Trainer, hostfileFolder, corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
+	volume := corev1.Volume{Name: hostfileVolume, VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference, DefaultMode: new(int32(0o444))},
-	}})
+	}}
+	if pod := &b.Pod(p.Trainer).Spec; rewritesHostfile(pod) {
+		pod.Volumes = append(pod.Volumes, volume)
+	} else {
+		b.MountReadOnly(p.Trainer, hostfileFolder, volume)
+	}
 	return true
+}
+
+// rewritesHostfile reports whether an init container of the launcher mounts both the hostfile and a volume that the main
+// container has in its place. That is how a runtime gives the file another format, or puts others beside it.
+func rewritesHostfile(pod *corev1.PodSpec) bool {
+	own := plan.MountOf(plan.MainContainer(pod), hostfileFolder)
+	return own.MountPath == hostfileFolder && own.Name != hostfileVolume && slices.ContainsFunc(pod.InitContainers, func(c corev1.Container) bool {
+		return lo.Every(lo.Map(c.VolumeMounts, func(m corev1.VolumeMount, _ int) string { return m.Name }), []string{own.Name, hostfileVolume})
+	})
+}
+
+// searchPeers lets a role's pods find the job's others by their bare host names. Those are what ranks tell each other
+// to agree on a MASTER_ADDR, and what the launchers of MPICH and Intel MPI tell their proxies.
+func searchPeers(b *framework.Builder, role *plan.Role) {
+	pod := &b.Pod(role).Spec
+	pod.DNSConfig = cmp.Or(pod.DNSConfig, &corev1.PodDNSConfig{})
+	domain := b.JobSet.Spec.Network.Subdomain + "." + cmp.Or(b.Plan.Job.Namespace, "default") + ".svc.cluster.local"
+	pod.DNSConfig.Searches = lo.Uniq(append(pod.DNSConfig.Searches, domain))
 }
 
 // hostfileScript takes the start and the end of a node's line, the number of nodes, the launcher's own line, and then the command.
