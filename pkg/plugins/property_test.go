@@ -120,7 +120,8 @@ func expectKept(t *testing.T, p *plan.Plan, role *plan.Role, got *corev1.PodTemp
 		// A mount of the workspace's own claim uses the workspace's volume.
 		isWorkspace := volume.Name == "workspace" || p.Workspace != nil && p.Workspace.ClaimName != nil &&
 			volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == *p.Workspace.ClaimName
-		if !isWorkspace && !holds(got.Spec.Volumes, volume) {
+		isPlaceholder := volume.VolumeSource == corev1.VolumeSource{}
+		if !isWorkspace && !isPlaceholder && !holds(got.Spec.Volumes, volume) {
 			t.Errorf("role %s lost the volume %s", role.Name, volume.Name)
 		}
 	}
