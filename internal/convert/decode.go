@@ -1,12 +1,13 @@
 package convert
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
-	"strings"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
@@ -25,10 +26,8 @@ func (c *conversion) decode(into any) bool {
 	if err == nil {
 		unknown, err = strictjson.UnmarshalStrict(text, into, strictjson.DisallowUnknownFields)
 	}
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		c.refuseType(text, mistyped)
-	} else if err != nil {
-		c.faults.Add(specPath, "%v", err)
+	if err != nil {
+		c.refuseValue(reflect.TypeOf(into).Elem(), nil, c.source.Object, func(whole any) any { return whole })
 	}
 	for _, err := range unknown {
 		if stray, ok := errors.AsType[strictjson.FieldError](err); ok {
@@ -38,41 +37,45 @@ func (c *conversion) decode(into any) bool {
 	return err == nil
 }
 
-func (c *conversion) refuseType(text []byte, err *json.UnmarshalTypeError) {
-	// The error's own path lacks map keys and indexes. Its offset is of no use only where a type decodes itself.
-	path := pathAt(json.NewDecoder(bytes.NewReader(text)), nil, err.Offset)
-	if !strings.Contains(path.String(), err.Field[strings.LastIndex(err.Field, ".")+1:]) {
-		path = field.NewPath(err.Field)
+// refuseValue finds the smallest part of a value that can't be decoded, by trying each part alone. The decoder's
+// errors lack map keys and indexes, and some have no path at all. enclose returns an object that holds only this value.
+func (c *conversion) refuseValue(target reflect.Type, path *field.Path, value any, enclose func(any) any) (refused bool) {
+	try := func(value any) error {
+		// What was read from JSON can be written as JSON.
+		text, _ := json.Marshal(enclose(value))
+		return strictjson.UnmarshalCaseSensitivePreserveInts(text, reflect.New(target).Interface())
+	}
+	err := try(value)
+	if err == nil {
+		return false
+	}
+	switch value := value.(type) {
+	case []any:
+		if try([]any{}) == nil {
+			for i, item := range value {
+				if c.refuseValue(target, path.Index(i), item, func(item any) any { return enclose([]any{item}) }) {
+					return true
+				}
+			}
+		}
+	case map[string]any:
+		if try(map[string]any{}) == nil {
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				if c.refuseValue(target, path.Child(key), value[key], func(item any) any { return enclose(map[string]any{key: item}) }) {
+					return true
+				}
+			}
+		}
+	}
+	shown, _ := json.Marshal(value)
+	mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	if !isMistyped {
+		c.faults.Add(path, "is %.80s, which can't be read (%.200s); correct or remove it", shown, err)
+		return true
 	}
 	wanted := map[reflect.Kind]string{
 		reflect.String: "a string, in quotes", reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
-	}[err.Type.Kind()]
-	if wanted == "" {
-		wanted = fmt.Sprintf("a whole number (%s)", err.Type)
-	}
-	c.faults.Add(path, "must be %s; found %s", wanted, err.Value)
-}
-
-// pathAt reads one JSON value, and returns the path of the part of it that reaches the offset, or nil.
-func pathAt(decoder *json.Decoder, path *field.Path, offset int64) *field.Path {
-	opening, err := decoder.Token()
-	if err != nil || decoder.InputOffset() >= offset {
-		return path
-	}
-	if _, nested := opening.(json.Delim); !nested {
-		return nil
-	}
-	// The text is the encoder's, so it has every key and closing bracket.
-	for i := 0; decoder.More(); i++ {
-		child := path.Index(i)
-		if opening == json.Delim('{') {
-			key, _ := decoder.Token()
-			child = path.Child(fmt.Sprint(key))
-		}
-		if found := pathAt(decoder, child, offset); found != nil {
-			return found
-		}
-	}
-	_, _ = decoder.Token()
-	return nil
+	}[mistyped.Type.Kind()]
+	c.faults.Add(path, "is %.80s; it must be %s", shown, cmp.Or(wanted, fmt.Sprintf("a whole number (%s)", mistyped.Type)))
+	return true
 }

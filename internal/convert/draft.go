@@ -38,6 +38,8 @@ type draft struct {
 	job     api.TrainJob
 	runtime api.TrainingRuntime
 	roles   []*role
+	// paths maps those of the runtime and the job to those in the source that they came from.
+	paths map[string]string
 	// awaited is the role whose first pod's name the programs look up as they start, if there is one.
 	awaited *role
 	// leavesPodsRunning means that the operator let pods run on after the job had succeeded.
@@ -75,7 +77,7 @@ func begin[Spec any](c *conversion) (*draft, *Spec) {
 		}
 		c.warn(path.Child("generateName"), "is replaced by the name %q, which the job's runtime has too", metadata.Name)
 	}
-	d := &draft{conversion: c}
+	d := &draft{conversion: c, paths: map[string]string{"metadata": "metadata"}}
 	d.job.SetGroupVersionKind(api.GroupVersion.WithKind(api.TrainJobKind))
 	d.job.ObjectMeta = metav1.ObjectMeta{Name: metadata.Name, Namespace: metadata.Namespace, Labels: metadata.Labels, Annotations: metadata.Annotations}
 	d.job.Spec = api.TrainJobSpec{
@@ -218,7 +220,7 @@ func (d *draft) finish(trainer *role) {
 	d.rewriteOldNames()
 	d.rewriteOldLabels()
 	d.awaitFirstPod()
-	paths := d.pathsInSource()
+	d.traceRoles()
 	for _, r := range d.roles {
 		job := jobset.ReplicatedJob{Name: r.Name, Template: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: r.pod}}}
 		if r.after != "" {
@@ -227,6 +229,9 @@ func (d *draft) finish(trainer *role) {
 		if r == trainer {
 			job.Template.Labels = map[string]string{api.StepLabel: api.StepTrainer}
 			d.job.Spec.Trainer.NumNodes, r.Replicas = r.Replicas, nil
+			main := r.path.Child("template", "spec", "containers").Index(r.mainIndex)
+			d.paths["spec.trainer"], d.paths["spec.trainer.resourcesPerNode"] = main.String(), main.Child("resources").String()
+			d.paths["spec.trainer.numNodes"] = r.path.Child("replicas").String()
 		}
 		d.runtime.Spec.Template.Spec.ReplicatedJobs = append(d.runtime.Spec.Template.Spec.ReplicatedJobs, job)
 		d.job.Spec.Roles = append(d.job.Spec.Roles, r.Role)
@@ -244,7 +249,7 @@ func (d *draft) finish(trainer *role) {
 			return
 		}
 		d.results = append(d.results, result)
-		d.sourcePaths[result] = paths
+		d.sourcePaths[result] = d.paths
 	}
 }
 
@@ -260,21 +265,21 @@ func (d *draft) awaitFirstPod() {
 	}
 }
 
-// pathsInSource maps the paths of the runtime and of the job to those that they came from.
-func (d *draft) pathsInSource() map[string]string {
-	paths := map[string]string{"metadata": "metadata"}
+// traceRoles enters where each role came from. A job's messages name its runtime's fields under "runtime".
+func (d *draft) traceRoles() {
 	for i, r := range d.roles {
-		job := specPath.Child("template", "spec", "replicatedJobs").Index(i)
-		pod := job.Child("template", "spec", "template")
-		paths[job.String()], paths[pod.String()] = r.path.String(), r.path.Child("template").String()
-		paths[specPath.Child("roles").Index(i).String()] = r.path.String()
-		for j := range r.mainIndex + 1 {
-			// The main container has moved to the front.
-			from := lo.Ternary(j == 0, r.mainIndex, j-1)
-			paths[pod.Child("spec", "containers").Index(j).String()] = r.path.Child("template", "spec", "containers").Index(from).String()
+		d.paths[specPath.Child("roles").Index(i).String()] = r.path.String()
+		for _, runtime := range []*field.Path{specPath, field.NewPath("runtime", "spec")} {
+			job := runtime.Child("template", "spec", "replicatedJobs").Index(i)
+			pod, template := job.Child("template", "spec", "template"), r.path.Child("template")
+			d.paths[job.String()], d.paths[pod.String()] = r.path.String(), template.String()
+			for j := range r.mainIndex + 1 {
+				// The main container has moved to the front.
+				from := lo.Ternary(j == 0, r.mainIndex, j-1)
+				d.paths[pod.Child("spec", "containers").Index(j).String()] = template.Child("spec", "containers").Index(from).String()
+			}
 		}
 	}
-	return paths
 }
 
 func (r *role) containerPath(container *corev1.Container) *field.Path {

@@ -110,7 +110,7 @@ const finishTimeout = 24 * 60 * 60
 func (d *draft) decides(decider *role, policy api.EndingPolicy, servers ...*role) {
 	for _, r := range d.roles {
 		r.CompletePolicy = new(api.EndingNone)
-		outlasts := *r.Replicas > lo.Ternary[int32](r == decider, 1, 0) && (r != decider || policy != api.EndingAll)
+		outlasts := r != decider || policy != api.EndingAll
 		idles := slices.Contains(servers, r) || idleCommand.MatchString(strings.Join(slices.Concat(r.main().Command, r.main().Args), " "))
 		if d.leavesPodsRunning && outlasts && !idles {
 			r.FinishTimeoutSeconds = new(int64(finishTimeout))

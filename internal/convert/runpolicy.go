@@ -31,6 +31,11 @@ type schedulingPolicy struct {
 func (d *draft) readRunPolicy(path *field.Path, old operatorRunPolicy) {
 	spec := &d.job.Spec
 	spec.ActiveDeadlineSeconds, spec.RunPolicy.TTLSecondsAfterFinished = old.ActiveDeadlineSeconds, old.TTLSecondsAfterFinished
+	d.paths["spec.activeDeadlineSeconds"] = path.Child("activeDeadlineSeconds").String()
+	d.paths["spec.runPolicy.ttlSecondsAfterFinished"] = path.Child("ttlSecondsAfterFinished").String()
+	if limit := lo.FromPtr(old.BackoffLimit); limit < 0 {
+		d.faults.Add(path.Child("backoffLimit"), "is %d; make it 0 or more, or remove it for no limit", limit)
+	}
 	// Running is what None does here.
 	if choose(d.conversion, path.Child("cleanPodPolicy"), old.CleanPodPolicy, "None", "Running", "All") == "All" {
 		spec.RunPolicy.CleanPodPolicy = new(api.CleanAll)

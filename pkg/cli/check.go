@@ -205,7 +205,9 @@ func (a *app) build(e *entry, job *api.TrainJob, runtime *plan.Runtime) []string
 
 func (a *app) warnOf(document *manifest.Document, warnings []string) {
 	for _, warning := range warnings {
-		a.warn("%s: %s", document, warning)
+		path, message, _ := strings.Cut(warning, ": ")
+		// A converted job and its runtime can both lead to one field of the source.
+		a.warnOnce(document.Describe(plan.Fault{Field: path, Message: message}))
 	}
 }
 

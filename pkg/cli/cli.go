@@ -32,7 +32,7 @@ type app struct {
 	chain framework.Chain
 	// writing keeps the lines of many logs whole.
 	writing sync.Mutex
-	// warned holds the cluster's warnings, since a dry run gets the same ones as the request after it.
+	// warned holds what warnOnce has printed.
 	warned sync.Map
 }
 
@@ -133,6 +133,12 @@ func (a *app) examples(lines ...string) string {
 
 func (a *app) warn(format string, args ...any) {
 	a.write(a.ErrOut, "warning: "+plaintext.Clean(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) warnOnce(text string) {
+	if _, repeated := a.warned.LoadOrStore(text, true); !repeated {
+		a.warn("%s", text)
+	}
 }
 
 // note tells of a job's progress, apart from its logs.

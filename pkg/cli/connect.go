@@ -68,9 +68,8 @@ func (a *app) connectUnless(offline bool) (*session, error) {
 
 // HandleWarningHeaderWithContext prints the warnings of the API server and of its webhooks.
 func (a *app) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
-	if _, repeated := a.warned.LoadOrStore(text, true); !repeated {
-		a.warn("%s", text)
-	}
+	// A dry run gets the same ones as the request after it.
+	a.warnOnce(text)
 }
 
 // serverOf matches the scheme, host and port of a URL.

@@ -31,8 +31,15 @@ var modest = []corev1.EnvVar{
 // example applies a folder of examples/, all but its TrainJob, which it returns.
 func example(ns scenario.Namespace, folder string) *api.TrainJob {
 	GinkgoHelper()
+	job := applyAllButJob(ns, scenario.Run("kubectl", "kustomize", filepath.Join("examples", folder)))
+	job.Spec.Trainer.Env = append(job.Spec.Trainer.Env, modest...)
+	return job
+}
+
+func applyAllButJob(ns scenario.Namespace, manifests string) *api.TrainJob {
+	GinkgoHelper()
 	job := &api.TrainJob{}
-	for document := range strings.SplitSeq(scenario.Run("kubectl", "kustomize", filepath.Join("examples", folder)), "\n---\n") {
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		if strings.Contains(document, "\nkind: TrainJob\n") {
 			Expect(yaml.UnmarshalStrict([]byte(document), job)).To(Succeed())
 		} else {
@@ -40,7 +47,6 @@ func example(ns scenario.Namespace, folder string) *api.TrainJob {
 		}
 	}
 	job.Namespace = string(ns)
-	job.Spec.Trainer.Env = append(job.Spec.Trainer.Env, modest...)
 	return job
 }
 
