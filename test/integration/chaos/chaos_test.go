@@ -34,6 +34,7 @@ var (
 
 const (
 	// upsetEvery is how often something breaks, and harshRestartEvery how often the API server restarts with --harsh.
+	// Each counts from the end of the last, since a busy machine may need most of 40 s for a restart.
 	upsetEvery, harshRestartEvery = 3 * time.Second, 40 * time.Second
 	// patience outlasts the back-off of watches after the API server's restart.
 	patience = 3 * time.Minute
@@ -189,10 +190,10 @@ func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func())
 		counts.add(name)
 	}
 	restart := func() { cause("restart the API server", restartAPIServer) }
-	comes := func(moment <-chan time.Time) bool {
+	outlasts := func(delay time.Duration) bool {
 		select {
 		case <-ctx.Done():
-		case <-moment:
+		case <-time.After(delay):
 		}
 		return ctx.Err() == nil
 	}
@@ -201,7 +202,7 @@ func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func())
 		defer GinkgoRecover()
 		for round := 0; ; round++ {
 			for i, name := range shuffled(random, upsets) {
-				if !comes(time.After(upsetEvery)) {
+				if !outlasts(upsetEvery) {
 					return
 				}
 				cause(name, upsets[name])
@@ -213,7 +214,7 @@ func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func())
 	})
 	running.Go(func() {
 		defer GinkgoRecover()
-		for ticks := time.Tick(harshRestartEvery); *harsh && comes(ticks); {
+		for *harsh && outlasts(harshRestartEvery) {
 			restart()
 		}
 	})
