@@ -2,6 +2,7 @@ package convert
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,8 +95,21 @@ func aiTrainingJob(c *conversion) {
 			return
 		}
 		d.keepPeerLists(d.roles[i], key)
+		d.keepAIEnding(d.roles[i])
 	}
 	d.finish(trainer)
+}
+
+// serverRole matches the usual names of roles that never exit.
+var serverRole = regexp.MustCompile(`^ps$|server|etcd`)
+
+// keepAIEnding lets a role's pods finish, if the operator left them running when the job had succeeded without them.
+func (d *draft) keepAIEnding(r *role) {
+	policy := d.job.Spec.RunPolicy
+	isAwaited := *r.CompletePolicy == api.EndingAll && (*policy.CompletePolicy == api.EndingAll || len(d.roles) == 1)
+	if *policy.CleanPodPolicy == api.CleanNone && !isAwaited && !serverRole.MatchString(r.Name) {
+		r.letFinish()
+	}
 }
 
 func (d *draft) aiJobPolicy(name string, value api.EndingPolicy, allowed []api.EndingPolicy) *api.EndingPolicy {
@@ -199,11 +213,17 @@ func (d *draft) keepPeerLists(r *role, key string) {
 	}
 	prefix := strings.ToUpper(key)
 	samePorts := slices.Equal(ports, framework.Ports(r.main()))
-	if !samePorts {
+	if !samePorts && strings.Contains(d.script(r), "TRAININGJOB_PORTS") {
+		d.faults.Add(r.containerPath(r.main()), "reads TRAININGJOB_PORTS, which would list all of its ports, and not only those named %s*; read %s_PORTS", aiPrefix, prefix)
+	} else if !samePorts {
 		d.warn(r.path.Child("template", "spec", "containers"), "TRAININGJOB_PORTS now lists every port of container %q; %s_PORTS still lists those named %s*",
 			r.main().Name, prefix, aiPrefix)
 	}
-	if samePorts && !strings.Contains(prefix, "-") && *r.Replicas > 0 {
+	// The operator's variables won over a container's own, and Trainyard's don't.
+	isSetByUser := slices.ContainsFunc(d.roles, func(other *role) bool {
+		return slices.ContainsFunc(plain.PeerEnv(prefix, nil, nil), func(list corev1.EnvVar) bool { return plan.HasEnv(other.main(), list.Name) })
+	})
+	if samePorts && !isSetByUser && !strings.Contains(prefix, "-") && *r.Replicas > 0 {
 		return
 	}
 	if int64(*r.Replicas)*int64(max(len(ports), 1))*int64(len(d.job.Name+r.Name+d.job.Name)+len("--0-0.")) > limits.MaxString {

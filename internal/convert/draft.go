@@ -44,6 +44,8 @@ type draft struct {
 	awaited *role
 	// leavesPodsRunning means that the operator let pods run on after the job had succeeded.
 	leavesPodsRunning bool
+	// omitsPeerLists means that the operator gave pods no variables like WORKER_HOSTS.
+	omitsPeerLists bool
 }
 
 // role is one role of a draft.
@@ -58,6 +60,8 @@ type role struct {
 	keepsOldName map[string]bool
 	// mainIndex is the main container's position in the source.
 	mainIndex int
+	// hasNoTemplate means that the operator made up the pod.
+	hasNoTemplate bool
 }
 
 func (r *role) main() *corev1.Container { return &r.pod.Spec.Containers[0] }
@@ -220,7 +224,10 @@ func (d *draft) finish(trainer *role) {
 	d.rewriteOldNames()
 	d.rewriteOldLabels()
 	d.awaitFirstPod()
-	d.traceRoles()
+	d.traceRoles(trainer)
+	if d.omitsPeerLists && d.runtime.Spec.MLPolicy == nil {
+		d.runtime.Spec.MLPolicy = &api.MLPolicy{OmitPeerLists: true}
+	}
 	for _, r := range d.roles {
 		job := jobset.ReplicatedJob{Name: r.Name, Template: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: r.pod}}}
 		if r.after != "" {
@@ -229,9 +236,6 @@ func (d *draft) finish(trainer *role) {
 		if r == trainer {
 			job.Template.Labels = map[string]string{api.StepLabel: api.StepTrainer}
 			d.job.Spec.Trainer.NumNodes, r.Replicas = r.Replicas, nil
-			main := r.path.Child("template", "spec", "containers").Index(r.mainIndex)
-			d.paths["spec.trainer"], d.paths["spec.trainer.resourcesPerNode"] = main.String(), main.Child("resources").String()
-			d.paths["spec.trainer.numNodes"] = r.path.Child("replicas").String()
 		}
 		d.runtime.Spec.Template.Spec.ReplicatedJobs = append(d.runtime.Spec.Template.Spec.ReplicatedJobs, job)
 		d.job.Spec.Roles = append(d.job.Spec.Roles, r.Role)
@@ -263,26 +267,4 @@ func (d *draft) awaitFirstPod() {
 	for _, r := range d.roles {
 		r.pod.Spec.InitContainers = append(r.pod.Spec.InitContainers, dnswait.Container(r.main(), d.host(d.awaited, 0), patience))
 	}
-}
-
-// traceRoles enters where each role came from. A job's messages name its runtime's fields under "runtime".
-func (d *draft) traceRoles() {
-	for i, r := range d.roles {
-		d.paths[specPath.Child("roles").Index(i).String()] = r.path.String()
-		for _, runtime := range []*field.Path{specPath, field.NewPath("runtime", "spec")} {
-			job := runtime.Child("template", "spec", "replicatedJobs").Index(i)
-			pod, template := job.Child("template", "spec", "template"), r.path.Child("template")
-			d.paths[job.String()], d.paths[pod.String()] = r.path.String(), template.String()
-			for j := range r.mainIndex + 1 {
-				// The main container has moved to the front.
-				from := lo.Ternary(j == 0, r.mainIndex, j-1)
-				d.paths[pod.Child("spec", "containers").Index(j).String()] = template.Child("spec", "containers").Index(from).String()
-			}
-		}
-	}
-}
-
-func (r *role) containerPath(container *corev1.Container) *field.Path {
-	isInit := slices.ContainsFunc(r.pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container.Name })
-	return r.path.Child("template", "spec", lo.Ternary(isInit, "initContainers", "containers")).Key(container.Name)
 }

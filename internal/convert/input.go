@@ -16,23 +16,30 @@ import (
 )
 
 // input indexes the documents that a job's pods may depend on: ConfigMaps by their name, and Services by that of the job that they select.
-type input map[inputKey][]*manifest.Document
+type input struct {
+	documents map[inputKey][]*manifest.Document
+	// searched counts the bytes of ConfigMaps that have been searched for pods' names.
+	searched *int
+}
+
+// maxSearched bounds that work. A ConfigMap is searched several times for each container that uses it.
+const maxSearched = 256 << 20
 
 type inputKey struct{ kind, name string }
 
 func newInput(documents []*manifest.Document) input {
-	return lo.GroupBy(documents, func(document *manifest.Document) inputKey {
+	return input{searched: new(0), documents: lo.GroupBy(documents, func(document *manifest.Document) inputKey {
 		key := inputKey{document.GroupVersionKind().GroupKind().String(), document.GetName()}
 		if key.kind == "Service" {
 			key.name, _ = mapAt(document.Object, "spec", "selector")[jobNameLabel].(string)
 		}
 		return key
-	})
+	})}
 }
 
 // find returns the documents that may end up in a namespace. Any may, where either has none written.
 func (in input) find(kind, name, namespace string) []*manifest.Document {
-	return lo.Filter(in[inputKey{kind, name}], func(document *manifest.Document, _ int) bool {
+	return lo.Filter(in.documents[inputKey{kind, name}], func(document *manifest.Document, _ int) bool {
 		return namespace == "" || document.GetNamespace() == "" || document.GetNamespace() == namespace
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -73,6 +72,7 @@ func (d *draft) readOperatorJob(kind operatorKind, specs replicaSpecs, common op
 		d.faults.Add(specPath.Child(kind.field), "has no role with pods; add one of %s", strings.Join(kind.roles, ", "))
 	}
 	d.readRunPolicy(policyPath, policy)
+	d.omitsPeerLists = true
 	d.leavesPodsRunning = cmp.Or(policy.CleanPodPolicy, "None") == "None"
 	return len(d.faults) == 0
 }
@@ -97,26 +97,6 @@ func (d *draft) onePod(r *role) {
 	if r != nil && *r.Replicas > 1 {
 		d.faults.Add(r.path.Child("replicas"), "is %d; a %s has one %s, so make it 1", *r.Replicas, d.source.GetKind(), r.Name)
 	}
-}
-
-// idleCommand matches the end of a command that is there only to keep a pod alive.
-var idleCommand = regexp.MustCompile(`(\bsleep +(inf|infinity|\d{4,}s?|\d+[hd])|\btail +-f +/dev/null|\bsshd( +-\S+( +[^-\s]\S*)?)*|\bwhile +(true|:) *[;\n]\s*do\s+sleep +\w+ *[;\n]\s*done)[\s;"']*(& *wait)?[\s;"']*$`)
-
-// finishTimeout is for pods that the operator would have left running for ever. It frees the devices of one that never exits.
-const finishTimeout = 24 * 60 * 60
-
-// decides lets one role complete the job. Where the operator then left the other pods running, they may finish, unless they
-// are servers, which never would.
-func (d *draft) decides(decider *role, policy api.EndingPolicy, servers ...*role) {
-	for _, r := range d.roles {
-		r.CompletePolicy = new(api.EndingNone)
-		outlasts := r != decider || policy != api.EndingAll
-		idles := slices.Contains(servers, r) || idleCommand.MatchString(strings.Join(slices.Concat(r.main().Command, r.main().Args), " "))
-		if d.leavesPodsRunning && outlasts && !idles {
-			r.FinishTimeoutSeconds = new(int64(finishTimeout))
-		}
-	}
-	decider.CompletePolicy = &policy
 }
 
 // labelAsMaster keeps the label of the pod that leads. In a role of several pods, only the first had it, which a template can't say.

@@ -242,3 +242,17 @@ func TestJobsRestartAsTheyDid(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAITrainingJobKeepsItsListsAndLetsItsPodsFinish(t *testing.T) {
+	const pod = "template: {spec: {containers: [{name: aitj-main, image: i, env: [{name: TRAINER_INSTANCES_NUM, value: '9'}]}]}}"
+	for cleanPodPolicy, finishes := range map[string]bool{"None": true, "All": false} {
+		got := convertAndRender(t, "{apiVersion: elasticdeeplearning.ai/v1, kind: AITrainingJob, metadata: {name: j}, spec: {completePolicy: Any, cleanPodPolicy: "+
+			cleanPodPolicy+", replicaSpecs: {pserver: {"+pod+"}, trainer: {replicas: 2, completePolicy: Rank0, "+pod+"}}}}")
+		if roles := got.job.Spec.Roles; roles[0].FinishTimeoutSeconds != nil || (roles[1].FinishTimeoutSeconds != nil) != finishes {
+			t.Errorf("with %s the job is:\n%s", cleanPodPolicy, got.text)
+		}
+		if count := variablesOf(got.pods["pserver 0"].Spec.Containers[0])["TRAINER_INSTANCES_NUM"]; count != "2" {
+			t.Errorf("TRAINER_INSTANCES_NUM is %s", count)
+		}
+	}
+}

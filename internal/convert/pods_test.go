@@ -2,7 +2,6 @@ package convert_test
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -84,12 +83,10 @@ func expand(container *corev1.Container, fields map[string]string) {
 	container.Command, container.Args = lo.Map(container.Command, replace), lo.Map(container.Args, replace)
 }
 
-// Trainyard gives every job these besides.
-var ownVariable = regexp.MustCompile(`^(TRAININGJOB_|(MASTER|WORKER|CHIEF|PS|EVALUATOR)_(INSTANCES|PORTS|HOSTS)(_NUM)?$)`)
-
+// variablesOf leaves out those that Trainyard gives every job.
 func variablesOf(container corev1.Container) map[string]string {
 	all := lo.SliceToMap(container.Env, func(e corev1.EnvVar) (string, string) { return e.Name, e.Value })
-	return lo.OmitBy(all, func(name, _ string) bool { return ownVariable.MatchString(name) })
+	return lo.OmitBy(all, func(name, _ string) bool { return strings.HasPrefix(name, "TRAININGJOB_") })
 }
 
 // settings parses "A=1 B=2".

@@ -62,9 +62,13 @@ func (d *draft) texts(r *role, container *corev1.Container) []text {
 		for _, document := range d.input.find("ConfigMap", name, d.job.Namespace) {
 			data := mapAt(document.Object, "data")
 			for _, key := range slices.Sorted(maps.Keys(data)) {
-				if value, ok := data[key].(string); ok {
-					texts = append(texts, text{path: path, value: &value, variable: key, configMap: "the key " + key + " of its ConfigMap " + name})
+				value, _ := data[key].(string)
+				const leastCost = 1 << 10
+				if *d.input.searched += max(len(value), leastCost); *d.input.searched > maxSearched {
+					d.faults.Add(r.path, "its ConfigMaps, with those of the jobs before it, are too large to search for pods' names; convert fewer jobs at a time")
+					return texts
 				}
+				texts = append(texts, text{path: path, value: &value, variable: key, configMap: "the key " + key + " of its ConfigMap " + name})
 			}
 		}
 	}

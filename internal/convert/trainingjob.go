@@ -65,6 +65,7 @@ func paddleTrainingJob(c *conversion) {
 				Volumes:    old.Volumes, NodeSelector: old.NodeSelector, HostNetwork: old.HostNetwork,
 			},
 		}, func(corev1.Container) bool { return true })
+		r.hasNoTemplate = true
 		if earlier := len(d.roles) - 2; earlier >= 0 {
 			r.after = d.roles[earlier].Name
 		}

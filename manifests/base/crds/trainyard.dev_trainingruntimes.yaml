@@ -95,6 +95,11 @@ spec:
                     maximum: 20000
                     minimum: 1
                     type: integer
+                  omitPeerLists:
+                    description: |-
+                      omitPeerLists leaves out the variables that list every pod, such as WORKER_HOSTS, which a runtime with no framework
+                      has otherwise. They make each pod of a large job large.
+                    type: boolean
                   paddle:
                     description: |-
                       paddle wires the roles for PaddlePaddle: as parameter servers and trainers where there is a role

@@ -26,7 +26,7 @@ func (Plugin) Shape(p *plan.Plan) {
 
 // Build implements framework.Plugin.
 func (Plugin) Build(b *framework.Builder) {
-	if b.Plan.Framework != "" {
+	if b.Plan.Framework != "" || b.Plan.MLPolicy().OmitPeerLists {
 		return
 	}
 	roles := b.Plan.TrainingRoles()

@@ -43,6 +43,11 @@ type MLPolicy struct {
 	// flux is Kubeflow Trainer's, and is refused. Use mpi.
 	// +optional
 	Flux *runtime.RawExtension `json:"flux,omitempty"`
+
+	// omitPeerLists leaves out the variables that list every pod, such as WORKER_HOSTS, which a runtime with no framework
+	// has otherwise. They make each pod of a large job large.
+	// +optional
+	OmitPeerLists bool `json:"omitPeerLists,omitempty"`
 }
 
 // Torch configures PyTorch.
