@@ -2,6 +2,10 @@
 //
 // A source (Hugging Face, a bucket, a web server) only lists and opens files.
 // Retrying, resuming, verifying and placing them is the same for all.
+//
+// minio-go reads both kinds of bucket, since Cloud Storage's XML API follows S3's.
+// The clouds' own SDKs would each bring a second way of listing and retrying,
+// and Google's would link gRPC and OpenTelemetry.
 package storage
 
 import (
