@@ -29,29 +29,28 @@ import (
 var (
 	jobs  = flag.Int("jobs", 24, "number of jobs")
 	seed  = flag.Uint64("chaos-seed", 1, "seed of the stories and the upsets")
-	harsh = flag.Bool("harsh", false, "restart the API server every "+harshRestartEvery.String())
+	harsh = flag.Bool("harsh", false, "restart the API server every "+harshPace.restartEvery.String())
 )
 
-const (
-	// upsetEvery is how often something breaks, and harshRestartEvery how often the API server restarts with --harsh.
-	// Each counts from the end of the last, since a busy machine may need most of 40 s for a restart.
-	upsetEvery, harshRestartEvery = 3 * time.Second, 40 * time.Second
-	// patience outlasts the back-off of watches after the API server's restart.
-	patience = 3 * time.Minute
-)
+// patience outlasts the back-off of watches after the API server's restart.
+const patience = 3 * time.Minute
 
-// pace is how many stories are under way at once, and how they wait for each step.
+// pace is how often things break, and how the stories wait.
 type pace struct {
+	// inFlight is how many stories are under way at once.
 	inFlight          int
 	patience, polling time.Duration
+	// upsetEvery and restartEvery count from the end of the last, since a busy machine may need half a minute to restart the API server.
+	upsetEvery, restartEvery time.Duration
 }
 
 var (
-	usualPace = pace{inFlight: 24, patience: patience, polling: time.Second / 2}
+	usualPace = pace{inFlight: 24, patience: patience, polling: time.Second / 2, upsetEvery: 3 * time.Second}
 	// A watch's back-off starts afresh only after two quiet minutes. So with --harsh it stays at its limit of 30 to 60 s, and each
 	// restart costs two of those: one for the refused connection, and one before the new list. A new attempt waits in turn for the
-	// watches of Kueue, JobSet, the Job controller, the scheduler and kwok. Stories then mostly wait, so more of them can at once.
-	harshPace = pace{inFlight: 100, patience: 15 * time.Minute, polling: 2 * time.Second}
+	// watches of Kueue, JobSet, the Job controller, the scheduler and kwok. Stories then mostly wait, so more of them can at once,
+	// and each leader needs longer to get through them all.
+	harshPace = pace{inFlight: 100, patience: 15 * time.Minute, polling: 2 * time.Second, upsetEvery: 10 * time.Second, restartEvery: 40 * time.Second}
 )
 
 func TestChaos(t *testing.T) {
@@ -81,7 +80,7 @@ var _ = It("Every job gets its outcome and its restarts, is charged only for its
 	controllers := startControllers(network.kubeconfig, serveAgents...)
 	w := newWorld(plain, queued)
 
-	stopUpsets := upset(rand.New(rand.NewPCG(*seed, 2)), map[string]func(){
+	stopUpsets := upset(pace, rand.New(rand.NewPCG(*seed, 2)), map[string]func(){
 		"kill the leader":         controllers.killLeader,
 		"have the leader resign":  controllers.stopLeader,
 		"make one cache lag":      network.lagOneKind,
@@ -180,8 +179,8 @@ func (t *tally) String() (lines string) {
 }
 
 // upset goes through the upsets in one random order after another. The API server restarts in the first round and in every
-// eighth after it, or with --harsh by the clock. The function that it returns stops it, and tells how often each came.
-func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func()) (stop func() *tally) {
+// eighth after it, unless the pace says how often. The function that it returns stops it, and tells how often each came.
+func upset(pace pace, random *rand.Rand, upsets map[string]func(), restartAPIServer func()) (stop func() *tally) {
 	ctx, cancel := context.WithCancel(scenario.Ctx)
 	var counts tally
 	cause := func(name string, upset func()) {
@@ -202,11 +201,11 @@ func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func())
 		defer GinkgoRecover()
 		for round := 0; ; round++ {
 			for i, name := range shuffled(random, upsets) {
-				if !outlasts(upsetEvery) {
+				if !outlasts(pace.upsetEvery) {
 					return
 				}
 				cause(name, upsets[name])
-				if !*harsh && round%8 == 0 && i == 1 {
+				if pace.restartEvery == 0 && round%8 == 0 && i == 1 {
 					restart()
 				}
 			}
@@ -214,7 +213,7 @@ func upset(random *rand.Rand, upsets map[string]func(), restartAPIServer func())
 	})
 	running.Go(func() {
 		defer GinkgoRecover()
-		for *harsh && outlasts(harshRestartEvery) {
+		for pace.restartEvery > 0 && outlasts(pace.restartEvery) {
 			restart()
 		}
 	})
