@@ -40,6 +40,8 @@ type draft struct {
 	roles   []*role
 	// paths maps those of the runtime and the job to those in the source that they came from.
 	paths map[string]string
+	// sized is the role that the job's numNodes counts, if that is not the trainer. The converter then sets numNodes.
+	sized *role
 	// awaited is the role whose first pod's name the programs look up as they start, if there is one.
 	awaited *role
 	// leavesPodsRunning means that the operator let pods run on after the job had succeeded.
@@ -235,7 +237,10 @@ func (d *draft) finish(trainer *role) {
 		}
 		if r == trainer {
 			job.Template.Labels = map[string]string{api.StepLabel: api.StepTrainer}
-			d.job.Spec.Trainer.NumNodes, r.Replicas = r.Replicas, nil
+			d.job.Spec.Trainer.NumNodes = cmp.Or(d.job.Spec.Trainer.NumNodes, r.Replicas)
+		}
+		if r == trainer || r == d.sized {
+			r.Replicas = nil
 		}
 		d.runtime.Spec.Template.Spec.ReplicatedJobs = append(d.runtime.Spec.Template.Spec.ReplicatedJobs, job)
 		d.job.Spec.Roles = append(d.job.Spec.Roles, r.Role)

@@ -49,7 +49,7 @@ func (d *draft) keepOwnNames() {
 				}
 			}
 			// On the host's network the host name is the node's, as it was.
-			if !r.pod.Spec.HostNetwork && r.pod.Spec.Hostname == "" {
+			if !r.pod.Spec.HostNetwork && r.pod.Spec.Hostname == "" && !r.old.runsOthersCommands {
 				d.keepHostname(r, container)
 			}
 		}

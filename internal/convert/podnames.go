@@ -19,6 +19,10 @@ type oldPods struct {
 	single bool
 	// inSubdomain means that the DNS name went on with .JOB.
 	inSubdomain bool
+	// runsOthersCommands means that the command holds those that other pods run, so a host name in it may be theirs.
+	runsOthersCommands bool
+	// stillServes means that the converter keeps the names working wherever they did, so they stay as they are written.
+	stillServes bool
 }
 
 // placeholder matches a reference to a variable in Kubernetes, a shell or a Python format string.
@@ -34,7 +38,7 @@ var (
 // rewriteOldNames replaces the pods' old names wherever a container has them written out, or puts them together from variables.
 func (d *draft) rewriteOldNames() {
 	for _, named := range d.roles {
-		if named.old.name == "" {
+		if named.old.name == "" || named.old.stillServes {
 			continue
 		}
 		pattern := named.old.pattern(d.job.Name)

@@ -3,10 +3,10 @@ kind: ConfigMap
 metadata: {name: settings}
 data: {group: trainer.kubeflow.org/v1alpha1}
 ---
-apiVersion: kubeflow.org/v2beta1
-kind: MPIJob
+apiVersion: kubeflow.org/v1
+kind: MXJob
 metadata: {name: ring}
-spec: {slotsPerWorker: 1}
+spec: {jobMode: MXTrain}
 ---
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob

@@ -22,7 +22,7 @@ var environments = map[string][]string{
 	"initializer": {"torch", "seaweedfs"},
 	"jax":         {"jax"},
 	"xgboost":     {"xgboost"},
-	"mpi":         {"mpi"},
+	"mpi":         {"mpi", "openmpi-4", "mpich", "intel-mpi"},
 }
 
 func TestFrameworks(t *testing.T) {
