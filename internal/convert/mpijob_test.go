@@ -286,6 +286,7 @@ func TestAnMPILaunchersScriptNamesTheNewHosts(t *testing.T) {
 		{"v2beta1", "mpirun -H j-worker-0.j.team.svc:2,j-launcher.j.team.svc", "mpirun -H j-node-0-0.j.team.svc:2,j-launcher-0-0.j.team.svc"},
 		{"v2beta1", "until ssh j-worker-$i.j true; do :; done", "until ssh j-node-0-$i.j true; do :; done"},
 		{"v1", "horovodrun -H j-worker-0:1,j-worker-1:1 -np $(grep -c worker /etc/mpi/hostfile)", ""},
+		{"v1", "echo 'Now run kubectl exec -it on this pod'", ""},
 		{"v2beta1", "mpirun sh -c 'echo host $(hostname) ${HOSTNAME##*-}'", ""},
 		{"v2beta1", "wc -l /etc/mpi/hostfile | awk '{print $1}'; echo waiting for worker", ""},
 	} {

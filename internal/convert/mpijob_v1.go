@@ -159,9 +159,12 @@ func (m *mpiDraft) replaceKubectlExec() {
 	}
 }
 
+// kubectlCommand is that word where a shell would run it, and not in a message or a comment.
+const kubectlCommand = "(?m:^|[;&|(!`]|\\b(?:if|then|until|while|do) )\\s*kubectl\\b"
+
 var (
-	deliveredKubectl = regexp.MustCompile(`/opt/kube\b\S*|\bkubectl\b[^\n;&|]* (exec|cp)\b`)
-	anyKubectl       = regexp.MustCompile(deliveredKubectl.String() + `|\bkubectl `)
+	deliveredKubectl = regexp.MustCompile(`/opt/kube\b\S*|` + kubectlCommand + `[^\n;&|]* (exec|cp)\b`)
+	anyKubectl       = regexp.MustCompile(deliveredKubectl.String() + `|` + kubectlCommand)
 )
 
 // refuseKubectl looks for other uses of what the operator gave the launcher: kubectl, and an account that could list and enter pods.

@@ -121,11 +121,8 @@ func (m *mpiDraft) workersMayAwaitLauncher() bool {
 }
 
 // sshdProbe passes once sshd runs, on whatever port. It also passes after five minutes, which is how long the launcher's Job
-// went on trying, so that the launcher gets to say what is wrong. The 22nd field of stat is the start time, in hundredths of a second.
-const sshdProbe = `grep -qs ^sshd /proc/[0-9]*/comm && exit
-read -r now _ </proc/uptime
-set -- $(sed 's/(.*)/name/' /proc/1/stat)
-[ "$((${now%.*} - ${22} / 100))" -gt 300 ]`
+// went on trying, so that the launcher gets to say what is wrong. /dev is as old as the container.
+const sshdProbe = `grep -qs ^sshd /proc/[0-9]*/comm || [ "$(($(date +%s) - $(date -r /dev +%s)))" -gt 300 ]`
 
 var usesSSH = regexp.MustCompile(runsMPI.String() + `|ssh|\b(horovodrun|deepspeed)\b`)
 

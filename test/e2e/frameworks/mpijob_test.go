@@ -99,7 +99,7 @@ var _ = Describe("A converted MPIJob", Label("mpi"), func() {
 		Entry("v1 with Open MPI 5", mpiJob{version: "v1", image: openMPI5, spec: "slotsPerWorker: 2", launcher: train}, 4),
 		Entry("v1 with Open MPI 4, on the host's network, where a worker shares the launcher's node", mpiJob{
 			version: "v1", image: openMPI4, pod: "hostNetwork: true, nodeSelector: {kubernetes.io/hostname: node-1}",
-			launcher: `mpirun sh -c '[ "$OWN" = worker ] && exec python3 /scripts/train.py'`,
+			launcher: `mpirun --mca btl_tcp_if_include lo sh -c '[ "$OWN" = worker ] && exec python3 /scripts/train.py'`,
 		}, 2),
 		Entry("v1 with a launcher that has a GPU", mpiJob{
 			version: "v1", image: openMPI5, launcher: train, container: "resources: {limits: {nvidia.com/gpu: 0}}",
