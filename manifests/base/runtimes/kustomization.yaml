@@ -1,6 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- deepspeed-distributed.yaml
 - jax-distributed.yaml
 - mpi-distributed.yaml
 - paddle-distributed.yaml

@@ -25,6 +25,7 @@ var environments = map[string][]string{
 	"jax":        {"jax"},
 	"xgboost":    {"xgboost"},
 	"mpi":        {"mpi"},
+	"deepspeed":  {"deepspeed"},
 }
 
 func TestSDK(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 // deciders names, for each shipped runtime, the one role whose programs exit.
 var deciders = map[string]string{
+	"deepspeed-distributed":       "launcher",
 	"jax-distributed":             "node",
 	"mpi-distributed":             "launcher",
 	"paddle-distributed":          "node",

@@ -87,6 +87,24 @@ def test_mpi_fails_if_one_rank_raises(client):
         client.wait_for_job_status(name, timeout=120)
 
 
+def test_deepspeed(client):
+    def add_ranks():
+        import os
+
+        import deepspeed
+        import torch
+
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        deepspeed.init_distributed(dist_backend="gloo")
+        total = torch.tensor(int(os.environ["RANK"]) + 1)
+        torch.distributed.all_reduce(total)
+        print(f"local rank {os.environ['LOCAL_RANK']} has {total}")
+
+    assert client.get_runtime("deepspeed-distributed").trainer.framework == "deepspeed"
+    log = log_of(client, "deepspeed-distributed", CustomTrainer(add_ranks, num_nodes=2))
+    assert log.count("local rank 0 has 3") == 2
+
+
 def test_jax(client):
     def gather():
         import os

@@ -32,6 +32,7 @@ def test_every_shipped_runtime_accepts_a_function(client):
         assert client.get_job(name).runtime == runtime
         launchers[runtime.name] = " ".join(runtime.trainer.command)
     assert launchers == {
+        "deepspeed-distributed": "mpirun python3",
         "jax-distributed": "python3",
         "mpi-distributed": "mpirun python3",
         "paddle-distributed": "python -m paddle.distributed.launch",
