@@ -24,7 +24,7 @@ IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sy
 # Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
 GINKGO_FLAGS ?=
 # The end-to-end specs to run, by Ginkgo label. E2E_LABELS= runs all, and a suite installs what else it then needs.
-E2E_LABELS ?= !jax && !xgboost && !mpi && !launchers && !long
+E2E_LABELS ?= !jax && !xgboost && !mpi && !deepspeed && !launchers && !long
 GINKGO := go run github.com/onsi/ginkgo/v2/ginkgo --keep-going --fail-on-pending $(GINKGO_FLAGS)
 
 .PHONY: help
@@ -183,6 +183,11 @@ test-recovery: need-go ## Put real pods of every runtime through every step of r
 test-endings: need-go ## End real pods in every way that a kubelet can (needs root; RECORD=1 rewrites the recordings)
 	@hack/tools.sh kubernetes jobset node
 	$(GINKGO) --tags=e2e ./test/e2e/endings $(if $(RECORD),-- --record-endings)
+
+.PHONY: test-trainer
+test-trainer: need-go ## Check the converter's recording against the real Kubeflow Trainer (RECORD=1 rewrites it)
+	@hack/tools.sh kubernetes jobset kwok peer
+	go test -count=1 -tags=e2e ./internal/convert -run TestRecordingIsWhatTrainerBuilds $(if $(RECORD),-update)
 
 e2e-frameworks e2e-agent e2e-recovery: E2E_PROCS = 2
 e2e-%:

@@ -2,12 +2,15 @@ package convert
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -16,171 +19,190 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// Kubeflow Trainer's objects are edited in place, so that the result differs from the source only where it must.
+// Kubeflow Trainer's objects have nearly Trainyard's schema. So a converter first rewrites the few fields that differ, then reads
+// the object as Trainyard's, and then writes out whatever Trainer did differently with the same fields.
+//
+// Jobs and runtimes often have different owners. Whatever can be said in a runtime is said there, so that it holds for
+// jobs which are converted later.
 
-// trainerInput lets a job see its runtime.
-type trainerInput struct{ clusterRuntimes map[string]bool }
+const oldStepLabel = trainerGroup + "/trainjob-ancestor-step"
+
+// trainerInput lets a job see its runtime, and a runtime its jobs.
+type trainerInput struct {
+	runtimes map[runtimeKey]*givenRuntime
+	// anywhere holds one runtime for each kind and name, whatever its namespace.
+	anywhere map[runtimeKey]*givenRuntime
+	// namesStepLabel means that some text, such as a script's label selector, has oldStepLabel.
+	namesStepLabel bool
+}
+
+type runtimeKey struct{ kind, namespace, name string }
+
+func keyOf(kind, namespace, name string) runtimeKey {
+	if kind != api.TrainingRuntimeKind {
+		return runtimeKey{kind: api.ClusterTrainingRuntimeKind, name: name}
+	}
+	return runtimeKey{kind, namespace, name}
+}
+
+// givenRuntime is a runtime in the input.
+type givenRuntime struct {
+	// read returns nil for one that is Trainyard's already, or that has faults.
+	read    func() *oldRuntime
+	ours    bool
+	hasJobs bool
+}
 
 func newTrainerInput(documents []*manifest.Document) *trainerInput {
-	input := &trainerInput{clusterRuntimes: map[string]bool{}}
+	input := &trainerInput{runtimes: map[runtimeKey]*givenRuntime{}, anywhere: map[runtimeKey]*givenRuntime{}}
+	var jobs []*manifest.Document
 	for _, document := range documents {
-		if document.GetKind() == api.ClusterTrainingRuntimeKind {
-			input.clusterRuntimes[document.GetName()] = true
+		switch kind := document.GetKind(); kind {
+		case api.TrainJobKind:
+			jobs = append(jobs, document)
+		case api.TrainingRuntimeKind, api.ClusterTrainingRuntimeKind:
+			given := &givenRuntime{ours: !Converts(document)}
+			given.read = sync.OnceValue(func() *oldRuntime {
+				if given.ours {
+					return nil
+				}
+				return (&conversion{source: document.Fresh()}).readRuntime()
+			})
+			input.runtimes[keyOf(kind, document.GetNamespace(), document.GetName())] = given
+			input.anywhere[keyOf(kind, "", document.GetName())] = given
+		}
+		for name, content := range document.Object {
+			input.namesStepLabel = input.namesStepLabel || name != "metadata" && holdsText(content, oldStepLabel)
+		}
+	}
+	for _, job := range jobs {
+		kind, _, _ := unstructured.NestedString(job.Object, "spec", "runtimeRef", "kind")
+		name, _, _ := unstructured.NestedString(job.Object, "spec", "runtimeRef", "name")
+		if given := input.find(keyOf(kind, job.GetNamespace(), name)); given != nil {
+			given.hasJobs = true
 		}
 	}
 	return input
 }
 
-func trainerJob(c *conversion) {
-	spec := mapAt(c.source.Object, "spec")
-	ref := mapAt(spec, "runtimeRef")
-	if ref["apiGroup"] == trainerGroup {
-		ref["apiGroup"] = api.GroupVersion.Group
+// find returns a job's runtime, or nil. An object with no namespace may be applied to any.
+func (in *trainerInput) find(key runtimeKey) *givenRuntime {
+	if key.namespace == "" {
+		return cmp.Or(in.runtimes[key], in.anywhere[key])
 	}
-	if spec["managedBy"] == trainerGroup+"/trainjob-controller" {
-		delete(spec, "managedBy")
-	}
-	if spec["suspend"] == true && !c.suspended(specPath.Child("suspend")) {
-		delete(spec, "suspend")
-	}
-	trainer := mapAt(spec, "trainer")
-	// Trainer ran one pod.
-	if trainer["numNodes"] == int64(0) {
-		trainer["numNodes"] = int64(1)
-	}
-	if text, ok := trainer["numProcPerNode"].(string); ok {
-		if count, err := strconv.ParseInt(text, 10, 32); err == nil {
-			trainer["numProcPerNode"] = count
-		} else {
-			c.warn(specPath.Child("trainer", "numProcPerNode"), "%q is left out: a pod runs one process for each accelerator or, with none, for each CPU requested", text)
-			delete(trainer, "numProcPerNode")
+	return cmp.Or(in.runtimes[key], in.runtimes[keyOf(key.kind, "", key.name)])
+}
+
+func holdsText(value any, text string) bool {
+	switch value := value.(type) {
+	case string:
+		return strings.Contains(value, text)
+	case []any:
+		return slices.ContainsFunc(value, func(item any) bool { return holdsText(item, text) })
+	case map[string]any:
+		for _, child := range value {
+			if holdsText(child, text) {
+				return true
+			}
 		}
 	}
-	c.gatherPatches(spec)
-
-	name, _ := ref["name"].(string)
-	if ref["kind"] != api.TrainingRuntimeKind && !c.trainer.clusterRuntimes[name] && shipped(name) {
-		c.warn(specPath.Child("runtimeRef", "name"), "Trainyard's own %s has another image, and restarts all pods after a fault; "+
-			"to keep Kubeflow's, convert that runtime too, under another name", name)
-	}
-	c.finishTrainer()
+	return false
 }
 
-func trainerRuntime(c *conversion) {
-	// Without a failurePolicy Trainyard would take over the restarts. This one is JobSet's default.
-	if template := mapAt(c.source.Object, "spec", "template", "spec"); template != nil && template["failurePolicy"] == nil {
-		template["failurePolicy"] = map[string]any{"maxRestarts": int64(0)}
-	}
-	if c.source.GetKind() == api.ClusterTrainingRuntimeKind && shipped(c.source.GetName()) {
-		c.warn(field.NewPath("metadata", "name"), "applying this replaces Trainyard's own runtime of that name; rename it, here and in its jobs' runtimeRef")
-	}
-	c.finishTrainer()
-}
+// Trainer's schema has these in the metadata of templates and patches, and Trainer made no use of them.
+var unusedMetadata = regexp.MustCompile(`\.metadata\.(name|namespace|finalizers|creationTimestamp)$`)
 
-func shipped(name string) bool { return manifest.ShippedRuntimes()[name] != nil }
-
-func (c *conversion) finishTrainer() {
+// readTrainer reads the source as one of Trainyard's objects, and reports whether it is valid as that. Any other
+// unknown field is a fault: Trainer refused it too, or else a later release gives it an effect that would be lost.
+func (c *conversion) readTrainer(into metav1.Object) bool {
 	c.source.SetAPIVersion(api.GroupVersion.String())
-	renameDomain(c.source.Object)
-	result := &manifest.Document{Unstructured: *c.source}
-	for _, path := range result.Prune() {
-		c.warn(field.NewPath(path), "is left out: Trainyard has no such field")
+	_, faults := (&manifest.Document{Unstructured: *c.source}).Decode()
+	for _, fault := range faults {
+		switch path := field.NewPath(fault.Field); {
+		case unusedMetadata.MatchString(fault.Field) && strings.HasPrefix(fault.Message, "unknown field"):
+			c.warn(path, "is left out: Trainer took only labels and annotations from here")
+		case strings.HasPrefix(fault.Message, "must be of type"):
+			c.faults.Add(path, "is %s; it %s", describe(valueAt(c.source.Object, "."+fault.Field)), fault.Message)
+		default:
+			c.faults.Add(path, "%s", fault.Message)
+		}
 	}
-	c.results = append(c.results, &result.Unstructured)
+	if len(c.faults) > 0 {
+		return false
+	}
+	// Decode's own result has the schema's defaults, which would clutter the manifest.
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(c.source.Object, into); err != nil {
+		c.faults.Add(specPath, "%v", err)
+		return false
+	}
+	renameDomain(into.GetLabels())
+	renameDomain(into.GetAnnotations())
+	return true
 }
 
-// gatherPatches restates as runtimePatches the fields that Trainer had for that before version 2.2.
-func (c *conversion) gatherPatches(spec map[string]any) {
-	patches, _ := spec["runtimePatches"].([]any)
-	add := func(name string, template map[string]any) {
-		patches = append(patches, map[string]any{"manager": "trainyard.dev/" + name, "trainingRuntimeSpec": map[string]any{"template": template}})
+// valueAt returns the value at a path such as .spec.env[0].value, or nil. A map's keys may hold dots themselves.
+func valueAt(value any, path string) any {
+	if path == "" {
+		return value
 	}
-	metadata := map[string]any{}
-	for _, name := range []string{"labels", "annotations"} {
-		if spec[name] != nil {
-			metadata[name] = spec[name]
-			delete(spec, name)
+	children := map[string]any{}
+	list, _ := value.([]any)
+	for i, item := range list {
+		children[fmt.Sprintf("[%d]", i)] = item
+	}
+	for key, child := range mapAt(value) {
+		children["."+key] = child
+	}
+	for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], ".[") {
+		if child, found := children[path[:end]]; found {
+			return valueAt(child, path[end:])
 		}
 	}
-	if len(metadata) > 0 {
-		add("metadata", map[string]any{"metadata": metadata})
+	return nil
+}
+
+// describe quotes a value in a message.
+func describe(value any) string {
+	if value == nil {
+		return "nothing"
 	}
-	var copied int
-	for _, name := range []string{"podSpecOverrides", "podTemplateOverrides"} {
-		overrides, isList := spec[name].([]any)
-		for i, item := range overrides {
-			pod := mapAt(item)
-			targets, _ := pod["targetJobs"].([]any)
-			if len(targets) == 0 {
-				c.warn(specPath.Child(name).Index(i), "is left out: it has no targetJobs")
-				continue
-			}
-			delete(pod, "targetJobs")
-			var size manifest.Size
-			size.Add(pod)
-			copied += len(targets) * size.Values
-			if copied > manifest.MaxObjectValues {
-				c.faults.Add(specPath.Child(name).Index(i).Child("targetJobs"), "a patch for each of these would bring the job to more than %d values, "+
-					"which is the limit; move what the roles share to the runtime", manifest.MaxObjectValues)
-				return
-			}
-			if name == "podSpecOverrides" {
-				pod = map[string]any{"spec": pod}
-			}
-			var jobs []any
-			for _, target := range targets {
-				template := map[string]any{"spec": map[string]any{"template": runtime.DeepCopyJSON(pod)}}
-				jobs = append(jobs, map[string]any{"name": cmp.Or(mapAt(target)["name"], target), "template": template})
-			}
-			add(fmt.Sprintf("%s-%d", strings.ToLower(name), i), map[string]any{"spec": map[string]any{"replicatedJobs": jobs}})
-		}
-		if isList {
-			delete(spec, name)
-		}
-	}
-	if len(patches) == 0 {
+	// It was read from JSON.
+	text, _ := json.Marshal(value)
+	return fmt.Sprintf("%.80s", text)
+}
+
+// samePaths says that a result has its source's fields, in the same places.
+func samePaths() map[string]string { return map[string]string{"metadata": "metadata", "spec": "spec"} }
+
+func (c *conversion) emitTrainer(object runtime.Object, sourcePaths map[string]string) {
+	result, err := manifest.Tidy(object)
+	if err != nil {
+		c.faults.Add(specPath, "%v", err)
 		return
 	}
+	c.results, c.sourcePaths[result] = append(c.results, result), sourcePaths
+}
 
-	var kept []any
-	for i, patch := range patches {
-		if manager, _ := mapAt(patch)["manager"].(string); strings.HasPrefix(manager, "kueue.x-k8s.io/") {
-			c.warn(specPath.Child("runtimePatches").Index(i), "is left out: Kueue added it when it admitted the old job")
-		} else {
-			kept = append(kept, patch)
+// renameDomain moves keys to Trainyard's domain. It is not for a pod's labels: Trainer gave a pod none of its own, so they
+// are the user's, and every selector that matched them still does.
+func renameDomain(entries map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if name, ok := strings.CutPrefix(key, trainerGroup+"/"); ok {
+			entries[api.GroupVersion.Group+"/"+name] = entries[key]
+			delete(entries, key)
 		}
-	}
-	spec["runtimePatches"] = kept
-	if kept == nil {
-		delete(spec, "runtimePatches")
 	}
 }
 
-// renameDomain moves label and annotation keys, and references to them, to Trainyard's domain. Commands
-// and values are the user's text, and stay as they are.
-func renameDomain(value any) {
-	rename := func(key string) string {
-		if name, ok := strings.CutPrefix(key, trainerGroup+"/"); ok {
-			return api.GroupVersion.Group + "/" + name
-		}
-		return key
-	}
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			renameDomain(item)
-		}
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			child := value[key]
-			renameDomain(child)
-			if text, ok := child.(string); ok && key == "fieldPath" {
-				child = strings.Replace(text, "['"+trainerGroup+"/", "['"+api.GroupVersion.Group+"/", 1)
-			} else if ok && key == "key" && value["operator"] != nil {
-				child = rename(text)
-			}
-			delete(value, key)
-			value[rename(key)] = child
+// The group as a resource's suffix or in an API path, and not as the prefix of a label.
+var trainerAPI = regexp.MustCompile(`trainer\.kubeflow\.org(/v1alpha1|[^/]|$)`)
+
+// refuseAPICalls looks for a program that reads or writes its own TrainJob.
+func (c *conversion) refuseAPICalls(path *field.Path, command, args []string) {
+	for i, words := range [][]string{command, args} {
+		if j := slices.IndexFunc(words, trainerAPI.MatchString); j >= 0 {
+			c.faults.Add(path.Child([]string{"command", "args"}[i]).Index(j), "names the API group %s, where this job won't be found; "+
+				"write %s, here and in the rights of the pod's service account", trainerGroup, api.GroupVersion.Group)
 		}
 	}
 }

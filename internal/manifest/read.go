@@ -41,8 +41,8 @@ type Origin struct {
 	Paths map[string]string
 }
 
-// trace returns the original's path for one in the result, by the longest of the paths that hold it.
-func (o Origin) trace(path string) (original string, found bool) {
+// Trace returns the original's path for one in the result, by the longest of the paths that hold it.
+func (o Origin) Trace(path string) (original string, found bool) {
 	for end := len(path); end > 0 && o.Paths != nil; end = strings.LastIndexAny(path[:end], ".[") {
 		if original, found := o.Paths[path[:end]]; found {
 			return original + path[end:], true
@@ -65,7 +65,7 @@ func (d *Document) String() string {
 
 // Describe returns a fault or a warning as one line, which names the file and the object.
 func (d *Document) Describe(fault plan.Fault) string {
-	if original, found := d.Origin.trace(fault.Field); found {
+	if original, found := d.Origin.Trace(fault.Field); found {
 		return d.Origin.Document.Describe(plan.Fault{Field: original, Message: fault.Message})
 	}
 	return d.String() + ": " + printable(fault.Field) + ": " + printable(fault.Message)

@@ -50,3 +50,47 @@ metadata: {name: on-shipped}
 spec:
   managedBy: kueue.x-k8s.io/multikueue
   runtimeRef: {name: torch-distributed}
+---
+# Its name is one of Trainyard's, and a script selects its Jobs by the old label.
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: ClusterTrainingRuntime
+metadata: {name: mpi-distributed}
+spec:
+  mlPolicy: {mpi: {}}
+  template:
+    metadata: {name: unused}
+    spec:
+      activeDeadlineSeconds: 3600
+      network: {enableDNSHostnames: false, publishNotReadyAddresses: false}
+      startupPolicy: {startupPolicyOrder: InOrder}
+      successPolicy: {operator: All, targetReplicatedJobs: [launcher]}
+      volumeClaimPolicies:
+      - templates: [{metadata: {name: scratch}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+      replicatedJobs:
+      - name: launcher
+        template:
+          metadata:
+            labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}
+          spec:
+            completionMode: NonIndexed
+            template:
+              spec:
+                containers:
+                - name: node
+                  image: example.com/mpi:1
+                  command: [kubectl, get, jobs, -l, trainer.kubeflow.org/trainjob-ancestor-step=trainer]
+                  volumeMounts: [{name: scratch, mountPath: /scratch}]
+      - name: node
+        template: {spec: {template: {spec: {containers: [{name: node, image: example.com/mpi:1, command: [sshd]}]}}}}
+---
+# As Kueue left a job of Trainer 2.1.
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata:
+  name: ring
+  annotations: {kueue.x-k8s.io/trainjob-override-idx: "0"}
+spec:
+  runtimeRef: {name: mpi-distributed}
+  podTemplateOverrides:
+  - targetJobs: [{name: node}]
+    spec: {nodeSelector: {flavor: spot}}
