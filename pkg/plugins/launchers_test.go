@@ -50,7 +50,7 @@ func configMapOf(objects *framework.Objects, name string) map[string]string {
 
 func TestUsersVariableCanReferToAnyOfOurs(t *testing.T) {
 	for name, runtime := range shippedRuntimes(t) {
-		for _, policy := range []string{"stallTimeoutSeconds: 60", "elastic: {policy: Manual, maxNodes: 3}"} {
+		for _, policy := range []string{"stallTimeoutSeconds: 60", "elastic: {policy: Manual, minNodes: 2, maxNodes: 3}"} {
 			t.Run(name+" with "+policy, func(t *testing.T) {
 				role := plan.ForRuntime(plan.RuntimeOf(runtime)).Trainer.Name
 				job := []string{in.RunPolicy(policy), in.Trainer("numNodes: 2")}

@@ -90,7 +90,7 @@ func expectProperties(t *testing.T, text []byte) bool {
 	}
 	if objects != nil {
 		for _, role := range p.Roles {
-			if role.Pods > 0 {
+			if p.PodsIn(p.FirstAttempt(), role) > 0 {
 				expectKept(t, p, role, podOf(objects, role.Name))
 			}
 		}
