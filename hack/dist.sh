@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes a release to dist/: an archive of the command line for each platform, the chart, and their checksums.
+# Writes a release to dist/: an archive of the command line for each platform, the chart, the Python SDK's wheel, and their checksums.
 #
 #   hack/dist.sh [OS/ARCH...]     VERSION overrides Git's
 # shellcheck source-path=SCRIPTDIR
@@ -23,4 +23,5 @@ for platform in "$@"; do
   files+=("$name.tar.gz")
 done
 helm package "$ROOT/charts/trainyard" --version "${VERSION#v}" --app-version "$VERSION" >/dev/null
-sha256sum "${files[@]}" "trainyard-${VERSION#v}.tgz" | tee checksums.txt
+wheel=$(VERSION=$VERSION "$ROOT/hack/wheel.sh")
+sha256sum "${files[@]}" "trainyard-${VERSION#v}.tgz" "$wheel" | tee checksums.txt

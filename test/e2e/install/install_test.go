@@ -5,9 +5,6 @@ package install_test
 
 import (
 	"fmt"
-	"os/exec"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -118,16 +115,7 @@ var _ = BeforeSuite(func() {
 	DeferCleanup(func() { Expect(c.Stop(scenario.Ctx)).To(Succeed()) })
 	scenario.Connect(c, true)
 	SetDefaultEventuallyTimeout(2 * time.Minute)
-
-	By("building the image")
-	tarball := filepath.Join(c.Dir, "trainyard.tar")
-	// On the host's network, where Go can fetch the builder's modules.
-	build := exec.Command(filepath.Join(c.Root, "hack", "image.sh"), "--tarball", tarball, firstImage, nextImage)
-	build.Env = append(build.Environ(), "VERSION=v1.2.3", "ARCH="+runtime.GOARCH)
-	text, err := build.CombinedOutput()
-	Expect(err).NotTo(HaveOccurred(), "%s", text)
-	By("loading it into the nodes")
-	Expect(c.ImportImage(scenario.Ctx, tarball)).To(Succeed())
+	scenario.LoadImage(c.Root, "v1.2.3", firstImage, nextImage)
 })
 
 var _ = JustAfterEach(func() {

@@ -64,7 +64,7 @@ func (o objects) deployment() *appsv1.Deployment {
 
 var standardLabels = map[string]string{
 	"app.kubernetes.io/name": "trainyard", "app.kubernetes.io/instance": "trainyard", "app.kubernetes.io/version": "dev",
-	"app.kubernetes.io/managed-by": "Helm", "helm.sh/chart": "trainyard-0.0.0-dev",
+	"app.kubernetes.io/managed-by": "Helm", "helm.sh/chart": "trainyard-0.2.0-dev",
 }
 
 // labelled adds the standard labels where the chart does.

@@ -64,7 +64,7 @@ monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}, dashboard
 func asSubchart(values string) objects {
 	GinkgoHelper()
 	parent := filepath.Dir(scenario.File("Chart.yaml", "{apiVersion: v2, name: parent, version: 1.0.0, "+
-		"dependencies: [{name: trainyard, version: 0.0.0-dev, condition: trainyard.enabled}]}"))
+		"dependencies: [{name: trainyard, version: '>=0.0.0-0', condition: trainyard.enabled}]}"))
 	scenario.Run("helm", "package", chart, "--destination", filepath.Join(parent, "charts"))
 	return parse(scenario.Run("helm", "template", parent, "--values="+scenario.File("values.yaml", values)))
 }
