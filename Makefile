@@ -19,7 +19,7 @@ LANES ?= 2
 PROCS ?= 4
 SUITES ?= kueue chaos $(filter-out kueue chaos gangs multikueue release,$(notdir $(wildcard test/integration/*))) cluster
 # The suite torch gets the machine to itself, because its stall and node timeouts are short.
-E2E_SUITES ?= frameworks $(filter-out frameworks endings recipes,$(notdir $(wildcard test/e2e/*))) cluster
+E2E_SUITES ?= frameworks $(filter-out frameworks endings recipes upgrade dist,$(notdir $(wildcard test/e2e/*))) cluster
 IN_LANES = $(MAKE) --no-print-directory --keep-going --jobs=$(LANES) --output-sync no-suite
 # Extra flags for Ginkgo, such as GINKGO_FLAGS=--focus=suspend.
 GINKGO_FLAGS ?=
@@ -56,13 +56,12 @@ image-push: need-go ## Build the image for amd64 and arm64, and push it as IMAGE
 	@hack/image.sh --push $(IMAGE)
 
 .PHONY: dist
-dist: need-go ## Build the command line's archives and the chart into dist/ (options: PLATFORMS, VERSION)
+dist: need-go ## Build the command line's archives, the chart and the wheel into dist/ (options: PLATFORMS, VERSION)
 	@hack/dist.sh $(PLATFORMS)
 
 .PHONY: wheel
-wheel: ## Build the Python SDK's wheel into dist/
-	@hack/tools.sh sdk
-	$(SDK_PYTHON) -m pip wheel --quiet --no-index --no-deps --no-build-isolation --wheel-dir dist ./sdk/python
+wheel: ## Build the Python SDK's wheel into dist/ (options: VERSION)
+	@hack/wheel.sh
 
 .PHONY: generate
 generate: need-go ## Regenerate the deep-copy code, the CRDs and docs/api.md
@@ -178,6 +177,16 @@ test-recovery: need-go ## Put real pods of every runtime through every step of r
 	@hack/tools.sh kubernetes jobset node torch tensorflow jax xgboost mpi paddle paddle-2 etcd
 	$(GINKGO) --tags=e2e --procs=2 --timeout=2h ./test/e2e/recovery
 	$(GINKGO) --tags=e2e --procs=2 --timeout=2h --label-filter=recovery ./test/e2e/frameworks
+
+.PHONY: test-upgrade
+test-upgrade: need-go ## Upgrade from the last release under jobs in many phases, on real pods (needs root, and Git's history)
+	@hack/tools.sh kubernetes jobset kueue helm node torch mpi
+	$(GINKGO) --tags=e2e ./test/e2e/upgrade
+
+.PHONY: test-dist
+test-dist: need-go ## Make a release, install each part of it away from the checkout, and run jobs with them (needs root)
+	@hack/tools.sh kubernetes jobset helm node torch sdk
+	$(GINKGO) --tags=e2e ./test/e2e/dist
 
 .PHONY: test-endings
 test-endings: need-go ## End real pods in every way that a kubelet can (needs root; RECORD=1 rewrites the recordings)

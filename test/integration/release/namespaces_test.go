@@ -104,7 +104,7 @@ func watchedNamespaces() {
 		Expect(kept.Kubectl("get", "roles,rolebindings", "--output=name")).To(BeEmpty())
 
 		By("refusing an upgrade that would abandon a job")
-		Expect(tryInstall(chart, watching(kept))).To(MatchError(ContainSubstring("leaves out %s, which has the TrainJob job", other)))
+		Expect(tryInstall(watching(kept))).To(MatchError(ContainSubstring("leaves out %s, which has the TrainJob job", other)))
 		install(watching(kept), "--set=checks.unwatchedJobs=false")
 	})
 }

@@ -39,7 +39,7 @@ var _ = Describe("A release", Ordered, ContinueOnFailure, func() {
 		// "go run" links only if the code has changed.
 		scenario.Run("go", "run", "-exec", "install -D -t '"+filepath.Dir(c.ControllerProgram())+"'", "./cmd/trainyard-controller")
 		applyCRDs("--kustomize=manifests/base/crds")
-		chart = localCopy("charts/trainyard")
+		chart = localCopy()
 	})
 	AfterEach(func() {
 		Expect(scenario.Cluster.StopController(scenario.Ctx)).To(Succeed())
@@ -58,14 +58,14 @@ func applyCRDs(source string) {
 	scenario.Run("kubectl", "wait", "--for=condition=Established", "customresourcedefinitions", "--all")
 }
 
-// chart is the localCopy of this checkout's.
+// chart is the localCopy.
 var chart string
 
-// localCopy copies a chart, and points its webhooks at the controller's port, since no Service leads there.
-func localCopy(source string) string {
+// localCopy copies the chart, and points its webhooks at the controller's port, since no Service leads there.
+func localCopy() string {
 	GinkgoHelper()
 	folder := filepath.Join(GinkgoT().TempDir(), "trainyard")
-	scenario.Run("cp", "--recursive", "--dereference", source, folder)
+	scenario.Run("cp", "--recursive", "--dereference", "charts/trainyard", folder)
 	file := filepath.Join(folder, "base", "webhook", "webhook.yaml")
 	text, err := os.ReadFile(file)
 	Expect(err).NotTo(HaveOccurred())
@@ -83,15 +83,15 @@ func webhookAddress() string {
 }
 
 // tryInstall installs or upgrades the release.
-func tryInstall(source string, flags ...string) error {
-	args := []string{"upgrade", "--install", "trainyard", source, "--namespace", string(home), "--create-namespace", "--wait", "--timeout=2m"}
+func tryInstall(flags ...string) error {
+	args := []string{"upgrade", "--install", "trainyard", chart, "--namespace", string(home), "--create-namespace", "--wait", "--timeout=2m"}
 	_, err := cluster.Output(scenario.Cluster.Command(scenario.Ctx, "helm", append(args, flags...)...))
 	return err
 }
 
 func install(flags ...string) {
 	GinkgoHelper()
-	Expect(tryInstall(chart, flags...)).To(Succeed())
+	Expect(tryInstall(flags...)).To(Succeed())
 }
 
 func deployment() *appsv1.Deployment {

@@ -19,17 +19,14 @@ import (
 )
 
 func otherValues() {
-	It("upgrades v0.1's, and then again while it fails closed with no controller", func() {
-		ns, folder := scenario.NewNamespace(), GinkgoT().TempDir()
-		// It is the released chart without its CRDs, which are upgraded first.
-		scenario.Run("tar", "--extract", "--file=test/integration/release/testdata/trainyard-0.1.0.tgz", "--directory", folder)
-		Expect(tryInstall(localCopy(filepath.Join(folder, "trainyard")), "--set=podLabels.team=platform")).To(Succeed())
-		released := deployment()
+	It("takes new values and keeps the earlier ones, also while it fails closed with no controller", func() {
+		ns := scenario.NewNamespace()
+		install("--set=podLabels.team=platform")
+		first := deployment()
 
-		Expect(tryInstall(chart, "--reuse-values")).To(MatchError(ContainSubstring("--reset-then-reuse-values")))
 		install("--reset-then-reuse-values", watching(ns), "--set=commonLabels.owner=ml,image.tag=20300102,webhook.failurePolicy=Fail",
 			"--set-json=networkPolicy="+`{"enabled": true, "agentsAlsoFrom": [{"ipBlock": {"cidr": "192.0.2.0/24"}}], "egress": [{"ports": [{"port": 6443}]}]}`)
-		Expect(deployment()).To(And(HaveField("UID", released.UID),
+		Expect(deployment()).To(And(HaveField("UID", first.UID),
 			HaveField("Spec.Template.Labels", And(HaveKeyWithValue("team", "platform"), HaveKeyWithValue("owner", "ml")))))
 		startController(ns)
 		ns.Submit("job", torch).Await(api.PhaseRunning)
@@ -59,7 +56,7 @@ func otherValues() {
 		scenario.Run("kubectl", "patch", "crd", "trainingruntimes.trainyard.dev", "--type=json",
 			`--patch=[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/description", "value": "An older one."}]`)
 		DeferCleanup(applyCRDs, "--kustomize=manifests/base/crds")
-		Expect(tryInstall(chart)).To(MatchError(ContainSubstring("trainingruntimes.trainyard.dev is not this chart's")))
+		Expect(tryInstall()).To(MatchError(ContainSubstring("trainingruntimes.trainyard.dev is not this chart's")))
 		install("--set=checks.crds=false")
 	})
 
