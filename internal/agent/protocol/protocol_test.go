@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -51,6 +52,42 @@ func TestEveryReleasesMessagesAreUnderstoodWhole(t *testing.T) {
 		if ending := protocol.ParseEnding(text); ending == nil || ending.Encode() != text {
 			t.Errorf("%q was read as %+v", text, ending)
 		}
+	}
+}
+
+// addFields notes, for each field of the protocol in a message, whether any message has set it.
+func addFields(isSet map[string]bool, value reflect.Value) {
+	switch {
+	case value.Kind() == reflect.Pointer && !value.IsNil():
+		addFields(isSet, value.Elem())
+	case value.Kind() == reflect.Slice:
+		for i := range value.Len() {
+			addFields(isSet, value.Index(i))
+		}
+	case value.Kind() == reflect.Struct && value.Type().PkgPath() == reflect.TypeFor[protocol.Hello]().PkgPath():
+		for field, content := range value.Fields() {
+			name := value.Type().Name() + "." + field.Name
+			isSet[name] = isSet[name] || !content.IsZero()
+			addFields(isSet, content)
+		}
+	}
+}
+
+func TestEveryFieldIsInAFixture(t *testing.T) {
+	isSet := map[string]bool{}
+	for name, message := range map[string]any{
+		"hello.json": &protocol.Hello{}, "report.json": &protocol.Report{}, "orders.json": &protocol.Orders{}, "refusal.json": &protocol.Refusal{},
+	} {
+		for _, text := range fixtures(t, name) {
+			lo.Must0(json.Unmarshal([]byte(text), message))
+			addFields(isSet, reflect.ValueOf(message))
+		}
+	}
+	for _, text := range fixtures(t, "ending.txt") {
+		addFields(isSet, reflect.ValueOf(protocol.ParseEnding(text)))
+	}
+	if missing := lo.Keys(lo.PickByValues(isSet, []bool{false})); len(missing) > 0 {
+		t.Errorf("no fixture sets %v; add them to the next release's folder in testdata", missing)
 	}
 }
 
