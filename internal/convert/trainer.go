@@ -121,7 +121,7 @@ func (c *conversion) readTrainer(into metav1.Object) bool {
 		switch path := field.NewPath(fault.Field); {
 		case unusedMetadata.MatchString(fault.Field) && strings.HasPrefix(fault.Message, "unknown field"):
 			c.warn(path, "is left out: Trainer took only labels and annotations from here")
-		case strings.HasPrefix(fault.Message, "must be of type"):
+		case strings.HasPrefix(fault.Message, "must be of type"), strings.HasPrefix(fault.Message, "is not a whole number"):
 			c.faults.Add(path, "is %s; it %s", describe(valueAt(c.source.Object, "."+fault.Field)), fault.Message)
 		default:
 			c.faults.Add(path, "%s", fault.Message)

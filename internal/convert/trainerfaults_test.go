@@ -45,6 +45,8 @@ func TestTrainerRefusalsNameTheSourcesFieldAndARemedyThatWorks(t *testing.T) {
 	}{
 		{jobOn(shipped, "trainer: {numNodes: 0}"), "spec.trainer.numNodes: is 0", "trainer: {numNodes: 0}", "trainer: {numNodes: 1}, suspend: true"},
 		{jobOn(shipped, "trainer: {numNodes: two}"), `spec.trainer.numNodes: is "two"; it must be of type integer`, "two", "2"},
+		{jobOn(shipped, "trainer: {numNodes: 99999999999}"), "spec.trainer.numNodes: is 99999999999", "99999999999", "9"},
+		{jobOn(shipped, "managedBy: example.com/other"), `spec.managedBy: is "example.com/other"`, "managedBy: example.com/other", ""},
 		{jobOn(shipped, "trainer: {numNode: 2}"), "spec.trainer.numNode: unknown field", "numNode:", "numNodes:"},
 		{jobOn(shipped, "trainer: {numProcPerNode: all}"), `spec.trainer.numProcPerNode: is "all"`, "all", "auto"},
 		{jobOn(shipped, "trainer: {numProcPerNode: gpu}"), `spec.trainer.numProcPerNode: is "gpu", and the job asks for no GPUs`, "gpu}", "2}"},
@@ -74,6 +76,7 @@ func TestTrainerRefusalsNameTheSourcesFieldAndARemedyThatWorks(t *testing.T) {
 		{jobOn(shipped, "podSpecOverrides: [{targetJobs: [{name: node}], nodeSelector: {spot: true}}]"), "spec.podSpecOverrides[0].nodeSelector.spot: is true; it must be of type string", "true", "'true'"},
 		{jobOn(shipped, "podTemplateOverrides: [{targetJobs: [{name: node}], spec: {containers: [{name: node, volumeMounts: [{name: v, mountPath: /v}]}]}}]"),
 			`spec.podTemplateOverrides[0].spec.containers[0].volumeMounts[0].name: role "node" has no volume "v"`, "{containers:", "{volumes: [{name: v, emptyDir: {}}], containers:"},
+		{jobOn(shipped, "podSpecOverrides: [{targetJobs: [{nam: node}]}]"), "spec.podSpecOverrides[0].targetJobs[0].name: is missing", "nam:", "name:"},
 		{jobOn(shipped, "labels: {size: 7}"), "spec.labels.size: is 7; it must be of type string", "7", "'7'"},
 
 		{runtimeOfRoles("torch: {numProcPerNode: all}", node), `spec.mlPolicy.torch.numProcPerNode: "all": must be auto, cpu, gpu or a number`, "all", "gpu"},
@@ -82,6 +85,7 @@ func TestTrainerRefusalsNameTheSourcesFieldAndARemedyThatWorks(t *testing.T) {
 		{with(torch, "activeDeadlineSeconds: 0"), "spec.template.spec.activeDeadlineSeconds: is 0", "Seconds: 0", "Seconds: 1"},
 		{runtimeOfRoles("", replicatedJob("node", "trainer", "env: [{name: TRAININGJOB_NAME, value: a}]")), "containers[0].env[0]: TRAININGJOB_NAME is set by Trainyard", "TRAININGJOB_NAME", "NAME"},
 		{runtimeOfRoles("numNodes: 2, mpi: {}", replicatedJob("launcher", "trainer", ""), replicatedJob("node", "", "")), "spec.mlPolicy.numNodes: is 2, which under Trainer was the number of launchers", "numNodes: 2", "numNodes: 1"},
+		{runtimeOfRoles("mpi: {}", replicatedJob("launcher", "", ""), replicatedJob("worker", "", "")), `spec.mlPolicy.mpi: needs a role named launcher that runs mpirun and one named node that runs sshd, and the roles are ["launcher" "worker"]`, "worker", "node"},
 		{runtimeOfRoles("mpi: {}", replicatedJob("launcher", "", ""), node), "replicatedJobs[1].template.metadata.labels[trainer.kubeflow.org/trainjob-ancestor-step]: sent a job's command to this role", "", jobOn("r", "")},
 		{strings.Replace(torch, "template: {spec:", "template: {metadata: {labels: {kueue.x-k8s.io/queue-name: lab}}, spec:", 1), `spec.template.metadata.labels[kueue.x-k8s.io/queue-name]: is "lab"`, "", jobOn("r", "")},
 		{runtimeOfRoles("", replicatedJob("first", "", ""), strings.Replace(replicatedJob("data", "dataset-initializer", ""), "{", "{dependsOn: [{name: first, status: Complete}], ", 1), node),

@@ -85,8 +85,12 @@ func (j *jobConversion) read() bool {
 	if ref := mapAt(spec, "runtimeRef"); ref["apiGroup"] == trainerGroup {
 		ref["apiGroup"] = api.GroupVersion.Group
 	}
-	if spec["managedBy"] == trainerGroup+"/trainjob-controller" {
+	switch manager, _ := spec["managedBy"].(string); manager {
+	case trainerGroup + "/trainjob-controller":
 		delete(spec, "managedBy")
+	case "", api.MultiKueueController:
+	default:
+		j.faults.Add(specPath.Child("managedBy"), "is %q, so nothing would run the job; remove it, or write %s", manager, api.MultiKueueController)
 	}
 	trainer := mapAt(spec, "trainer")
 	_, j.before22 = trainer["numProcPerNode"].(string)

@@ -20,7 +20,7 @@ const launcherName, nodeName = "launcher", "node"
 // Trainer and Trainyard give MPI's volumes the same names.
 const mpiKeyVolume, mpiHostfileVolume = "mpi-ssh-auth", "mpi-hostfile"
 
-// mpiRoles returns the launcher and the nodes. Trainyard's plugin refuses a runtime that lacks either.
+// mpiRoles returns the launcher and the nodes, if this is an MPI runtime that has both.
 func (r *oldRuntime) mpiRoles() (launcher, nodes oldRole, found bool) {
 	launcher, hasLauncher := r.role(launcherName)
 	if !hasLauncher {
@@ -78,6 +78,8 @@ func (r runtimeConversion) wireMPI() {
 	}
 	launcher, nodes, found := r.mpiRoles()
 	if !found {
+		r.faults.Add(policyPath.Child("mpi"), "needs a role named launcher that runs mpirun and one named node that runs sshd, and the roles are %q; "+
+			"rename or add them, or remove this if the pods need no key and no hostfile", lo.Map(r.roles, func(role oldRole, _ int) string { return role.Name }))
 		return
 	}
 	r.sizeMPI(launcher, nodes)
@@ -106,6 +108,9 @@ func (r runtimeConversion) sizeMPI(launcher, nodes oldRole) {
 	count := r.pods(nodes)
 	if r.launcherIsNode() {
 		count++
+	}
+	if written := ptr.Deref(r.policy().NumNodes, 1); written > 1 && len(r.trainers()) == 0 {
+		r.warn(policyPath.Child("numNodes"), "becomes %d, the size of the roles: Trainer ignored the %d, since no role has the label %s: trainer", count, written, oldStepLabel)
 	}
 	r.policy().NumNodes = &count
 	nodes.Template.Spec.Parallelism, nodes.Template.Spec.Completions = nil, nil

@@ -125,7 +125,11 @@ func (j *jobConversion) rolePatchesOf(path *field.Path, override any, isPodSpec 
 		podPath := to.Index(i).Child("template", "spec", "template")
 		j.moved(path, lo.Ternary(isPodSpec, podPath.Child("spec"), podPath))
 		template := map[string]any{"spec": map[string]any{"template": runtime.DeepCopyJSON(pod)}}
-		return map[string]any{"name": cmp.Or(mapAt(target)["name"], target), "template": template}
+		// Manifests from before Trainer 2.0 list bare names.
+		if name, isName := target.(string); isName {
+			target = map[string]any{"name": name}
+		}
+		return lo.Assign(mapAt(target), map[string]any{"template": template})
 	})
 }
 
