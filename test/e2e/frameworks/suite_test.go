@@ -16,6 +16,7 @@ import (
 
 // environments names the files of hack/environments that the specs of each label need.
 var environments = map[string][]string{
+	"deepspeed":   {"deepspeed"},
 	"torch":       {"torch"},
 	"paddle":      {"paddle", "paddle-2", "etcd"},
 	"tensorflow":  {"tensorflow"},
