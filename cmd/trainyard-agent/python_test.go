@@ -164,6 +164,19 @@ signal.signal(signal.SIGTERM, save); print("ready", flush=True)`)
 	c.Expect(c.stdout).To(gbytes.Say("saved"))
 }
 
+func TestRanksCrashIsNoFailureOfAContainerThatOnlyHostsIt(t *testing.T) {
+	for hosts, want := range map[string]OmegaMatcher{"true": BeNil(), "false": failure(-1, 1, "KeyError: 7")} {
+		t.Run(hosts, func(t *testing.T) {
+			c := newContainer(t)
+			c.env = append(c.env, protocol.HostsRanksEnv+"="+hosts)
+			c.start("sh", "-c", `python3 -c "raise KeyError(7)"; echo ended; exec sleep 1d`)
+			c.Eventually(c.stdout).Should(gbytes.Say("ended"))
+			c.Expect(c.cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
+			c.Expect(c.wait(143).Failure).To(want)
+		})
+	}
+}
+
 func TestAgentReportsAndObeys(t *testing.T) {
 	c := newContainer(t)
 	controller := c.serve()

@@ -137,6 +137,7 @@ func newAgent(config Config, command []string) (*agent, error) {
 	}
 	a.dumps = &dumps{folder: filepath.Join(a.Folder, stacksFolder)}
 	a.tracker = evidence.NewTracker(a.dumps)
+	a.tracker.BlamesNoProcess = os.Getenv(protocol.HostsRanksEnv) == "true"
 	a.life = newLife(filepath.Join(a.Folder, protocol.HeartbeatFile), &a.relay)
 	a.hosts.file = filepath.Join(a.Folder, protocol.HostsFile)
 	a.fence = fence.New(a.FenceFile, a.FenceOrder)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -126,6 +127,8 @@ func (m *mpiDraft) readMPIRunPolicy(old operatorRunPolicy) {
 	// A worker is taken for a server unless it is seen to run a program of its own, and nothing else.
 	if m.worker != nil && (!runsPython.MatchString(m.script(m.worker)) || staysUp.MatchString(m.script(m.worker))) {
 		m.decides(m.launcher, api.EndingAll, m.worker)
+		// Otherwise a rank's exception would be judged by the worker's restart policy, and not by the launcher's.
+		overrideEnv(m.worker.main(), env(protocol.HostsRanksEnv, true))
 	} else {
 		m.decides(m.launcher, api.EndingAll)
 	}

@@ -33,6 +33,9 @@ const (
 
 // Tracker follows the container's Python processes, and the workers that they launch.
 type Tracker struct {
+	// BlamesNoProcess is for a container whose processes are another pod's to answer for. It still knows which of them train.
+	BlamesNoProcess bool
+
 	system    System
 	mutex     sync.Mutex
 	processes map[int]*process
@@ -154,7 +157,7 @@ func (t *Tracker) closeLastRound(launcher *process) *protocol.Failure {
 			p.failure = nil
 		}
 	}
-	if first := firstCause(failures); first != nil && first.Reason != protocol.ReasonPeerLost {
+	if first := firstCause(failures); first != nil && first.Reason != protocol.ReasonPeerLost && !t.BlamesNoProcess {
 		return first
 	}
 	return nil
@@ -303,7 +306,7 @@ func (t *Tracker) firstFailure() *protocol.Failure {
 		// A program may well go on after the failure of a process that it has started, such as a probe for a package.
 		tolerated := !p.isWorker && !p.isMember && p.ancestor != nil && !p.ancestor.blamesChild
 		switch {
-		case p.failure == nil || tolerated:
+		case p.failure == nil || tolerated || t.BlamesNoProcess:
 		case p.isLauncher && !p.isMember:
 			ofLaunchers = append(ofLaunchers, p.failure)
 		default:

@@ -29,12 +29,15 @@ const (
 	TokenAudience = "trainyard.dev/agent"
 )
 
-// What the runtime of a converted MPIJob uses in the place of `kubectl exec`. Users store those runtimes, so these can't change.
+// What the runtime of a converted MPIJob asks of the agent. Users store those runtimes, so these can't change.
 const (
 	// CopyAnnotation, as "true", gives a pod the Executable even if its command doesn't run under the agent.
 	CopyAnnotation = "trainyard.dev/copy-agent"
 	// AcceptShell and RunOn are the Executable's commands for the server and the client.
 	AcceptShell, RunOn = "accept-shell", "run-on"
+	// HostsRanksEnv, as "true", says that a launcher in another pod starts this container's ranks, and answers for their crashes.
+	// Only the end of its own command is then a failure of the container.
+	HostsRanksEnv = "TRAININGJOB_HOSTS_RANKS"
 )
 
 // StartLine is the time layout of the line that an agent writes to its log in the workspace when it starts, in UTC.

@@ -36,11 +36,13 @@ type mpiJob struct {
 	launcher, worker string
 	// These go to both roles.
 	pod, container string
+	// inArgs leaves the command to the image, so that the pods have no agent.
+	inArgs bool
 }
 
 func (j mpiJob) manifest() string {
 	role := func(line string) string {
-		command := lo.Ternary(line == "", "", "command: [sh, -ec, '"+strings.ReplaceAll(line, "'", "''")+"'],")
+		command := lo.Ternary(line == "", "", lo.Ternary(j.inArgs, "args", "command")+": [sh, -ec, '"+strings.ReplaceAll(line, "'", "''")+"'],")
 		return `template: {spec: {
   volumes: [{name: scripts, configMap: {name: scripts}}], terminationGracePeriodSeconds: 1, ` + lo.Ternary(j.pod == "", "", j.pod+",") + `
   containers: [{name: mpi, image: "` + j.image + `", ` + command + `
@@ -91,6 +93,10 @@ var _ = Describe("A converted MPIJob", Label("mpi"), func() {
 		Entry("v2beta1 with Open MPI 4, and a launcher that is a worker",
 			mpiJob{version: "v2beta1", image: openMPI4, spec: "runLauncherAsWorker: true", launcher: train, worker: sshd}, 3),
 		Entry("v2beta1 with MPICH", mpiJob{version: "v2beta1", image: mpich, spec: "mpiImplementation: MPICH", launcher: train, worker: sshd}, 2),
+		Entry("v2beta1 as another user, and with no command", mpiJob{
+			version: "v2beta1", image: openMPI5, spec: "sshAuthMountPath: /tmp/.ssh", container: "securityContext: {runAsUser: 1234}",
+			launcher: train, worker: strings.Replace(sshd, "/root", "/tmp", 1), inArgs: true,
+		}, 2),
 		Entry("v2beta1 with Intel MPI", mpiJob{version: "v2beta1", image: intelMPI, spec: "mpiImplementation: Intel", launcher: train, worker: sshd}, 2),
 		Entry("v2beta1 whose workers start sshd late, and whose launcher names them", mpiJob{
 			version: "v2beta1", image: openMPI4, spec: "runPolicy: {backoffLimit: 0}", worker: "sleep 20; " + sshd,
@@ -127,7 +133,8 @@ var _ = Describe("A converted MPIJob", Label("mpi"), func() {
 
 	DescribeTable("fails", func(old mpiJob, restarts int, role, reason string) {
 		job := old.submit(scenario.NewNamespace())
-		status := job.Await(api.PhaseFailed, scenario.Restarted(restarts))
+		status := job.Await(api.PhaseFailed)
+		Expect(status).To(scenario.Restarted(restarts))
 		Expect(lo.LastOrEmpty(status.Failures)).To(And(HaveField("Role", role), HaveField("Message", ContainSubstring(reason))))
 		Expect(job.LivePods()).To(BeEmpty())
 	},
@@ -135,7 +142,7 @@ var _ = Describe("A converted MPIJob", Label("mpi"), func() {
 			version: "v2beta1", image: openMPI5, spec: "runPolicy: {backoffLimit: 2}", launcher: crash, worker: sshd,
 		}, 2, "launcher", "KeyError: 7"),
 		Entry("in v2beta1 at once, if the image lacks the default command", mpiJob{version: "v2beta1", image: openMPI5, launcher: train}, 0, "node", "/usr/sbin/sshd"),
-		Entry("in v1 when a rank first fails", mpiJob{version: "v1", image: openMPI4, launcher: crash}, 0, "node", "KeyError: 7"),
+		Entry("in v1 when a rank first fails", mpiJob{version: "v1", image: openMPI4, launcher: crash}, 0, "launcher", "KeyError: 7"),
 		Entry("in v1alpha2 when a rank has failed more often than backoffLimit",
 			mpiJob{version: "v1alpha2", image: openMPI4, spec: "backoffLimit: 2", launcher: crash}, 2, "launcher", "KeyError: 7"),
 	)
