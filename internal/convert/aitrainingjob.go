@@ -108,7 +108,7 @@ func (d *draft) keepAIEnding(r *role) {
 	policy := d.job.Spec.RunPolicy
 	isAwaited := *r.CompletePolicy == api.EndingAll && (*policy.CompletePolicy == api.EndingAll || len(d.roles) == 1)
 	if *policy.CleanPodPolicy == api.CleanNone && !isAwaited && !serverRole.MatchString(r.Name) {
-		r.letFinish()
+		d.letFinish(r)
 	}
 }
 

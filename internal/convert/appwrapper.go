@@ -25,8 +25,8 @@ const wrapperAnnotation = "workload.codeflare.dev.appwrapper/"
 type component struct {
 	path   *field.Path
 	object map[string]any
-	// hasPods is set where the wrapper declares pods for it.
-	hasPods bool
+	// settings are the fields beside the object.
+	settings map[string]any
 }
 
 // componentsOf returns nothing for any other kind. The wrappers of MCAD, which came before Kueue's, have another layout.
@@ -38,7 +38,7 @@ func componentsOf(wrapper *unstructured.Unstructured) []component {
 	read := func(path *field.Path, list any, key string) {
 		items, _ := list.([]any)
 		for i, item := range items {
-			components = append(components, component{path.Index(i).Child(key), mapAt(item, key), mapAt(item)["podSets"] != nil})
+			components = append(components, component{path: path.Index(i).Child(key), object: mapAt(item, key), settings: mapAt(item)})
 		}
 	}
 	spec := mapAt(wrapper.Object, "spec")
@@ -88,7 +88,7 @@ func appWrapper(c *conversion) {
 		switch kind := kindOf(part.object).Kind; {
 		case kind == "":
 			c.faults.Add(part.path.Child("kind"), "is missing; write the whole object here")
-		case i != jobIndex && (part.isJob() || part.hasPods || slices.Contains(kindsWithPods, kind)):
+		case i != jobIndex && (part.isJob() || part.settings["podSets"] != nil || slices.Contains(kindsWithPods, kind)):
 			c.faults.Add(part.path, "this %s is queued and restarted together with the job in %s, which a TrainJob can't be; give it a manifest of its own", kind, job.path)
 		default:
 			documents = append(documents, part.document(wrapper))
@@ -96,6 +96,9 @@ func appWrapper(c *conversion) {
 	}
 	if len(c.faults) > 0 {
 		return
+	}
+	if job.settings["podSetInfos"] != nil {
+		c.warn(job.path, "its podSetInfos are left out: Kueue wrote them when it admitted the wrapper, and places the job anew")
 	}
 	c.moveQueue(documents[jobIndex])
 	for i, document := range documents {

@@ -49,6 +49,9 @@ func TestJobsInsideOtherObjectsAreNeverPassedOverInSilence(t *testing.T) {
 		"{apiVersion: kubeflow.org/v1beta1, kind: Experiment, metadata: {name: e}, spec: {trialTemplate: {trialSpec: " + job + "}}}": {
 			0, "spec.trialTemplate.trialSpec: holds or names a TFJob, which is not converted",
 		},
+		"{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p}, spec: {podSelector: {matchLabels: {training.kubeflow.org/operator-name: x}}}}": {
+			0, "spec.podSelector.matchLabels: names the label training.kubeflow.org/operator-name",
+		},
 		"{apiVersion: argoproj.io/v1alpha1, kind: Workflow, metadata: {name: a}, spec: {templates: [{resource: {manifest: '" + job + "'}}]}}": {
 			0, "spec.templates[0].resource.manifest: holds the text of a TFJob",
 		},

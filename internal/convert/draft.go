@@ -20,6 +20,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/limits"
 	"github.com/trainyard-dev/trainyard/internal/manifest"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // unlimited stands in for the absence of a limit, which Trainyard has no way to say.
@@ -125,7 +126,10 @@ func (d *draft) addRole(path *field.Path, name string, replicas *int32, pod core
 		spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 	}
 	pinToNode(spec)
-	d.dropQueueLabel(r)
+	d.dropKueuesMarks(r)
+	for _, container := range plan.Containers(spec) {
+		dropRepeatedEnv(container)
+	}
 	d.roles = append(d.roles, r)
 	return r
 }

@@ -8,8 +8,18 @@ import (
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
-// idleCommand matches the end of a command that is there only to keep a pod alive.
-var idleCommand = regexp.MustCompile(`(\bsleep +(inf|infinity|\d{4,}s?|\d+[hd])|\btail +-f +/dev/null|\bsshd( +-\S+( +[^-\s]\S*)?)*|\bwhile +(true|:) *[;\n]\s*do\s+sleep +\w+ *[;\n]\s*done)[\s;"']*(& *wait)?[\s;"']*$`)
+var (
+	// idlesAtEnd matches a command whose last step never ends.
+	idlesAtEnd = regexp.MustCompile(`(?s)\b(` + strings.Join([]string{
+		`sleep +(inf|infinity|\d{4,}s?|\d+[hd])`,
+		`tail +-f +/dev/null`,
+		`sshd( +-\S+( +[^-\s]\S*)?)*`,
+		`ray +start [^;&|\n]*--block[^;&|\n]*`,
+		`while +(true|:) *[;\n]\s*do\s+sleep +\w+ *[;\n]\s*done`,
+	}, "|") + `)[\s;"']*(& *wait)?[\s;"']*$`)
+	// mayWork matches a command that may do work of its own before that step, or in place of it.
+	mayWork = regexp.MustCompile(`\|\||\b(python[\d.]*|torchrun|accelerate|deepspeed|if)\b|\.(sh|py)\b`)
+)
 
 // finishTimeout is for pods that the operator would have left running for ever. It frees the devices of one that never exits.
 const finishTimeout = 24 * 60 * 60
@@ -21,15 +31,22 @@ func (d *draft) decides(decider *role, policy api.EndingPolicy, servers ...*role
 		r.CompletePolicy = new(api.EndingNone)
 		outlasts := r != decider || policy != api.EndingAll
 		if d.leavesPodsRunning && outlasts && !slices.Contains(servers, r) {
-			r.letFinish()
+			d.letFinish(r)
 		}
 	}
 	decider.CompletePolicy = &policy
 }
 
 // letFinish lets the role's pods run on after the job has succeeded, unless their command shows that they only idle.
-func (r *role) letFinish() {
-	if !idleCommand.MatchString(strings.Join(slices.Concat(r.main().Command, r.main().Args), " ")) {
-		r.FinishTimeoutSeconds = new(int64(finishTimeout))
+func (d *draft) letFinish(r *role) {
+	command := strings.Join(slices.Concat(r.main().Command, r.main().Args), " ")
+	idles := idlesAtEnd.FindStringSubmatch(command)
+	if idles != nil && !mayWork.MatchString(command) {
+		return
+	}
+	r.FinishTimeoutSeconds = new(int64(finishTimeout))
+	if idles != nil {
+		d.warn(r.containerPath(r.main()), "ends in %.80q, which would keep the job from ending for a day after it has succeeded; "+
+			"remove that, or lower the role's finishTimeoutSeconds", idles[1])
 	}
 }

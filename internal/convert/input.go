@@ -50,8 +50,13 @@ var kindInText = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\bkind["']?: *["']?(` + strings.Join(kinds, "|") + `)\b`)
 })
 
-// warnOfJobsInside tells of the jobs that a document holds or refers to, if it is passed through.
+// warnOfJobsInside tells of the jobs that a document holds or refers to, and of the old labels that it selects by, if it is passed through.
 func (c *conversion) warnOfJobsInside(document *manifest.Document) {
+	warnOfLabel := func(path *field.Path, key string) {
+		if isLostLabel(key) {
+			c.warn(path, "names the label %s, which the pods of a converted job may lack; select them by %s, %s and %s", key, jobNameLabel, replicaTypeLabel, indexLabel)
+		}
+	}
 	var visit func(*field.Path, any)
 	visit = func(path *field.Path, value any) {
 		switch value := value.(type) {
@@ -65,9 +70,11 @@ func (c *conversion) warnOfJobsInside(document *manifest.Document) {
 				return
 			}
 			for _, key := range slices.Sorted(maps.Keys(value)) {
+				warnOfLabel(path, key)
 				visit(path.Child(key), value[key])
 			}
 		case string:
+			warnOfLabel(path, value)
 			if match := kindInText().FindStringSubmatch(value); match != nil && !strings.Contains(value, api.GroupVersion.String()) {
 				c.warn(path, "holds the text of a %s, which is not converted there and still needs its operator; convert that job as a document of its own", match[1])
 			}

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/trainyard-dev/trainyard/internal/limits"
-	"github.com/trainyard-dev/trainyard/internal/podenv"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -120,36 +118,10 @@ func (r *role) port(standard corev1.ContainerPort) int32 {
 	return lo.FindOrElse(r.main().Ports, standard, func(own corev1.ContainerPort) bool { return own.Name == standard.Name }).ContainerPort
 }
 
-// setEnv gives every container variables that win over its own, as the operator's did.
-func (r *role) setEnv(env ...corev1.EnvVar) {
-	for i := range r.pod.Spec.Containers {
-		overrideEnv(&r.pod.Spec.Containers[i], env...)
-	}
-}
-
-// overrideEnv does what appending did: the container's own variables that refer to an overridden one keep its first value.
-func overrideEnv(container *corev1.Container, env ...corev1.EnvVar) {
-	for _, variable := range env {
-		if i := podenv.Index(container.Env, variable.Name); i >= 0 && container.Env[i].ValueFrom == nil && len(container.Env[i].Value) <= maxInlined {
-			for j := i + 1; j < len(container.Env); j++ {
-				container.Env[j].Value = strings.ReplaceAll(container.Env[j].Value, "$("+variable.Name+")", container.Env[i].Value)
-			}
-		}
-		container.Env = podenv.Merge(container.Env, variable)
-	}
-}
-
-// maxInlined is the length of a host name. It keeps a value with many references from growing without bound.
-const maxInlined = 253
-
-func env(name string, value any) corev1.EnvVar { return framework.Env(name, fmt.Sprint(value)) }
-
 // rankEnv is a variable that counts through the pods of all roles.
 func (d *draft) rankEnv(name string, r *role) corev1.EnvVar {
 	return framework.AnnotationEnv(name, lo.Ternary(r == d.roles[0], batchv1.JobCompletionIndexAnnotation, plan.GlobalIndexAnnotation))
 }
-
-var unbuffered = env("PYTHONUNBUFFERED", 1)
 
 // checkHostList reports whether a variable could list the addresses of all of the job's pods.
 func (d *draft) checkHostList(variable string) bool {

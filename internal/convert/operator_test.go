@@ -22,7 +22,7 @@ var operatorKinds = map[string]struct{ field, container string }{
 // operatorJob returns a job named j. In its roles, POD stands for a plain template, and POD(FIELDS) for one whose container has more fields.
 func operatorJob(kind, spec, roles string) string {
 	container := "template: {spec: {containers: [{name: " + operatorKinds[kind].container + ", image: i, "
-	roles = strings.NewReplacer("POD(", container, "POD", container+"command: [train]}]}}", ")END", "}]}}").Replace(roles)
+	roles = strings.NewReplacer("POD(", container, "POD}", container+"command: [train]}]}}}", ")END", "}]}}").Replace(roles)
 	return fmt.Sprintf("{apiVersion: kubeflow.org/v1, kind: %s, metadata: {name: j}, spec: {%sReplicaSpecs: {%s}, %s}}", kind, operatorKinds[kind].field, roles, spec)
 }
 
@@ -184,6 +184,9 @@ func TestJobsEndAsTheyDid(t *testing.T) {
 		{"PyTorchJob", "", "Master: {POD}, Worker: {POD(command: [sleep, infinity])END}", "master=All worker=None"},
 		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "setup; /usr/sbin/sshd -D -p 2222"])END}`, "master=All worker=None"},
 		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "/usr/sbin/sshd && train"])END}`, "master=All worker=None+"},
+		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "train || sleep infinity"])END}`, "master=All worker=None+"},
+		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "python t.py; sleep infinity"])END}`, "master=All worker=None+"},
+		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [ray, start, --block, --address=head])END}`, "master=All worker=None"},
 		{"PyTorchJob", "", "Worker: {replicas: 2, POD}", "worker=All"},
 		{"PyTorchJob", "elasticPolicy: {}", "Worker: {replicas: 2, POD}", "worker=Any+"},
 		{"PyTorchJob", "elasticPolicy: {maxReplicas: 4, minReplicas: 1}", "Worker: {POD}", "worker=Any+"},

@@ -1,40 +1,31 @@
 package convert
 
 import (
-	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trainyard-dev/trainyard/internal/podenv"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// Under the old operators a pod's name was also its host name and its address, and told its role and index. Here it ends in
-// random letters. So a variable that holds it gets whichever value the container is seen to need.
-
-// nameUse is what a container does with its pod's name.
-type nameUse struct{ asAddress, takenApart, inKubectl bool }
-
-// In these patterns NAME stands for a reference to the name, with the quotes around it.
-const (
-	asAddress = `(?i:getent \w+ |nslookup |\b(dig|ping|ssh|nc)( -\S+)* |(addr|address|host|endpoint|url|ip)["']?[= ]|://)NAME|NAME:(\d|\$)|` +
-		`NAME *!?==? *["']?(\$[({]?\w*ADDR|JOB-)|(ADDR\w*[)}]?|JOB-[-\w]+)["']? +!?==? +NAME`
-	takenApart = `\$\{(VARIABLE)(#|%|/|: *-?\d|: -)|NAME +(=~|in\b)|NAME *!?==? *\S*\*|NAME *\| *(cut|sed|awk|grep|rev|tr)\b|<<< *NAME|` +
-		`["'](VARIABLE)["'][^\n]*\.(r?split|r?partition|endswith|startswith)\(`
-	inKubectl = `\b(kubectl|oc) [^;|&\n]*NAME`
-)
-
-var (
-	hostnameCommand = regexp.MustCompile("\\$\\(hostname( -s)?\\)|`hostname( -s)?`|\\bhostname( -s)? *\\|")
-	// Nothing can stand in for the host name in a program that asks the kernel for it.
-	hostnameInPython = regexp.MustCompile(`(gethostname|platform\.node)\(\)(\.(r?split|r?partition|endswith)\(|\[| *[!=]=)`)
-)
+// Under the old operators a pod's name was also its host name and its address, and told its role and index. Here those
+// are three texts. A variable that holds the name gets the one that the container is seen to need: see nameuse.go.
 
 const hostnameEnv = "HOSTNAME"
+
+var (
+	// hostnameCommand matches a shell's ways to print the host name: in $(…) or backquotes, or at the start of a pipeline.
+	hostnameCommand = regexp.MustCompile(strings.ReplaceAll(`\$\(PRINT\)|`+"`PRINT`"+`|(^|[\s;&(])PRINT *\|[^|]`, "PRINT", `(?:hostname(?: -s)?|uname -n|cat /etc/hostname)`))
+	// Nothing can stand in for the host name in a program that asks the kernel for it.
+	hostnameInPython   = regexp.MustCompile(`(gethostname|platform\.node)\(\)`)
+	takesApartInPython = regexp.MustCompile(`\.r?(split|partition)\(["']-|\.endswith\(["'][-\w]*\d["']|(gethostname|platform\.node)\(\)(\[| *[!=]=)`)
+)
 
 // keepOwnNames gives the variables that hold a pod's own name a value that works as the old one did.
 func (d *draft) keepOwnNames() {
@@ -43,85 +34,95 @@ func (d *draft) keepOwnNames() {
 			continue
 		}
 		for _, container := range plan.Containers(&r.pod.Spec) {
-			for _, variable := range slices.Clone(container.Env) {
-				if source := variable.ValueFrom; source != nil && source.FieldRef != nil && source.FieldRef.FieldPath == "metadata.name" {
-					d.setOwnName(r, container, variable.Name, d.useOf(variable.Name, d.texts(r, container)))
-				}
-			}
-			// On the host's network the host name is the node's, as it was.
-			if !r.pod.Spec.HostNetwork && r.pod.Spec.Hostname == "" && !r.old.runsOthersCommands {
-				d.keepHostname(r, container)
-			}
+			d.keepOwnName(r, container)
 		}
 	}
 }
 
-// keepHostname sets HOSTNAME where the container relies on its form, and has the container read that in place of `hostname`.
-func (d *draft) keepHostname(r *role, container *corev1.Container) {
-	isSet := plan.HasEnv(container, hostnameEnv)
+func (d *draft) keepOwnName(r *role, container *corev1.Container) {
+	variables := sets.New[string]()
+	for _, variable := range container.Env {
+		if source := variable.ValueFrom; source != nil && source.FieldRef != nil && source.FieldRef.FieldPath == "metadata.name" {
+			variables.Insert(variable.Name)
+		}
+	}
+	fromField, texts := variables.Clone(), d.texts(r, container)
+	script := joined(texts)
+	// On the host's network the host name is the node's, as it was.
+	hasNewHostname := !r.pod.Spec.HostNetwork && r.pod.Spec.Hostname == "" && !r.old.runsOthersCommands
+	if hasNewHostname && (strings.Contains(strings.ToLower(script), "hostname") || strings.Contains(script, "uname") || strings.Contains(script, ".node(")) {
+		if call := hostnameInPython.FindString(script); call != "" && takesApartInPython.MatchString(script) {
+			d.faults.Add(r.containerPath(container), "relies on the form of the pod's old host name, by %s; read os.environ[%q] instead", call, hostnameEnv)
+		}
+		if !plan.HasEnv(container, hostnameEnv) || variables.Has(hostnameEnv) {
+			variables.Insert(hostnameEnv)
+			script = hostnameCommand.ReplaceAllStringFunc(script, readHostnameEnv)
+		}
+	}
+	if variables.Len() == 0 {
+		return
+	}
+	for _, mount := range container.VolumeMounts {
+		script += "\n/" + mount.SubPathExpr
+	}
+	needs := formsNeeded(script, variables, d.hasOldNames(texts))
+	for _, variable := range sets.List(variables) {
+		if len(needs[variable]) > 0 || fromField.Has(variable) {
+			d.setOwnName(r, container, variable, needs[variable])
+		}
+	}
+	if len(needs[hostnameEnv]) == 0 || !hasNewHostname {
+		return
+	}
 	for _, t := range d.texts(r, container) {
-		if call := hostnameInPython.FindString(*t.value); call != "" {
-			d.faults.Add(t.path, "%s relies on the pod's old host name, in %q; read the variable %s, or TRAININGJOB_REPLICA_NAME and TRAININGJOB_REPLICA_INDEX",
-				cmp.Or(t.configMap, "it"), call, hostnameEnv)
-		}
+		d.replaceHostnameCommands(t)
+	}
+}
+
+// replaceHostnameCommands has a text read HOSTNAME instead, unless it only prints what they give.
+func (d *draft) replaceHostnameCommands(t text) {
+	const alias = "hostname_command"
+	marked := hostnameCommand.ReplaceAllStringFunc(*t.value, func(call string) string { return strings.Replace(readHostnameEnv(call), hostnameEnv, alias, 1) })
+	if len(formsNeeded(marked, sets.New(alias), false)) > 0 {
 		call := hostnameCommand.FindString(*t.value)
-		if call == "" {
-			continue
-		}
-		withVariable := hostnameCommand.ReplaceAllStringFunc(*t.value, readVariable)
-		if use := d.useOf(hostnameEnv, []text{{value: &withVariable}}); use.asAddress || use.takenApart {
-			d.rewrite(t, call, readVariable(call), withVariable)
-		}
-	}
-	if use := d.useOf(hostnameEnv, d.texts(r, container)); !isSet && (use.asAddress || use.takenApart) {
-		d.setOwnName(r, container, hostnameEnv, nameUse{asAddress: use.asAddress, takenApart: use.takenApart})
+		const punctuation = " \t\n;&("
+		d.rewrite(t, strings.Trim(call, punctuation), strings.Trim(readHostnameEnv(call), punctuation), hostnameCommand.ReplaceAllStringFunc(*t.value, readHostnameEnv))
 	}
 }
 
-func readVariable(call string) string {
-	if strings.HasSuffix(call, "|") {
-		return `echo "${` + hostnameEnv + `}" |`
+// readHostnameEnv rewrites a match of hostnameCommand.
+func readHostnameEnv(call string) string {
+	const reference = "${" + hostnameEnv + "}"
+	pipe := strings.LastIndex(call, "|")
+	if pipe < 0 {
+		return reference
 	}
-	return "${" + hostnameEnv + "}"
+	return call[:strings.IndexAny(call, "huc")] + `echo "` + reference + `" ` + call[pipe:]
 }
 
-func (d *draft) setOwnName(r *role, container *corev1.Container, variable string, use nameUse) {
+func (d *draft) setOwnName(r *role, container *corev1.Container, variable string, needs map[nameForm]string) {
 	path := r.containerPath(container).Child("env").Key(variable)
 	value, what := d.job.Name+"-"+r.old.name, "the name that the pod used to have"
 	if !r.old.single {
 		value += "-" + framework.OwnIndex
 	}
-	switch {
-	case use.takenApart && (use.asAddress || use.inKubectl), use.asAddress && use.inKubectl:
-		d.faults.Add(path, "the pod's name is used in several ways, and no one value serves them all any more; "+
-			"use TRAININGJOB_SERVICE as its address, and TRAININGJOB_REPLICA_NAME and TRAININGJOB_REPLICA_INDEX for its role and index")
-		return
-	case use.inKubectl:
-		return
-	case use.asAddress:
-		// The same text as the other pods have for it, so that comparisons hold.
-		value, what = d.host(r, framework.OwnIndex), "the pod's DNS name, since metadata.name and the host name no longer resolve"
+	switch isFromField := plan.HasEnv(container, variable); {
+	case len(needs) > 1:
+		uses := slices.Sorted(maps.Values(needs))
+		d.faults.Add(path, "no one value serves both %q and %q any more; use TRAININGJOB_SERVICE for the pod's address, "+
+			"TRAININGJOB_REPLICA_NAME and TRAININGJOB_REPLICA_INDEX for its role and index, or a second variable from metadata.name", uses[0], uses[1])
+	case needs[objectName] != "" && isFromField:
+	case needs[objectName] != "":
+		framework.SetEnv(container, framework.FieldEnv(variable, "metadata.name"))
+		d.warn(path, "is set from metadata.name, since the host name is no longer the pod's name")
+	default:
+		if needs[dnsName] != "" {
+			// The same text as the other pods have for it, so that comparisons hold.
+			value, what = d.host(r, framework.OwnIndex), "the pod's DNS name, since metadata.name and the host name no longer resolve"
+		} else {
+			plan.MergeMap(&r.keepsOldName, map[string]bool{variable: true})
+		}
+		container.Env = podenv.Merge(container.Env, framework.Env(variable, value))
+		d.warn(path, "is set to %s, %s", value, what)
 	}
-	container.Env = podenv.Merge(container.Env, framework.Env(variable, value))
-	if !use.asAddress {
-		plan.MergeMap(&r.keepsOldName, map[string]bool{variable: true})
-	}
-	d.warn(path, "is set to %s, %s", value, what)
-}
-
-var addressVariable = regexp.MustCompile(`(?i)(addr|address|host|endpoint|url)$`)
-
-// useOf finds what texts do with a variable, or with another that it is assigned to.
-func (d *draft) useOf(variable string, texts []text) nameUse {
-	all, names := joined(texts), regexp.QuoteMeta(variable)
-	reference := func() string { return `["']?\$(\{(` + names + `)\}|\((` + names + `)\)|(` + names + `)\b)["']?` }
-	const maxAliases = 16
-	for _, assignment := range regexp.MustCompile(`(?m)(?:^|[\s;])(\w+)=`+reference()+` ?(?:;|&|$)`).FindAllStringSubmatch(all, maxAliases) {
-		names += "|" + assignment[1]
-	}
-	matches := func(pattern string) bool {
-		filled := strings.NewReplacer("NAME", reference(), "VARIABLE", names, "JOB", regexp.QuoteMeta(d.job.Name)).Replace(pattern)
-		return regexp.MustCompile(filled).MatchString(all)
-	}
-	return nameUse{asAddress: addressVariable.MatchString(variable) || matches(asAddress), takenApart: matches(takenApart), inKubectl: matches(inKubectl)}
 }

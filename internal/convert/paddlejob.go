@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,8 @@ var paddleKind = operatorKind{
 	port: corev1.ContainerPort{Name: "master", ContainerPort: 36543},
 }
 
+var readsPodIP = regexp.MustCompile(`\$[({]?POD_IP\b`)
+
 // paddleJob writes the launcher's variables out. With a Master, whose pods are parameter servers, those run under the launcher too.
 func paddleJob(c *conversion) {
 	d, old := begin[paddleJobSpec](c)
@@ -32,6 +35,9 @@ func paddleJob(c *conversion) {
 	master, worker := d.firstOf("master"), d.firstOf("worker")
 	d.awaited = cmp.Or(master, worker)
 	for _, r := range d.roles {
+		if readsPodIP.MatchString(d.script(r)) {
+			d.faults.Add(r.containerPath(r.main()), "reads POD_IP, which has to be the pod's DNS name for Paddle's launcher to find its master; give your variable another name")
+		}
 		r.setEnv(
 			unbuffered, env("PADDLE_JOB_ID", d.job.Name), env("PADDLE_NNODES", d.pods()),
 			env("PADDLE_MASTER", fmt.Sprintf("%s:%d", d.host(d.awaited, 0), d.awaited.port(paddleKind.port))),

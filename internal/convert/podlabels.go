@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -47,17 +48,30 @@ func (d *draft) keepOperatorLabels(r *role, replicaType string) {
 	}
 }
 
-// dropQueueLabel takes Kueue's label off a role's pods. Kueue went by the job's.
-func (d *draft) dropQueueLabel(r *role) {
-	queue, set := r.pod.Labels[plan.QueueLabel]
-	switch path := r.path.Child("template", "metadata", "labels").Key(plan.QueueLabel); {
+// dropKueuesMarks takes Kueue's queue label off a role's pods, since Kueue went by the job's, and what Kueue wrote into a job that it had admitted.
+func (d *draft) dropKueuesMarks(r *role) {
+	path := r.path.Child("template")
+	switch queue, set := r.pod.Labels[plan.QueueLabel]; {
 	case !set:
 	case d.job.Labels[plan.QueueLabel] == "":
-		d.faults.Add(path, "puts single pods in the queue %q, and Trainyard queues whole jobs; move it to the %s's own metadata.labels", queue, d.source.GetKind())
+		d.faults.Add(path.Child("metadata", "labels").Key(plan.QueueLabel),
+			"puts single pods in the queue %q, and Trainyard queues whole jobs; move it to the %s's own metadata.labels", queue, d.source.GetKind())
 	default:
-		d.warn(path, "is left out: the job is in a queue, and Kueue would count its pods twice")
+		d.warn(path.Child("metadata", "labels").Key(plan.QueueLabel), "is left out: the job is in a queue, and Kueue would count its pods twice")
 	}
 	delete(r.pod.Labels, plan.QueueLabel)
+
+	const kueue = "kueue.x-k8s.io/"
+	count := func() int { return len(r.pod.Labels) + len(r.pod.Annotations) + len(r.pod.Spec.SchedulingGates) }
+	before := count()
+	for _, name := range []string{"workload", "podset", "tas", "cluster-queue-name", "local-queue-name"} {
+		delete(r.pod.Labels, kueue+name)
+		delete(r.pod.Annotations, kueue+name)
+	}
+	r.pod.Spec.SchedulingGates = slices.DeleteFunc(r.pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return strings.HasPrefix(gate.Name, kueue) })
+	if count() < before {
+		d.warn(path, "loses the labels, annotations and gates that Kueue added when it admitted the job; remove a flavor's node selector and tolerations yourself")
+	}
 }
 
 // rewriteOldLabels has whatever reads or selects a label that is gone use its successor.
@@ -74,30 +88,62 @@ func (d *draft) rewriteOldLabels() {
 			for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
 				value := selector.MatchLabels[key]
 				delete(selector.MatchLabels, key)
-				selector.MatchLabels[d.successor(path, key)] = value
+				selector.MatchLabels[d.successor(path, key, value)] = value
 			}
-			for i := range selector.MatchExpressions {
-				keys = append(keys, &selector.MatchExpressions[i].Key)
+			for i, requirement := range selector.MatchExpressions {
+				selector.MatchExpressions[i].Key = d.successor(path, requirement.Key, requirement.Values...)
 			}
 		}
 		for _, key := range keys {
 			*key = d.successor(path, *key)
 		}
+		d.rewriteLabelsInScripts(r)
 	}
 	d.checkServices()
 }
 
-func (d *draft) successor(path *field.Path, key string) string {
-	isOwn := slices.ContainsFunc(d.roles, func(r *role) bool { return key != replicaIndexLabel && lo.HasKey(r.pod.Labels, key) })
-	switch successor := successors[key]; {
-	case isOwn:
+// successor returns the label to use in place of one. values are those that a selector asks of it.
+func (d *draft) successor(path *field.Path, key string, values ...string) string {
+	anyPodHas := func(key string) bool {
+		return slices.ContainsFunc(d.roles, func(r *role) bool { return lo.HasKey(r.pod.Labels, key) })
+	}
+	successor := cmp.Or(successors[key], key)
+	switch {
+	case key != replicaIndexLabel && anyPodHas(key):
+		return key
+	case key == "job-name" && len(values) > 0 && !slices.Contains(values, d.job.Name):
+		// The pods of any batch Job have this label too.
+		return key
+	case successor == jobRoleLabel && !anyPodHas(jobRoleLabel):
+		d.faults.Add(path, "refers to the label %s, which only the first pod had; use %s, which is 0 on that pod", key, indexLabel)
 	case key == operatorNameLabel, key == "RestartCount":
 		d.faults.Add(path, "refers to the label %s, which the pods would no longer have; add a label of your own to the template, and use that", key)
-	case successor != "":
+	case successor != key:
 		d.warn(path, "refers to the label %s, which is rewritten as %s", key, successor)
-		return successor
 	}
-	return key
+	return successor
+}
+
+// rewriteLabelsInScripts is for commands such as `kubectl get pods --selector`. Only a label with its domain can be told from other words.
+func (d *draft) rewriteLabelsInScripts(r *role) {
+	for _, container := range plan.Containers(&r.pod.Spec) {
+		for _, t := range d.texts(r, container) {
+			if strings.Contains(*t.value, replicaIndexLabel) {
+				d.rewrite(t, replicaIndexLabel, indexLabel, strings.ReplaceAll(*t.value, replicaIndexLabel, indexLabel))
+			}
+			for _, key := range []string{operatorNameLabel, jobRoleLabel} {
+				if strings.Contains(*t.value, key) {
+					d.successor(t.path, key)
+				}
+			}
+		}
+	}
+}
+
+// isLostLabel reports whether converted pods may lack a label that only an old operator would have set.
+func isLostLabel(key string) bool {
+	isCommonWord := slices.Contains([]string{"job-name", "job-role", "replica-type", "replica-index"}, key)
+	return key == operatorNameLabel || successors[key] != "" && !isCommonWord
 }
 
 // checkServices refuses a job if a Service in the input selects it, and would select none of its new pods.

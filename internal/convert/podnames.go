@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -23,36 +24,25 @@ type oldPods struct {
 	runsOthersCommands bool
 	// stillServes means that the converter keeps the names working wherever they did, so they stay as they are written.
 	stillServes bool
+
+	compiled *regexp.Regexp
 }
 
 // placeholder matches a reference to a variable in Kubernetes, a shell or a Python format string.
 const placeholder = `\$\{\w+\}|\$\(\w+\)|\$\w+|\{\w*\}|%[ds]`
 
+// These patterns are for the text before or after what may be a name.
 var (
-	// A name that goes on like this is that of a file or of another object.
-	longerName = regexp.MustCompile(`^([-\w]|\.(log|txt|out|err|json|ya?ml|csv|pt|pth|ckpt)\b)`)
-	// So is one that comes after a single slash, or after other words.
-	pathOrWords = regexp.MustCompile(`([^/]/|^/|[\w.]|[^:]-)$`)
+	// A name that goes on like this is that of a file or of another object, or is a pattern.
+	longerName = regexp.MustCompile(`^([-\w*]|\.(log|txt|out|err|json|jsonl|ya?ml|csv|pt|pth|ckpt)\b)`)
+	// So is one that comes after a single slash or after other words, or that a shell is to strip from a variable.
+	pathOrWords = regexp.MustCompile(`([^/]/|^/|[\w.]|[^:]-|\{\w+(##?|%%?))$`)
+	// This is more likely the headless Service of a StatefulSet than a namespace.
+	otherDomain = regexp.MustCompile(`^\.\w+-[-\w]+($|[^-\w.]|\.[-\w]+\.svc)`)
+	comment     = regexp.MustCompile(`(^|\s)# `)
+	kubectl     = regexp.MustCompile(`\b(kubectl|oc) |^(\S*/)?(kubectl|oc)$`)
+	podArgument = regexp.MustCompile(`\bpods?/$`)
 )
-
-// rewriteOldNames replaces the pods' old names wherever a container has them written out, or puts them together from variables.
-func (d *draft) rewriteOldNames() {
-	for _, named := range d.roles {
-		if named.old.name == "" || named.old.stillServes {
-			continue
-		}
-		pattern := named.old.pattern(d.job.Name)
-		for _, r := range d.roles {
-			for _, container := range plan.Containers(&r.pod.Spec) {
-				for _, t := range d.texts(r, container) {
-					if !r.keepsOldName[t.variable] {
-						d.rewriteNamesIn(t, named, pattern)
-					}
-				}
-			}
-		}
-	}
-}
 
 // pattern has two groups: what stands for the job's name, and what stands for the index.
 func (o oldPods) pattern(job string) *regexp.Regexp {
@@ -68,28 +58,87 @@ func (o oldPods) pattern(job string) *regexp.Regexp {
 	return regexp.MustCompile(pattern)
 }
 
-func (d *draft) rewriteNamesIn(t text, named *role, pattern *regexp.Regexp) {
+// mention is one place that has a pod's old name.
+type mention struct {
+	start, end int
+	// job and index are the texts that stand for those.
+	job, index string
+}
+
+// mentions finds a role's old names in a text. It passes over comments, and what only looks like such a name.
+func (d *draft) mentions(text string, named *role) []mention {
+	if named.old.name == "" || named.old.stillServes || !strings.Contains(text, "-"+named.old.name) {
+		return nil
+	}
+	if named.old.compiled == nil {
+		named.old.compiled = named.old.pattern(d.job.Name)
+	}
+	var found []mention
+	for _, match := range named.old.compiled.FindAllStringSubmatchIndex(text, -1) {
+		m := mention{start: match[0], end: match[1], job: text[match[2]:match[3]], index: text[match[4]:match[5]]}
+		before, after := commandAround(text, m.start, m.end)
+		inOwnNamespace := d.job.Namespace != "" && strings.HasPrefix(after, "."+d.job.Namespace)
+		isOthers := m.job != d.job.Name && (d.standsForOther(m.job) || otherDomain.MatchString(after) && !inOwnNamespace)
+		isPartOfText := pathOrWords.MatchString(before) && !podArgument.MatchString(before) || longerName.MatchString(after)
+		if !isOthers && !isPartOfText && !comment.MatchString(before) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// standsForOther reports whether a reference is to a variable that the job sets to something other than its own name.
+func (d *draft) standsForOther(reference string) bool {
+	return slices.ContainsFunc(d.roles, func(r *role) bool {
+		variable := plan.LiteralEnv(r.main(), strings.Trim(reference, "${}()"))
+		return variable != nil && variable.Value != d.job.Name && !strings.Contains(variable.Value, "$(")
+	})
+}
+
+func (d *draft) hasOldNames(texts []text) bool {
+	return slices.ContainsFunc(texts, func(t text) bool {
+		return slices.ContainsFunc(d.roles, func(named *role) bool { return len(d.mentions(*t.value, named)) > 0 })
+	})
+}
+
+// rewriteOldNames replaces the pods' old names wherever a container has them written out, or puts them together from variables.
+func (d *draft) rewriteOldNames() {
+	for _, r := range d.roles {
+		for _, container := range plan.Containers(&r.pod.Spec) {
+			texts := d.texts(r, container)
+			usesKubectl := kubectl.MatchString(strings.Join(container.Command, " "))
+			for _, t := range texts {
+				for _, named := range d.roles {
+					if !r.keepsOldName[t.variable] {
+						d.rewriteNamesIn(t, named, usesKubectl && t.variable == "")
+					}
+				}
+			}
+		}
+	}
+}
+
+func (d *draft) rewriteNamesIn(t text, named *role, isKubectlArgument bool) {
 	var rewritten strings.Builder
 	var old, replacement string
 	value, copied := *t.value, 0
-	for _, match := range pattern.FindAllStringSubmatchIndex(value, -1) {
-		start, end := match[0], match[1]
-		job, index := value[match[2]:match[3]], value[match[4]:match[5]]
-		// Two characters tell what precedes it.
-		if pathOrWords.MatchString(value[max(start-2, 0):start]) || longerName.MatchString(value[end:min(end+len(".jsonl"), len(value))]) {
-			continue
-		}
-		if index == "" && !named.old.single {
-			d.faults.Add(t.path, "%s puts a pod's name together from %q, and that name would no longer resolve; write it as %s",
-				cmp.Or(t.configMap, "it"), value[start:end], d.host(named, "INDEX"))
+	for _, m := range d.mentions(value, named) {
+		old = value[m.start:m.end]
+		switch before, _ := commandAround(value, m.start, m.end); {
+		case isKubectlArgument || kubectl.MatchString(before) || podArgument.MatchString(before):
+			d.faults.Add(t.path, "%s names the Pod %q, whose name would end in random letters; select it by the labels %s, %s and %s",
+				cmp.Or(t.configMap, "it"), old, jobNameLabel, replicaTypeLabel, indexLabel)
 			return
-		}
-		old, replacement = value[start:end], job+strings.TrimPrefix(d.host(named, cmp.Or(index, "0")), d.job.Name)
-		rewritten.WriteString(value[copied:start] + replacement)
-		copied = end
-		if index == "0" && d.runtime.Spec.MLPolicy == nil && d.awaited == nil {
+		case m.index == "" && !named.old.single:
+			d.faults.Add(t.path, "%s puts a pod's name together from %q, and that name would no longer resolve; write it as %s",
+				cmp.Or(t.configMap, "it"), old, d.host(named, "INDEX"))
+			return
+		case m.index == "0" && d.runtime.Spec.MLPolicy == nil && d.awaited == nil:
 			d.awaited = named
 		}
+		replacement = m.job + strings.TrimPrefix(d.host(named, cmp.Or(m.index, "0")), d.job.Name)
+		rewritten.WriteString(value[copied:m.start] + replacement)
+		copied = m.end
 	}
 	if old != "" {
 		d.rewrite(t, old, replacement, rewritten.String()+value[copied:])

@@ -17,18 +17,24 @@ func withScript(script string) string {
 func TestOldNamesInAScriptAreRewritten(t *testing.T) {
 	for script, want := range map[string]string{
 		"ping j-master-0": "ping j-master-0-0.j",
-		"t --init tcp://j-worker-1:99 j-master-0,x":  "t --init tcp://j-worker-0-1.j:99 j-master-0-0.j,x",
-		"ping j-master-0.team.svc.cluster.local":     "ping j-master-0-0.j.team.svc.cluster.local",
-		"ping ${HOST:-j-master-0}":                   "ping ${HOST:-j-master-0-0.j}",
-		"for i in 0 1; do ping j-worker-$i; done":    "for i in 0 1; do ping j-worker-0-$i.j; done",
-		"ping ${JOB}-master-0 j-worker-{0..1}":       "ping ${JOB}-master-0-0.j j-worker-0-{0..1}.j",
-		`python -c 'ping(f"j-worker-{i}")'`:          `python -c 'ping(f"j-worker-0-{i}.j")'`,
-		"cat /data/j-master-0/a j-worker-1.log":      "",
-		"ping other-j-master-0 redis-master-0":       "",
-		"echo j-master-0-old j-master-0_b j-workers": "",
-		"echo $(hostname) $HOSTNAME; hostname -i":    "",
-		"[ $(hostname) = $MASTER_ADDR ]":             "[ ${HOSTNAME} = $MASTER_ADDR ]",
-		"hostname | cut -d- -f3":                     `echo "${HOSTNAME}" | cut -d- -f3`,
+		"t --init tcp://j-worker-1:99 j-master-0,x":                 "t --init tcp://j-worker-0-1.j:99 j-master-0-0.j,x",
+		"ping j-master-0.team.svc.cluster.local":                    "ping j-master-0-0.j.team.svc.cluster.local",
+		"ping ${HOST:-j-master-0}":                                  "ping ${HOST:-j-master-0-0.j}",
+		"for i in 0 1; do ping j-worker-$i; done":                   "for i in 0 1; do ping j-worker-0-$i.j; done",
+		"ping ${JOB}-master-0 j-worker-{0..1}":                      "ping ${JOB}-master-0-0.j j-worker-0-{0..1}.j",
+		`python -c 'ping(f"j-worker-{i}")'`:                         `python -c 'ping(f"j-worker-0-{i}.j")'`,
+		"cat /data/j-master-0/a j-worker-1.log":                     "",
+		"ping other-j-master-0 redis-master-0":                      "",
+		"echo j-master-0-old j-master-0_b j-workers":                "",
+		"echo $(hostname) $HOSTNAME; hostname -i":                   "",
+		"[ $(hostname) = $MASTER_ADDR ]":                            "[ ${HOSTNAME} = $MASTER_ADDR ]",
+		"echo ${HOSTNAME#j-worker-} j-worker-*":                     "",
+		"ping ${RELEASE}-master-0.redis-headless":                   "",
+		"# kubectl logs j-master-0":                                 "",
+		"cat /etc/hostname | cut -d- -f3":                           `echo "${HOSTNAME}" | cut -d- -f3`,
+		"i=$(uname -n | cut -d- -f3)":                               `i=$(echo "${HOSTNAME}" | cut -d- -f3)`,
+		"kubectl get pods -l training.kubeflow.org/replica-index=0": "kubectl get pods -l batch.kubernetes.io/job-completion-index=0",
+		"hostname | cut -d- -f3":                                    `echo "${HOSTNAME}" | cut -d- -f3`,
 	} {
 		command := convertAndRender(t, withScript(script)).pods["worker 1"].Spec.Containers[0].Command
 		if got := command[len(command)-1]; got != lo.CoalesceOrEmpty(want, script) {
@@ -40,16 +46,26 @@ func TestOldNamesInAScriptAreRewritten(t *testing.T) {
 func TestAPodsOwnNameServesAsItDid(t *testing.T) {
 	const oldName, address = "j-worker-1", "j-worker-0-1.j"
 	for script, want := range map[string]struct{ me, hostname string }{
-		"train --out /data/$ME":                          {me: oldName},
-		"train --rank ${ME##*-}":                         {me: oldName},
-		`getent hosts "$ME"`:                             {me: address},
-		"torchrun --local-addr=$(ME)":                    {me: address},
-		`[ "$ME" = j-worker-1 ] && lead`:                 {me: address},
-		"kubectl annotate pod $ME done=yes":              {me: "j-worker-0-1-x7k2p"},
-		`case $HOSTNAME in *-worker-0) lead;; esac`:      {me: oldName, hostname: oldName},
-		"name=$(hostname); train --rank ${name##*-}":     {me: oldName, hostname: oldName},
-		`if [ "$(hostname)" == "$MASTER_ADDR" ]; then x`: {me: oldName, hostname: address},
-		"serve --host $HOSTNAME":                         {me: oldName, hostname: address},
+		"train --out /data/$ME":                                         {me: oldName},
+		"train --rank ${ME##*-}":                                        {me: oldName},
+		`getent hosts "$ME"`:                                            {me: address},
+		"torchrun --local-addr=$(ME)":                                   {me: address},
+		`[ "$ME" = j-worker-1 ] && lead`:                                {me: address},
+		"kubectl annotate pod $ME done=yes":                             {me: "j-worker-0-1-x7k2p"},
+		`case $HOSTNAME in *-worker-0) lead;; esac`:                     {me: oldName, hostname: oldName},
+		"name=$(hostname); train --rank ${name##*-}":                    {me: oldName, hostname: oldName},
+		`if [ "$(hostname)" == "$MASTER_ADDR" ]; then x`:                {me: oldName, hostname: address},
+		"case $HOSTNAME in j-master-0) lead;; esac":                     {me: oldName, hostname: address},
+		`[ "$HOSTNAME" == "${JOB}-master-0" ]`:                          {me: oldName, hostname: address},
+		`LEADER=j-master-0; [ "$ME" == "$LEADER" ]`:                     {me: address},
+		"echo $HOSTNAME | grep -q j-master-0":                           {me: oldName, hostname: address},
+		"train --resume /ckpt/$HOSTNAME/last.pt":                        {me: oldName, hostname: oldName},
+		`python -c 'h = os.environ["HOSTNAME"]'`:                        {me: oldName, hostname: oldName},
+		"serve $ME.team.svc.cluster.local":                              {me: address},
+		"curl https://api/v1/namespaces/n/pods/$ME":                     {me: "j-worker-0-1-x7k2p"},
+		"kubectl label pod $HOSTNAME a=b":                               {me: oldName, hostname: "j-worker-0-1-x7k2p"},
+		`echo "Running on host $HOSTNAME, host=$ME"; R=${HOSTNAME##*-}`: {me: oldName, hostname: oldName},
+		"serve --host $HOSTNAME":                                        {me: oldName, hostname: address},
 	} {
 		env := variablesOf(convertAndRender(t, withScript(script)).pods["worker 1"].Spec.Containers[0])
 		if env["ME"] != want.me || env["HOSTNAME"] != want.hostname {
@@ -91,9 +107,12 @@ func TestWhatCantBeKeptIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
 	)
 	workers := func(fields string) string { return operatorJob("PyTorchJob", "", "Worker: {"+fields+"}") }
 	for source, want := range map[string][]string{
-		withScript(`ping "j-worker-$((n + 1))"`):                                               {worker + ".template.spec.containers[pytorch].command[2]", "write it as j-worker-0-INDEX.j"},
+		withScript(`ping "j-worker-$((n + 1))"`):  {worker + ".template.spec.containers[pytorch].command[2]", "write it as j-worker-0-INDEX.j"},
+		withScript("kubectl wait pod/j-master-0"): {"command[2]", `the Pod "j-master-0"`, "select it by the labels"},
+		workers(`replicas: 2, POD(env: [{name: R, valueFrom: {fieldRef: {fieldPath: "metadata.labels['training.kubeflow.org/job-role']"}}}])END`): {worker + ".template.spec", "which is 0 on that pod"},
+		operatorJob("PaddleJob", "", "Worker: {POD(args: [$(POD_IP)])END}"):                                                                       {"containers[paddle]", "another name"},
 		withScript(`ping $ME; echo ${ME##*-}`):                                                 {"containers[pytorch].env[ME]", "use TRAININGJOB_SERVICE"},
-		withScript(`python -c 'socket.gethostname().split("-")'`):                              {"command[2]", "read the variable HOSTNAME"},
+		withScript(`python -c 'socket.gethostname().split("-")'`):                              {"containers[pytorch]", `read os.environ["HOSTNAME"]`},
 		workers("replicas: 2, POD(envFrom: [{configMapRef: {name: scripts}}])END") + configMap: {"run.sh of its ConfigMap scripts", "write j-worker-0-0.j there"},
 		workers("replicas: 2, POD") + service:                                                  {"the Service board", "select only by"},
 		workers("template: {metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {containers: [{name: c, image: i}]}}"): {
@@ -118,6 +137,18 @@ func TestWhatCantBeKeptIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
 		if status != 1 || text != "" || !lo.EveryBy(want, func(part string) bool { return strings.Contains(errors, part) }) {
 			t.Errorf("%s\nexits %d with:\n%swant %q", source, status, errors, want)
 		}
+	}
+}
+
+func TestAPodIsTakenAsTheOperatorWouldHaveMadeIt(t *testing.T) {
+	source := strings.Replace(operatorJob("PyTorchJob", "", `Worker: {template: {
+  metadata: {labels: {kueue.x-k8s.io/queue-name: q, kueue.x-k8s.io/podset: worker}, annotations: {kueue.x-k8s.io/workload: old}},
+  spec: {schedulingGates: [{name: kueue.x-k8s.io/topology}],
+    affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {job-name: download}}}]}},
+    containers: [{name: c, image: i, env: [{name: LIB, value: /a}, {name: LIB, value: "$(LIB):/b"}]}]}}}`), "{name: j}", "{name: j, labels: {kueue.x-k8s.io/queue-name: q}}", 1)
+	got := convertAndRender(t, source)
+	if strings.Count(got.text, "kueue.x-k8s.io/") != 1 || !strings.Contains(got.text, " job-name: download") || variablesOf(got.pods["worker 0"].Spec.Containers[0])["LIB"] != "/a:/b" {
+		t.Errorf("the result is:\n%s", got.text)
 	}
 }
 

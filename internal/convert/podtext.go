@@ -106,14 +106,17 @@ func configMapsOf(pod *corev1.PodSpec, container *corev1.Container) sets.Set[str
 	return names
 }
 
-// joined returns texts as one script, with each variable as an assignment on a line of its own.
+// joined returns texts as one script, with each variable as an assignment on a line of its own, unless it holds a script itself.
 func joined(texts []text) string {
 	var all strings.Builder
 	for _, t := range texts {
-		if t.variable != "" {
-			all.WriteString("\n" + t.variable + "=" + *t.value + "\n")
-		} else {
+		switch {
+		case t.variable == "":
 			all.WriteString(*t.value + " ")
+		case strings.Contains(*t.value, "\n"):
+			all.WriteString("\n" + *t.value + "\n")
+		default:
+			all.WriteString("\n" + t.variable + "=" + *t.value + "\n")
 		}
 	}
 	return all.String()

@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,9 @@ type torchElastic struct {
 }
 
 const rendezvousConfEnv = "PET_RDZV_CONF"
+
+// ownRendezvous matches the settings that the torch plugin would override or contradict.
+var ownRendezvous = regexp.MustCompile(`--rdzv[-_]endpoint|\nPET_(RDZV_ID|LOCAL_ADDR|MASTER_ADDR|MASTER_PORT|NODE_RANK)=`)
 
 func (d *draft) readTorchElastic(old *torchElastic, processes string) {
 	path, master, worker := specPath.Child("elasticPolicy"), d.firstOf("master"), d.firstOf("worker")
@@ -72,7 +76,7 @@ func (d *draft) readTorchElastic(old *torchElastic, processes string) {
 	port := *cmp.Or(old.RdzvPort, new(worker.port(pyTorchKind.port)))
 	_, err := strconv.Atoi(processes)
 	sameProcesses := err == nil || plan.DevicesOf(worker.main()).CUDA && processes != "cpu"
-	sameRendezvous := cmp.Or(old.RdzvBackend, "c10d") == "c10d" && old.RdzvHost == "" && old.RdzvID == "" && !rendezvousEndpoint.MatchString(d.script(worker))
+	sameRendezvous := cmp.Or(old.RdzvBackend, "c10d") == "c10d" && old.RdzvHost == "" && old.RdzvID == "" && !ownRendezvous.MatchString(d.script(worker))
 	if master == nil && len(worker.pod.Spec.Containers) == 1 && sameProcesses && sameRendezvous && least <= *worker.Replicas && *worker.Replicas <= most {
 		d.useTorchPlugin(worker, port, processes)
 		return

@@ -19,6 +19,9 @@ func finishing(t *testing.T, start func(testing.TB, string, string) *world) *wor
 	w.wait(30 * time.Minute)
 	w.expect(api.PhaseTerminating, 0)
 	w.expectMessage("Waiting for 2 pods to finish")
+	if !w.decide().PodsReady {
+		t.Error("the job would tell Kueue that its pods are not ready")
+	}
 	return w
 }
 

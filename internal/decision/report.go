@@ -124,7 +124,8 @@ func StartsWithDownload(p *plan.Plan, status *api.TrainJobStatus) bool {
 
 // podsReady doesn't wait for the roles that wait for a download, also when that is repeated in a restart.
 func podsReady(v *view) bool {
-	if StartsWithDownload(v.Plan, v.status) {
+	// Kueue would evict pods that are finishing, once they had been unready for its recoveryTimeout.
+	if StartsWithDownload(v.Plan, v.status) || v.status.Attempt.FinishingSince != nil {
 		return true
 	}
 	initializing := v.anyRole(func(r *role) bool { return !r.Training() && r.succeeded.Len() < r.status.Desired })

@@ -188,6 +188,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		phase, since := job.Status.Phase, waitingSince(job)
 		if isStopping(&job.Status) {
 			phase, since = api.PhaseTerminating, c.troubles[job.UID].stoppingSince
+		} else if job.Status.Attempt.FinishingSince != nil {
+			// Its pods are at work, and have not been told to stop.
+			continue
 		}
 		longest[phase] = max(longest[phase], c.accrued.Sub(since))
 	}

@@ -76,7 +76,7 @@ func isPaused(status *api.TrainJobStatus) bool {
 
 // isStopping reports whether the job waits for its pods to stop: at its end, for a suspension, or after an eviction from its queue.
 func isStopping(status *api.TrainJobStatus) bool {
-	return status.Phase == api.PhaseTerminating || isPaused(status) && status.Attempt.State == api.AttemptStopping
+	return status.Phase == api.PhaseTerminating && status.Attempt.FinishingSince == nil || isPaused(status) && status.Attempt.State == api.AttemptStopping
 }
 
 func (t *trouble) addDisruption(at time.Time) {

@@ -40,6 +40,19 @@ func TestTheWaitOfAStoppingJobLeavesOutEarlierPhases(t *testing.T) {
 	}
 }
 
+func TestPodsThatAreFinishingAreNoWait(t *testing.T) {
+	clock := clocktesting.NewFakeClock(epoch)
+	c := newCollector(clock)
+	c.lead()
+	finishing := job(t, "a", "phase: Terminating, attempt: {state: Stopping, finishingSince: @00:00}")
+	c.OnAdd(finishing, true)
+	clock.Step(time.Hour)
+	expect(t, c, map[string]float64{}, "job")
+	c.OnUpdate(finishing, job(t, "a", "phase: Terminating, attempt: {state: Stopping}"))
+	clock.Step(5 * time.Second)
+	expect(t, c, map[string]float64{"longest_wait_seconds/Terminating": 5}, "job")
+}
+
 func TestMostDisruptions(t *testing.T) {
 	disrupted := func(times ...string) string {
 		entries := lo.Map(times, func(at string, _ int) string { return "{cause: Disruption, time: @" + at + "}" })

@@ -123,8 +123,8 @@ func (s *session) printStacks(job *api.TrainJob, answers []stacksAnswer) error {
 		return fmt.Errorf("no pod of %s has answered; for their state: %s", job.Name, s.typed(s.name, "status", job.Name))
 	case len(processes) == 0:
 		return fmt.Errorf("no Python process with the agent's hook runs in %s\n"+
-			"If the program is still starting, try again. Python loads the hook from PYTHONPATH, so add to that variable rather than "+
-			"replace it, and don't start Python with -E, -I or -S. Other languages have no stacks", listPods(withoutPython))
+			"If the program is still starting, try again. In a virtual environment Python loads the hook from PYTHONPATH, so add to that variable "+
+			"rather than replace it. Don't start Python with -I or -S. Other languages have no stacks", listPods(withoutPython))
 	case len(withoutPython) > 0:
 		s.warn("no Python process with the agent's hook runs in %s", listPods(withoutPython))
 	}

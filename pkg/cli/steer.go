@@ -74,7 +74,8 @@ func (a *app) restartCommand() *cobra.Command {
 func (a *app) steer(cmd *cobra.Command, edit func(*session, *api.TrainJob) (string, error)) *cobra.Command {
 	cmd.Example = a.examples(cmd.Name() + " digits")
 	return a.onJob(cmd, func(ctx context.Context, s *session, job *api.TrainJob) error {
-		if outcome := job.Status.Outcome; outcome != nil {
+		endsWait := cmd.Name() == "suspend" && job.Status.Attempt.FinishingSince != nil
+		if outcome := job.Status.Outcome; outcome != nil && !endsWait {
 			return fmt.Errorf("%s has ended as %s, which is final; to run it again, delete it and submit it anew", job.Name, outcome.Phase)
 		}
 		before := job.DeepCopy()

@@ -5775,7 +5775,7 @@ spec:
                   whenDeleted:
                     description: |-
                       whenDeleted says whether the claim stays (Retain, the default) or goes (Delete) with the job. It can
-                      be changed in every phase.
+                      be changed in every phase. In a job with no workspace field, a claim that holds only downloads goes.
                     enum:
                     - Retain
                     - Delete

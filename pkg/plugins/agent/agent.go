@@ -144,7 +144,7 @@ func (a Plugin) addInstaller(b *framework.Builder, role *plan.Role, container st
 	})
 }
 
-// medium keeps the agent's 13 MB off the disk where they would take much of the pod's limit, for which the kubelet evicts it.
+// medium keeps the agent's files off the disk where they would take much of the pod's limit, for which the kubelet evicts it.
 func medium(pod *corev1.PodSpec) corev1.StorageMedium {
 	hasTightLimit := slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool {
 		limit, set := c.Resources.Limits[corev1.ResourceEphemeralStorage]

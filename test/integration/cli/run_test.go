@@ -139,6 +139,17 @@ var _ = It("is a kubectl plugin that completes names", func() {
 	Expect(output(exec.Command(scenario.CLI(), "__complete", "run", "a", "--runtime", "tor"))).To(HavePrefix("torch-distributed\n"))
 })
 
+var _ = It("ends the wait for pods that outlast their job's success", func() {
+	job := ns.Submit("digits", twoNodes+"roles: [{name: node, completePolicy: Rank0, finishTimeoutSeconds: 3600}]")
+	job.Await(api.PhaseRunning)
+	scenario.Exit(job.Pod("node", 0), 0, "")
+	job.Await(api.PhaseTerminating, scenario.Because("PodsFinishing"))
+	Expect(refuses("restart digits")).To(ContainSubstring("has ended as Succeeded"))
+	Expect(job.LivePods()).To(HaveLen(1))
+	succeeds("suspend digits")
+	job.Await(api.PhaseSucceeded, scenario.Saying(`1 pod of role "node" had not finished`))
+})
+
 var _ = It("converts manifests into ones that the cluster accepts", func() {
 	var files []string
 	for _, name := range []string{"aitrainingjob", "paddle", "paddle-trainingjob", "pytorch-elastic", "pytorch-unlike", "tensorflow", "trainer"} {

@@ -75,7 +75,7 @@ type Workspace struct {
 	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
 
 	// whenDeleted says whether the claim stays (Retain, the default) or goes (Delete) with the job. It can
-	// be changed in every phase.
+	// be changed in every phase. In a job with no workspace field, a claim that holds only downloads goes.
 	// +optional
 	WhenDeleted *Retention `json:"whenDeleted,omitempty"`
 
