@@ -58,7 +58,7 @@ func (c trainerCase) manifests() (runtime, job string) {
 }
 
 // mustConvert returns the objects that convert prints.
-func mustConvert(t *testing.T, source string) (job *api.TrainJob, runtime *plan.Runtime, remarks string) {
+func mustConvert(t *testing.T, source string) (job *api.TrainJob, runtime *plan.Runtime) {
 	t.Helper()
 	converted, remarks, status := pipe(t, "convert", source)
 	documents, err := manifest.Read([]string{"-"}, false, strings.NewReader(converted))
@@ -72,7 +72,7 @@ func mustConvert(t *testing.T, source string) (job *api.TrainJob, runtime *plan.
 			job = found
 		}
 	}
-	return job, runtime, remarks
+	return job, runtime
 }
 
 // afterResuming builds a job's second attempt, so that whatever holds only for the first is noticed.
@@ -106,7 +106,7 @@ func TestPodsGetWhatTrainerGaveThem(t *testing.T) {
 	for name, c := range readYAML[map[string]trainerCase](t, "testdata/trainer/cases.yaml") {
 		t.Run(name, func(t *testing.T) {
 			runtimeText, jobText := c.manifests()
-			job, runtime, _ := mustConvert(t, runtimeText+jobText)
+			job, runtime := mustConvert(t, runtimeText+jobText)
 			got, want, keys := afterResuming(t, job, runtime), c.Gave, sets.KeySet(c.Gave)
 			if want == nil {
 				want = recorded[name]
@@ -135,9 +135,9 @@ func TestJobAndRuntimeConvertApart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			runtimeText, jobText := cases[name].manifests()
-			job, runtime, _ := mustConvert(t, runtimeText+jobText)
-			_, runtimeAlone, _ := mustConvert(t, runtimeText)
-			jobAlone, _, _ := mustConvert(t, jobText)
+			job, runtime := mustConvert(t, runtimeText+jobText)
+			_, runtimeAlone := mustConvert(t, runtimeText)
+			jobAlone, _ := mustConvert(t, jobText)
 			together, apart := afterResuming(t, job, runtime), afterResuming(t, jobAlone, runtimeAlone)
 			for _, key := range slices.Sorted(maps.Keys(lo.Assign(together, apart))) {
 				if together[key] != apart[key] {
@@ -154,7 +154,7 @@ func TestAJobOnAShippedRuntimeRestartsAsUnderTheKubelet(t *testing.T) {
 		"command: [torchrun, --max-restarts, '50', fit.py]":                         false,
 		"command: [torchrun, fit.py], env: [{name: PET_MAX_RESTARTS, value: '50'}]": false,
 	} {
-		job, _, _ := mustConvert(t, jobOn("torch-distributed", "trainer: {"+trainer+"}"))
+		job, _ := mustConvert(t, jobOn("torch-distributed", "trainer: {"+trainer+"}"))
 		role := plugins.Default(plugins.Options{}).Plan(job, manifest.ShippedRuntimes()["torch-distributed"]).Trainer
 		if restart := role.Restart; restart.Scope != api.ScopePod || restart.Limit != 6 || !restart.OnAnyExit || role.HasAgent != keepsAgent {
 			t.Errorf("with %s, the agent should be %t and is %t; the policy is %+v", trainer, keepsAgent, role.HasAgent, restart)

@@ -118,7 +118,7 @@ func TestTheQueueLabelEndsUpOnTheJobAlone(t *testing.T) {
 		"on the job and runtime's pods": strings.Replace(torch, "{template: {spec: {containers", "{template: {metadata: {"+label+"}, spec: {containers", 1) + queued(jobOn("r", "")),
 	} {
 		t.Run(name, func(t *testing.T) {
-			job, _, _ := mustConvert(t, source)
+			job, _ := mustConvert(t, source)
 			if diff := cmp.Diff(map[string]string{plan.QueueLabel: "lab", "kueue.x-k8s.io/priority-class": "high"}, job.Labels); diff != "" || job.Spec.Suspend != nil {
 				t.Errorf("suspend is %v, and the labels differ:\n%s", job.Spec.Suspend, diff)
 			}

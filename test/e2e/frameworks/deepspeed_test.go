@@ -30,3 +30,16 @@ var _ = DescribeTable("A job for Kubeflow's deepspeed-distributed trains with Ze
 	}),
 	Entry("converted", func() *api.TrainJob { return converted("deepspeed.yaml") }),
 )
+
+var _ = It("A converted MPI runtime of Kubeflow Trainer keeps its nodes, its key and its host names through a suspension", Label("deepspeed"), func() {
+	job := submit(converted("trainer-mpi.yaml"))
+	job.Await(api.PhaseRunning)
+	job.Suspend()
+	job.Patch("spec: {suspend: false}")
+	job.Await(api.PhaseRunning, HaveField("Attempt.Number", BeEquivalentTo(2)))
+	job.Namespace.Kubectl("exec", job.Pod("launcher", 0).Name, "-c", "node", "--", "touch", "/private/go")
+	succeeds(job)
+	log := logs(job, "launcher")
+	Expect(log).To(ContainSubstring("reached ring-node-0-1"))
+	Expect(values(log, "sum")).To(Equal([]float64{3, 3}))
+})
