@@ -340,6 +340,7 @@ func TestMPIJobsThatWouldDifferAreRefusedAndTheirRemediesConvert(t *testing.T) {
 			mpiJob{version: "v1", launcher: script("kubectl get pods")},
 			mpiJob{version: "v1", launcher: script("kubectl get pods"), launcherPod: "serviceAccountName: own"}, "neither kubectl nor rights",
 		},
+		{mpiJob{version: "v1alpha2", spec: "activeDeadlineSeconds: 0"}, mpiJob{version: "v1alpha2"}, "spec.activeDeadlineSeconds: is 0"},
 		{mpiJob{version: "v1", launcherPod: "dnsPolicy: Default"}, mpiJob{version: "v1"}, "dnsPolicy: is Default"},
 	} {
 		if _, remarks, status := pipe(t, "convert", test.old.String()); status != 1 || !strings.Contains(remarks, test.want) {

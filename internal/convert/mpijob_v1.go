@@ -95,6 +95,9 @@ func mpiJobV1alpha2(c *conversion) {
 	for _, r := range m.roles {
 		plan.MergeMap(&r.pod.Labels, map[string]string{"mpi_job_name": m.job.Name, "mpi_role_type": r.old.name})
 	}
+	if deadline := old.ActiveDeadlineSeconds; deadline != nil && *deadline < 1 {
+		d.faults.Add(specPath.Child("activeDeadlineSeconds"), "is %d, which would end the job at once; remove it, or raise it", *deadline)
+	}
 	policy := old.RunPolicy
 	m.drop(specPath.Child("runPolicy"), "the operator didn't read it", map[string]bool{
 		"cleanPodPolicy": policy.CleanPodPolicy != "", "ttlSecondsAfterFinished": policy.TTLSecondsAfterFinished != nil, "schedulingPolicy": policy.SchedulingPolicy != nil,
