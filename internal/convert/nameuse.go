@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -89,10 +90,8 @@ func formsNeeded(script string, variables sets.Set[string], hasOldNames bool) ma
 			}
 		}
 		if form == likeOtherNames {
-			form = oldName
-			if hasOldNames && !(casesHaveGlobs && strings.Contains(command, "case ")) {
-				form = dnsName
-			}
+			takesApart := casesHaveGlobs && strings.Contains(command, "case ")
+			form = lo.Ternary(hasOldNames && !takesApart, dnsName, oldName)
 		}
 		if form != anyName {
 			need(variable, form, strings.TrimSpace(before+script[match[0]:match[1]]+after))

@@ -46,7 +46,7 @@ func (b *Builder) checkSize() {
 		}
 	}
 	// Roles share their strings, so the JSON can be many times the input. Don't encode it if protobuf is too large already.
-	const remedy = "move long scripts and values to a ConfigMap"
+	const remedy = "move long scripts and values to a ConfigMap, or use fewer pods where the framework lists them"
 	if len(b.faults) > 0 || !b.FitsJobSet(protobufBytes, remedy) {
 		return
 	}

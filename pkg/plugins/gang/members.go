@@ -71,8 +71,8 @@ func (g gang) requests(b *framework.Builder) corev1.ResourceList {
 	return requests
 }
 
-// needed is the fewest pods that a role can run with. It holds through every resize of the attempt, since only
-// a role that regroups is resized without a new one.
+// needed is the fewest pods that a role can run with. It holds through every resize of the attempt, since only a role
+// that regroups may shrink below the size that it started at.
 func needed(b *framework.Builder, role *plan.Role) int64 {
 	if p := b.Plan; role == p.Sized && role.Regroups {
 		return int64(min(p.SizedPods(p.Elastic.Min), b.Pods(role)))
