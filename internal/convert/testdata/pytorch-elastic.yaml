@@ -10,7 +10,7 @@ spec:
     rdzvBackend: etcd
     rdzvHost: etcd.tools
     rdzvConf: [{key: join_timeout, value: "60"}]
-    metrics: [{type: Resource}]
+    metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 80}}}]
   pytorchReplicaSpecs:
     Worker:
       replicas: 3

@@ -152,11 +152,11 @@ var _ = It("ends the wait for pods that outlast their job's success", func() {
 
 var _ = It("converts manifests into ones that the cluster accepts", func() {
 	var files []string
-	for _, name := range []string{"aitrainingjob", "paddle", "paddle-trainingjob", "pytorch-elastic", "pytorch-unlike", "tensorflow", "trainer"} {
+	for _, name := range []string{"aitrainingjob", "appwrapper", "paddle", "paddle-trainingjob", "pytorch-elastic", "pytorch-unlike", "tensorflow", "trainer"} {
 		files = append(files, filepath.Join(scenario.Cluster.Root, "internal/convert/testdata", name+".yaml"))
 	}
 	ns.Apply(succeeds("convert -f", files...))
-	for _, name := range []string{"clicks", "collective", "servers", "words", "sweep", "bert", "mirrored"} {
+	for _, name := range []string{"clicks", "boosted", "collective", "servers", "words", "sweep", "bert", "mirrored"} {
 		succeeds("wait --for Running " + name)
 	}
 })
