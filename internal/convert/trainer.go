@@ -34,6 +34,8 @@ type trainerInput struct {
 	anywhere map[runtimeKey]*givenRuntime
 	// namesStepLabel means that some text, such as a script's label selector, has oldStepLabel.
 	namesStepLabel bool
+	// copiedValues counts what the jobs so far have gained from overrides with several targets.
+	copiedValues int
 }
 
 type runtimeKey struct{ kind, namespace, name string }

@@ -24,6 +24,8 @@ const (
 	addedByKueue = "is left out: Kueue added it when it admitted the old job"
 	// Before runtimePatches, Kueue appended overrides, and kept the index of its first in this annotation.
 	kueuesFirstOverride = "kueue.x-k8s.io/trainjob-override-idx"
+	// maxCopiedValues bounds the time that checking the copies takes.
+	maxCopiedValues = 65_000
 )
 
 var patchesPath = specPath.Child("runtimePatches")
@@ -114,6 +116,11 @@ func (j *jobConversion) rolePatchesOf(path *field.Path, override any, isPodSpec 
 	if *copied += len(targets) * (size.Values + 1); *copied > manifest.MaxObjectValues {
 		j.faults.Add(path.Child("targetJobs"), "a patch for each of these would bring the job to more than %d values, "+
 			"which is the limit; move what the roles share to the runtime", manifest.MaxObjectValues)
+		return nil
+	}
+	if j.trainer.copiedValues += (len(targets) - 1) * size.Values; j.trainer.copiedValues > maxCopiedValues {
+		j.faults.Add(path.Child("targetJobs"), "a patch for each of these would add more than %d values to the converted objects together, "+
+			"which is the limit; convert fewer at a time", maxCopiedValues)
 		return nil
 	}
 	if isPodSpec {
