@@ -56,20 +56,20 @@ func playAgents(ns scenario.Namespace, written *outputs) scenario.Agents {
 var agentMishaps = map[string]func(*story) int{
 	"a program crashes, and takes its peer along": func(s *story) int {
 		s.awaitSteadyPrograms()
-		peer := s.agent(0)
+		peer := s.peer()
 		s.crash()
 		s.takeAlong(peer)
 		return 1
 	},
 	"a program crashes while its peer's agent lags": func(s *story) int {
 		s.awaitSteadyPrograms()
-		s.agent(0).Lag(s.upTo(5 * time.Second))
+		s.peer().Lag(s.upTo(5 * time.Second))
 		s.crash()
 		return 1
 	},
 	"a program crashes while its peer's agent is cut off": func(s *story) int {
 		s.awaitSteadyPrograms()
-		peer := s.agent(0)
+		peer := s.peer()
 		peer.CutOff()
 		time.AfterFunc(s.upTo(15*time.Second), peer.Reconnect)
 		s.crash()
@@ -80,7 +80,7 @@ var agentMishaps = map[string]func(*story) int{
 		return 1
 	},
 	"a pod is drained while its peer's agent is paused": func(s *story) int {
-		peer := s.agent(0)
+		peer := s.peer()
 		peer.Pause()
 		time.AfterFunc(s.upTo(15*time.Second), peer.Resume)
 		scenario.Evict(s.Pod(s.role, 1))
@@ -95,7 +95,7 @@ var agentMishaps = map[string]func(*story) int{
 	},
 	"a node loses power": func(s *story) int {
 		s.awaitSteadyPrograms()
-		node, peer := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.Pod(s.role, 1).Spec.NodeName}}, s.agent(0)
+		node, peer := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.Pod(s.role, 1).Spec.NodeName}}, s.peer()
 		scenario.Patch(node, "spec: {unschedulable: true}")
 		s.addNode()
 		s.awaitScheduler()
@@ -115,7 +115,7 @@ var agentMishaps = map[string]func(*story) int{
 			s.Patch(fmt.Sprintf(`metadata: {annotations: {%s: "%s %d"}}`, api.RestartAnnotation, api.NewPodsPrefix, s.restarts))
 			return 1
 		}
-		s.agent(0).Lag(s.upTo(3 * time.Second))
+		s.peer().Lag(s.upTo(3 * time.Second))
 		for _, nodes := range []int{3, 2} {
 			s.Patch(fmt.Sprintf("spec: {trainer: {numNodes: %d}}", nodes))
 			s.Await(api.PhaseRunning, scenario.OnNodes(nodes))
@@ -126,7 +126,8 @@ var agentMishaps = map[string]func(*story) int{
 
 func (s *story) hasAgents() bool { return strings.HasPrefix(s.name, withAgents) }
 
-func (s *story) agent(index int) *simulatedagents.Agent { return s.agents.In(s.Pod(s.role, index)) }
+// peer is the agent of pod 0. Mishaps befall pod 1.
+func (s *story) peer() *simulatedagents.Agent { return s.agents.In(s.Pod(s.role, 0)) }
 
 func (s *story) upTo(most time.Duration) time.Duration {
 	return time.Duration(s.random.Int64N(int64(most)))
