@@ -38,6 +38,7 @@ func (r *run) act(ctx context.Context) error {
 		r.syncCompanions(ctx),
 		r.writeWorkloads(ctx, workloads),
 		r.removeLeftovers(ctx, r.Job.UID),
+		r.collectEarlierJob(ctx),
 		guards.DeleteLeftoverServices(ctx, r.cluster, r.Findings, &decided.Status, &r.memory.guards),
 		executor.DeleteStuckJobs(ctx, decided.Actions, func(job *observed.Job) (bool, error) {
 			return guards.ConfirmStuck(ctx, r.cluster, r.diagnoser, r.Key.Namespace, job.UID)
@@ -58,6 +59,11 @@ func (r *run) act(ctx context.Context) error {
 
 func (r *run) executor() actions.Executor {
 	return actions.Executor{Writer: r.cluster.Writer, Pods: r.cluster.Children, Recorder: r.cluster.Recorder, Job: r.Job, JobSet: r.JobSet}
+}
+
+func (r *run) collectEarlierJob(ctx context.Context) error {
+	_, pods := r.pods.List(r.Key, r.Job.UID)
+	return guards.CollectEarlierJob(ctx, r.cluster, r.Findings, pods)
 }
 
 func (r *run) remindJobController(ctx context.Context) error {

@@ -50,6 +50,10 @@ func (c Creator) applyCompanions(ctx context.Context, companions []framework.Com
 			return err
 		case found.DeletionTimestamp != nil:
 			return fmt.Errorf("waiting for the old %s %q to be deleted", kind.Kind, found.Name)
+		case mayBeOrphaned(companion) && guards.BelongsToEarlierJob(found, c.Job):
+			if err := c.collectCompanion(ctx, found, companion); err != nil {
+				return err
+			}
 		case mayBeOrphaned(companion) && guards.IsOrphan(found, c.Job):
 			orphans = append(orphans, objects...)
 		case mayBeOrphaned(companion) && found.Labels[api.JobUIDLabel] == string(c.Job.UID):
@@ -69,6 +73,15 @@ func (c Creator) applyCompanions(ctx context.Context, companions []framework.Com
 		}
 	}
 	return nil
+}
+
+// collectCompanion deletes an earlier job's companion. The controller has no right to do that to a Secret.
+func (c Creator) collectCompanion(ctx context.Context, found *metav1.PartialObjectMetadata, companion framework.Companion) error {
+	if secret, isSecret := companion.Object.(*corev1.Secret); isSecret {
+		return fmt.Errorf("waiting for Secret %q of an earlier job of this name to be deleted. If it stays, run: "+
+			"kubectl delete --ignore-not-found --namespace %s secret/%[1]s configmap/%[3]s", secret.Name, secret.Namespace, found.Name)
+	}
+	return guards.Collect(ctx, c.Cluster, found)
 }
 
 // usable reports whether an object that has a companion's name will do. One that an earlier job of

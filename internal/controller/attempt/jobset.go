@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/guards"
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
@@ -95,6 +96,9 @@ func (c Creator) explainTaken(ctx context.Context, err error) error {
 		return err
 	} else if err != nil || metav1.IsControlledBy(existing, c.Job) {
 		return kube.ErrStale
+	}
+	if guards.BelongsToEarlierJob(existing, c.Job) {
+		return fmt.Errorf("waiting for the old JobSet %q to be deleted", existing.Name)
 	}
 	return nameTaken("JobSet", c.Job.Name)
 }

@@ -19,7 +19,7 @@ import (
 
 // A deletion with --cascade=orphan, and a restore from a backup, leave a job's objects with no owner references.
 // The garbage collector never removes those, and Trainyard doesn't either: they may be training on purpose.
-// Objects whose owner reference is merely stale need no help, since the garbage collector deletes them.
+// Objects whose owner reference is merely stale are the garbage collector's to delete, or else earlierjob.go's.
 
 // ownerlessIndex finds the pods that have no owner, by the namespace and name of the TrainJob in their labels.
 const ownerlessIndex = "ownerless"

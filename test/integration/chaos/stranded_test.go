@@ -5,7 +5,10 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -80,4 +83,39 @@ var _ = Describe("A restart while the controller manager hears nothing", Serial,
 		resume()
 		job.Await(api.PhaseRunning, scenario.Restarted(1))
 	})
+})
+
+var _ = It("A job that takes an earlier one's name while the garbage collector hears nothing runs, and the earlier one's objects go", Serial, Label("long"), func() {
+	SetDefaultEventuallyTimeout(patience)
+	scenario.StartController()
+	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
+	const spec = torch + "trainer: {numNodes: 2}"
+	ns := scenario.NewNamespace()
+	job := ns.Submit("job", spec)
+	job.Await(api.PhaseRunning)
+	// The second attempt's Service has a name that no later job takes over.
+	job.Patch("metadata: {annotations: {" + api.RestartAnnotation + ": now}}")
+	job.Await(api.PhaseRunning, scenario.InAttempt(2))
+	job.Finish()
+	job.Await(api.PhaseSucceeded)
+	Eventually(job.Pods).Should(HaveEach(HaveField("Finalizers", BeEmpty())))
+	earlier := job.Get().UID
+
+	resume := pauseControllerManager()
+	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
+	Expect(scenario.Cluster.RestartAPIServer(scenario.Ctx)).To(Succeed())
+	mustDelete(job.Object(), client.PropagationPolicy(metav1.DeletePropagationBackground))
+	ns.Apply(scenario.Manifest("job", spec))
+	scenario.StartController()
+	// By now the names of the JobSet and the Job have passed on too.
+	Eventually(func() (jobs []batchv1.Job, err error) {
+		var list batchv1.JobList
+		err = scenario.Client.List(scenario.Ctx, &list, ns.In(), client.MatchingLabels{api.JobUIDLabel: string(job.Get().UID)})
+		return list.Items, err
+	}).Should(HaveLen(1))
+
+	resume()
+	job.Await(api.PhaseRunning, scenario.Restarted(0))
+	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "jobsets,jobs,pods,configmaps", "--selector="+api.JobUIDLabel+"="+string(earlier)).Should(BeEmpty())
+	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "services").Should(Equal("service/job\n"))
 })

@@ -1,0 +1,95 @@
+package guards
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trainyard-dev/trainyard/internal/controller/kube"
+	"github.com/trainyard-dev/trainyard/internal/observed"
+	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+)
+
+// A job that is deleted and submitted again passes on its own name, and then those of its JobSet and its Jobs. If the garbage
+// collector's watch is down at one of these steps, it sees an update and no deletion, and never deletes the dependents.
+// They would go on running, or keep the new job from its JobSet's name, or keep the old claim from being deleted.
+
+const whyUncollected = "it was an earlier job's, and its owner's name has passed on, which the garbage collector may have missed"
+
+// podBatch keeps a reconcile short. The pods' own events enqueue the job again.
+const podBatch = 16
+
+// BelongsToEarlierJob reports whether an object's only owner is another TrainJob of this job's name.
+func BelongsToEarlierJob(object metav1.Object, job *api.TrainJob) bool {
+	return ownerWasReplaced(object, api.TrainJobKind, job)
+}
+
+func ownerWasReplaced(dependent metav1.Object, kind string, successor metav1.Object) bool {
+	owners := dependent.GetOwnerReferences()
+	return len(owners) == 1 && owners[0].Kind == kind && owners[0].Name == successor.GetName() && owners[0].UID != successor.GetUID()
+}
+
+// CollectEarlierJob deletes an earlier job's JobSet, Jobs and pods whose owner's name has passed on. pods are those of earlier jobs.
+func CollectEarlierJob(ctx context.Context, c *kube.Cluster, f kube.Findings, pods []*observed.Pod) error {
+	set, err := c.CachedJobSet(ctx, f.Key)
+	if err != nil {
+		return err
+	}
+	if BelongsToEarlierJob(set, f.Job) {
+		return Collect(ctx, c, set.DeepCopy())
+	}
+	jobs, err := c.CachedJobs(ctx, f.Key)
+	if err != nil {
+		return err
+	}
+	for i := range jobs {
+		job, uid := &jobs[i], types.UID(jobs[i].Labels[api.JobUIDLabel])
+		if uid != f.Job.UID && ownerWasReplaced(job, jobSetKind.Kind, set) {
+			earlier := *f.Plan
+			earlier.Job = &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Name: f.Job.Name, UID: uid}}
+			// The Service goes first, since only the Job tells its name.
+			if err := deleteLeftoverService(ctx, c, f.Key, earlier.Subdomain(observed.AttemptOf(job))); err != nil {
+				return err
+			}
+			if err := Collect(ctx, c, job.DeepCopy()); err != nil {
+				return err
+			}
+		}
+	}
+	var errs []error
+	for _, summary := range pods {
+		if summary.Deleting || summary.Gone || len(errs) == podBatch {
+			continue
+		}
+		pod := &corev1.Pod{}
+		if err := c.Children.Get(ctx, client.ObjectKey{Namespace: f.Key.Namespace, Name: summary.Name}, pod); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		for i := range jobs {
+			if ownerWasReplaced(pod, "Job", &jobs[i]) {
+				errs = append(errs, Collect(ctx, c, pod))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Collect deletes a dependent of one owner, if the API server confirms that this is gone. The cache may be what shows the earlier one.
+func Collect(ctx context.Context, c *kube.Cluster, dependent client.Object) error {
+	if dependent.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	reference := dependent.GetOwnerReferences()[0]
+	owner := kube.MetadataOf(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind))
+	err := c.APIReader.Get(ctx, client.ObjectKey{Namespace: dependent.GetNamespace(), Name: reference.Name}, owner)
+	if client.IgnoreNotFound(err) != nil || owner.UID == reference.UID {
+		return err
+	}
+	// The precondition spares one that has been orphaned since the cache saw it.
+	return client.IgnoreNotFound(c.Writer.DeleteIfUnchanged(ctx, dependent, whyUncollected, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+}
