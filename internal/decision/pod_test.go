@@ -62,6 +62,36 @@ func TestDeletionIsNoCrashThoughTheKubeletMovesItsTimestamp(t *testing.T) {
 	}
 }
 
+// A scheduler whose watch is down preempts its victim again, and writes a new time in the condition.
+func TestPreemptionIsNoCrashThoughTheSchedulerRepeatsIt(t *testing.T) {
+	at := func(second int64) metav1.Time { return metav1.NewTime(time.Unix(1000+second, 0)) }
+	// Each pod has exited at second 10.
+	preempted := func(when, deadline, grace int64, code int32) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(at(deadline)), DeletionGracePeriodSeconds: &grace}, Status: corev1.PodStatus{
+			Phase:      corev1.PodFailed,
+			Conditions: []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler, LastTransitionTime: at(when)}},
+			ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{
+				Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Reason: "Error", FinishedAt: at(10)},
+			}}},
+		}}
+	}
+	for name, test := range map[string]struct {
+		previous *observed.Pod
+		pod      *corev1.Pod
+		stopped  bool
+	}{
+		"seen the first time":          {observed.PodOf(preempted(5, 35, 30, 1), nil), preempted(20, 20, 0, 1), true},
+		"its deletion tells the time":  {nil, preempted(20, 35, 30, 1), true},
+		"only its exit code tells":     {nil, preempted(20, 20, 0, 143), true},
+		"preempted after it had ended": {nil, preempted(20, 20, 0, 1), false},
+	} {
+		got := observed.PodOf(test.pod, test.previous)
+		if again := observed.PodOf(test.pod, got); (got.Stop != nil) != test.stopped || (again.Stop != nil) != test.stopped {
+			t.Errorf("%s: got the stop %+v, and then %+v", name, got.Stop, again.Stop)
+		}
+	}
+}
+
 func TestPodWithAHugeIndexCostsLittleMemory(t *testing.T) {
 	w := running(t, twoRoles, "runPolicy: {restart: {scope: Pod}}")
 	for _, pod := range []*corev1.Pod{w.pod("worker", 1), w.pod("ps", 1)} {

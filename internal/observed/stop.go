@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
@@ -37,23 +36,30 @@ func (p *Pod) stopBeforeEnd(pod *corev1.Pod, previous *Pod) *Stop {
 	}
 	// The kubelet finishes a deletion with a second one that has no grace period, which moves the timestamp to that
 	// moment. So the time that was seen first counts. If only the second was seen, the time is known only roughly.
-	var uncertainty time.Duration
-	if stop.Reason == ReasonDeleted {
-		if previous.Stop != nil {
-			stop.Time = previous.Stop.Time
-		}
-		if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 {
-			uncertainty = kubeletLag
-			if previous.Stop == nil && p.endedAsIfStopped() {
-				// The second deletion may be any time later, as after an outage of the API server.
-				stop.Time = lo.Earliest(stop.Time, p.Finished)
-			}
-		}
+	isFinal := p.Deleting && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0
+	if previous.Stop != nil && (stop.Reason == ReasonDeleted || stop.Reason == previous.Stop.Reason) {
+		stop.Time = previous.Stop.Time
 	}
-	if p.State == PodFailed && !p.Finished.IsZero() && p.Finished.Add(uncertainty).Before(stop.Time) {
+	var uncertainty time.Duration
+	if isFinal && stop.Reason == ReasonDeleted {
+		uncertainty = kubeletLag
+	}
+	endedFirst := p.State == PodFailed && !p.Finished.IsZero() && p.Finished.Add(uncertainty).Before(stop.Time)
+	// After an outage of the API server that time may be far too late. The kubelet could not finish the deletion, or a scheduler
+	// that has not heard of it preempts the pod again, and writes a new time in the condition.
+	wasStopped := isFinal && p.endedAsIfStopped() || p.Deleting && !isFinal && !p.Finished.Before(deletionTime(pod))
+	switch {
+	case endedFirst && wasStopped:
+		stop.Time = p.Finished
+	case endedFirst:
 		return nil
 	}
 	return stop
+}
+
+// deletionTime is when a pod that is being deleted got its present grace period.
+func deletionTime(pod *corev1.Pod) time.Time {
+	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
 }
 
 // endedAsIfStopped reports whether a pod's end shows that it got the signals of a deletion.
@@ -76,8 +82,7 @@ func stopOf(pod *corev1.Pod) *Stop {
 		return &Stop{Time: c.LastTransitionTime.Time, Reason: string(c.Type), Message: c.Message}
 	}
 	if pod.DeletionTimestamp != nil {
-		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
-		return &Stop{Time: pod.DeletionTimestamp.Add(-grace), Reason: ReasonDeleted}
+		return &Stop{Time: deletionTime(pod), Reason: ReasonDeleted}
 	}
 	return nil
 }
