@@ -127,7 +127,8 @@ func newStories() []story {
 			name: "own-runtime", outcome: "keeps its runtime, whose name this release has taken",
 			spec: func(ns scenario.Namespace) string {
 				ns.Apply(`{apiVersion: trainyard.dev/v1alpha1, kind: ClusterTrainingRuntime, metadata: {name: ` + newlyShipped + `}, spec: {template: {spec: {replicatedJobs: [
-  {name: node, template: {spec: {template: {spec: {containers: [{name: node, image: "` + cluster.BaseImage + `", command: [sh, /app/train.sh]}]}}}}}]}}}}`)
+  {name: node, template: {metadata: {labels: {trainyard.dev/trainjob-ancestor-step: trainer}},
+    spec: {template: {spec: {containers: [{name: node, image: "` + cluster.BaseImage + `", command: [sh, /app/train.sh]}]}}}}}]}}}}`)
 				return specOf(newlyShipped, "numNodes: 1", "")
 			},
 			before: trains, after: getsTheAgent,
