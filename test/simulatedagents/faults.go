@@ -6,11 +6,14 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 )
 
-// Crash has the program fail with an error of one line. Like the three methods below, it reports false, and does nothing,
+// Crash has the program fail with an error of one line. Like the four methods below, it reports false, and does nothing,
 // if the program was not running.
 func (a *Agent) Crash(line string) bool {
 	return a.end(1, &protocol.Failure{ExitCode: new(int32(1)), Error: line, Message: line})
 }
+
+// FailWith has the program fail with this evidence, which needs an exit code and no times.
+func (a *Agent) FailWith(failure protocol.Failure) bool { return a.end(*failure.ExitCode, &failure) }
 
 // LosePeer has the program fail as it does when another pod's has.
 func (a *Agent) LosePeer() bool {
@@ -36,6 +39,9 @@ func (a *Agent) Finish() bool { return a.end(0, nil) }
 func (a *Agent) ReportProgress(percent int32) {
 	a.client.Send(protocol.Report{Progress: &protocol.Progress{Percentage: &percent}})
 }
+
+// Send sends any other report.
+func (a *Agent) Send(report protocol.Report) { a.client.Send(report) }
 
 func (a *Agent) end(code int32, failure *protocol.Failure) (ran bool) {
 	a.change(func() {

@@ -5,15 +5,17 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
-	"github.com/trainyard-dev/trainyard/test/cluster"
 	"github.com/trainyard-dev/trainyard/test/scenario"
+	"github.com/trainyard-dev/trainyard/test/simulatedagents"
 )
 
 // Each folder in here holds what one release stored. None is ever changed or removed.
@@ -21,85 +23,61 @@ const releases = "testdata/releases"
 
 var record = flag.String("record-release", "", "add a folder of this name to "+releases+", with what this version stores")
 
-// stored is a job in one phase: how it gets there, and how it goes on after an upgrade.
-type stored struct {
-	name, spec, label string
-	phase             api.Phase
-	// reach may be nil. If the job goes on by itself, becomes is the phase that it then comes to.
-	reach   func(*scenario.Job)
-	becomes api.Phase
-	// lift ends whatever holds the job up, and may be nil.
-	lift func(*scenario.Job)
+// replayed is a stored job that has been created again.
+type replayed struct {
+	stored
+	release string
+	job     *scenario.Job
+	// These are from before the controller started.
+	before          api.TrainJobStatus
+	pods, workloads []types.UID
 }
 
-const (
-	never  = "runPolicy: {restart: {policy: Never}}"
-	manual = "runPolicy: {elastic: {policy: Manual, minNodes: 1, maxNodes: 4}}"
-)
-
-var held = scenario.PatchPods(`{metadata: {annotations: {` + cluster.HoldStart + `: "true"}}}`)
-
-// crashWithSlowPeer leaves a job waiting for its last pod to stop.
-func crashWithSlowPeer(job *scenario.Job) {
-	job.Await(api.PhaseRunning)
-	scenario.HoldStop(job.Pod("node", 0))
-	scenario.Exit(job.Pod("node", 1), 1, "crashed")
-	Eventually(job.JobSet).Should(BeNil())
+// endsAs is empty for a job that runs again.
+func (r *replayed) endsAs() api.Phase {
+	if phase := cmp.Or(r.becomes, r.phase); phase.Final() {
+		return phase
+	}
+	return ""
 }
 
-var storedJobs = []stored{
-	{name: "pending", spec: torch(2, "nodeSelector: {late: NAMESPACE}, tolerations: [{operator: Exists}]"), phase: api.PhasePending,
-		reach: func(job *scenario.Job) { job.Await(api.PhasePending, scenario.Because("Unschedulable")) },
-		lift:  func(*scenario.Job) { ns.AddNode("late", func(node *corev1.Node) { node.Labels["late"] = string(ns) }) }},
-	{name: "creating", spec: torch(2, "") + held, phase: api.PhaseCreating, lift: func(job *scenario.Job) {
-		for _, pod := range job.Pods() {
-			scenario.Patch(pod, "metadata: {annotations: {"+cluster.HoldStart+": null}}")
+// newReleaseNamespace has a queue and agents.
+func newReleaseNamespace() scenario.Namespace {
+	GinkgoHelper()
+	ns := scenario.NewNamespace()
+	ns.AddCPUQueue(4*len(storedJobs), "")
+	fleets[ns] = ns.PlayAgents(simulatedagents.Options{})
+	return ns
+}
+
+// restoreReleases creates every release's jobs, each release in a namespace of its own.
+func restoreReleases(endpoint placeholders) (all []*replayed) {
+	GinkgoHelper()
+	for _, folder := range lo.Must(filepath.Glob(filepath.Join(releases, "*"))) {
+		ns := newReleaseNamespace()
+		for _, file := range lo.Must(filepath.Glob(filepath.Join(folder, "*"))) {
+			name := strings.TrimSuffix(filepath.Base(file), ".yaml")
+			s, found := lo.Find(storedJobs, func(s stored) bool { return s.name == name })
+			Expect(found).To(BeTrue(), "storedJobs doesn't say what becomes of %s", file)
+			r := &replayed{stored: s, release: filepath.Base(folder), job: ns.Follow(name)}
+			restore(r.job, file, endpoint)
+			all = append(all, r)
 		}
-	}},
-	{name: "running", spec: torch(2, ""), phase: api.PhaseRunning},
-	{name: "admitted", spec: torch(2, ""), label: scenario.InQueue, phase: api.PhaseRunning},
-	{name: "queued", spec: torch(2, ""), label: "kueue.x-k8s.io/queue-name: later", phase: api.PhaseQueued,
-		reach: func(job *scenario.Job) { job.Await(api.PhaseQueued, scenario.Saying("doesn't exist")) },
-		lift:  func(*scenario.Job) { ns.Apply(scenario.LocalQueue("later")) }},
-	{name: "suspended", spec: torch(2, ""), phase: api.PhaseSuspended,
-		reach: func(job *scenario.Job) {
-			job.Await(api.PhaseRunning)
-			job.Suspend()
-		},
-		lift: func(job *scenario.Job) { job.Patch("spec: {suspend: false}") }},
-	{name: "scaling", spec: torch(2, "") + manual, phase: api.PhaseScaling, becomes: api.PhaseRunning, reach: func(job *scenario.Job) {
-		job.Await(api.PhaseRunning, scenario.OnNodes(2))
-		scenario.HoldStop(job.Pod("node", 1))
-		job.Scale(1)
-		Eventually(func() int32 { return *job.JobSet().Spec.ReplicatedJobs[0].Template.Spec.Parallelism }).Should(BeEquivalentTo(1))
-	}},
-	{name: "restarting", spec: torch(2, ""), phase: api.PhaseRestarting, becomes: api.PhaseRunning, reach: crashWithSlowPeer},
-	{name: "terminating", spec: torch(2, "") + "runPolicy: {restart: {policy: Never}, cleanPodPolicy: All}", phase: api.PhaseTerminating, becomes: api.PhaseFailed,
-		reach: crashWithSlowPeer},
-	{name: "succeeded", spec: torch(2, ""), phase: api.PhaseSucceeded, reach: func(job *scenario.Job) {
-		job.Await(api.PhaseRunning)
-		job.Finish()
-	}},
-	{name: "failed", spec: torch(2, "") + never, phase: api.PhaseFailed, reach: func(job *scenario.Job) { scenario.Exit(job.Pod("node", 1), 3, "crashed") }},
-	{name: "timeout", spec: torch(2, "") + "runPolicy: {timeLimitSeconds: 1}", phase: api.PhaseTimeout},
-	{name: "preempted", spec: torch(2, "") + never, phase: api.PhasePreempted, reach: func(job *scenario.Job) {
-		job.Await(api.PhaseRunning)
-		scenario.Evict(job.Pod("node", 1))
-	}},
-	{name: "node-fail", spec: torch(1, scenario.OnOwnNodes) + never, phase: api.PhaseNodeFail, reach: func(job *scenario.Job) {
-		node := ns.AddNode("doomed", nil)
-		job.Await(api.PhaseRunning)
-		scenario.Silence(node.Name)
-		Expect(scenario.Client.Delete(scenario.Ctx, node)).To(Succeed())
-	}},
+	}
+	Expect(all).NotTo(BeEmpty())
+	return all
 }
 
 var _ = Describe("An upgrade", Serial, func() {
-	BeforeEach(func() { ns.AddCPUQueue(2*len(storedJobs), "") })
+	BeforeEach(func() {
+		scenario.ServeAgents()
+		DeferCleanup(func() { scenario.StartController() })
+	})
 
 	if *record != "" {
 		It("is recorded", func() {
 			Expect(os.Mkdir(filepath.Join(releases, *record), 0o755)).To(Succeed())
+			ns := newReleaseNamespace()
 			for _, s := range storedJobs {
 				job := ns.Submit(s.name, s.spec, s.label)
 				if s.reach != nil {
@@ -112,51 +90,65 @@ var _ = Describe("An upgrade", Serial, func() {
 		return
 	}
 
-	folders, err := filepath.Glob(filepath.Join(releases, "*"))
-	It("has a release to start from", func() { Expect(folders, err).NotTo(BeEmpty()) })
-	for _, folder := range folders {
-		It("carries on with the jobs that "+filepath.Base(folder)+" stored, and disturbs no pod", func() {
-			Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
-			DeferCleanup(func() {
-				if CurrentSpecReport().Failed() {
-					scenario.StartController()
-				}
-			})
-			jobs, before, pods := map[string]*scenario.Job{}, map[string]api.TrainJobStatus{}, map[string][]types.UID{}
-			for _, s := range storedJobs {
-				job := ns.Follow(s.name)
-				restore(job, filepath.Join(folder, s.name+".yaml"))
-				jobs[s.name], before[s.name], pods[s.name] = job, job.Status(), liveUIDs(job)
-				Expect(before[s.name].Phase).To(Equal(s.phase))
+	It("carries on with the jobs that each release stored, and disturbs no pod", func() {
+		endpoint := agentEndpoint()
+		Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
+		all := restoreReleases(endpoint)
+		// All jobs take each step before any takes the next, so that their waits overlap.
+		step := func(name string, take func(*replayed)) {
+			for _, r := range all {
+				By(name + ": " + r.release + "/" + r.name)
+				take(r)
 			}
-			scenario.StartController()
+		}
+		step("bringing back the pods", func(r *replayed) { restorePods(r.job) })
+		step("waiting for them", func(r *replayed) {
+			awaitRestoredPods(r.job)
+			r.before, r.pods, r.workloads = r.job.Status(), liveUIDs(r.job), workloadUIDs(r.job)
+			Expect(r.before.Phase).To(Equal(r.phase))
+		})
+		scenario.ServeAgents()
 
-			for _, s := range storedJobs {
-				By(s.name)
-				job, was := jobs[s.name], before[s.name]
-				if s.lift != nil {
-					job.Await(s.phase)
-					s.lift(job)
-				}
-				if s.phase.Final() || s.becomes.Final() {
-					job.Await(cmp.Or(s.becomes, s.phase), scenario.Restarted(0))
-					continue
-				}
-				restarts := map[bool]int{true: 1}[s.phase == api.PhaseRestarting]
-				job.Await(api.PhaseRunning, scenario.Restarted(restarts), HaveField("RuntimeRevision", was.RuntimeRevision))
-				Expect(liveUIDs(job)).To(ContainElements(pods[s.name]))
-				job.Finish()
-				job.Await(api.PhaseSucceeded)
-			}
-			for _, s := range storedJobs {
-				if s.phase.Final() {
-					Expect(jobs[s.name].Status()).To(BeComparableTo(before[s.name]))
-					Expect(jobs[s.name].Pods()).To(BeEmpty())
-				}
+		step("lifting what holds it up", func(r *replayed) {
+			if r.lift != nil {
+				r.job.Await(r.phase)
+				r.lift(r.job)
 			}
 		})
-	}
+		step("running to its end", func(r *replayed) {
+			if r.endsAs() != "" {
+				return
+			}
+			r.job.Await(api.PhaseRunning, scenario.Restarted(r.restarts), HaveField("RuntimeRevision", r.before.RuntimeRevision))
+			Expect(liveUIDs(r.job)).To(ContainElements(r.pods))
+			if r.before.Phase == api.PhaseRunning {
+				Expect(workloadUIDs(r.job)).To(ConsistOf(r.workloads))
+			}
+			if r.goOn != nil {
+				r.goOn(r.job)
+			}
+			r.job.Finish()
+		})
+		step("having ended", func(r *replayed) {
+			if r.endsAs() == "" {
+				r.job.Await(api.PhaseSucceeded)
+			} else {
+				r.job.Await(r.endsAs(), scenario.Restarted(0))
+			}
+			if r.phase.Final() {
+				Expect(r.job.Status()).To(BeComparableTo(r.before))
+				Expect(r.job.Pods()).To(BeEmpty())
+			}
+			if r.afterwards != nil {
+				r.afterwards(r.job)
+			}
+		})
+	})
 })
+
+func workloadUIDs(job *scenario.Job) []types.UID {
+	return lo.Map(job.Workloads(), func(workload kueue.Workload, _ int) types.UID { return workload.UID })
+}
 
 func liveUIDs(job *scenario.Job) (uids []types.UID) {
 	for _, pod := range job.LivePods() {

@@ -1,0 +1,317 @@
+apiVersion: trainyard.dev/v1alpha1
+kind: TrainJob
+metadata:
+  creationTimestamp: "2027-01-02T18:39:38Z"
+  generation: 2
+  name: scaling
+  namespace: NAMESPACE
+  uid: JOB-UID
+spec:
+  runPolicy:
+    elastic:
+      maxNodes: 4
+      minNodes: 1
+      policy: Manual
+  runtimeRef:
+    name: torch-distributed
+  trainer:
+    numNodes: 1
+    resourcesPerNode:
+      requests:
+        cpu: "1"
+status:
+  attempt:
+    maxNodes: 4
+    minNodes: 1
+    number: 1
+    policies: {}
+    startTime: "2027-01-02T18:39:38Z"
+    state: Live
+  clock:
+    activeSince: "2027-01-02T18:39:38Z"
+  conditions:
+  - lastTransitionTime: "2027-01-02T18:39:38Z"
+    message: The role "node" runs without Trainyard's agent, because its container
+      has no command, and the image's entrypoint is unknown; write the entrypoint
+      as its command. With the agent it would have the real error and rank of a failure,
+      progress, stall detection and logs that outlast the pods
+    observedGeneration: 2
+    reason: NoCommand
+    status: "False"
+    type: AgentsConnected
+  - lastTransitionTime: "2027-01-02T18:39:38Z"
+    message: The job is in no queue and no gang
+    observedGeneration: 2
+    reason: NoQueue
+    status: "True"
+    type: Admitted
+  - lastTransitionTime: "2027-01-02T18:39:39Z"
+    message: The training pods have started
+    observedGeneration: 2
+    reason: Running
+    status: "True"
+    type: Running
+  desiredNodes: 1
+  message: Resizing to 1 node. Waiting for 1 pod to stop
+  nodes: 1
+  nodesSummary: 1/1
+  observedGeneration: 2
+  phase: Scaling
+  reason: Stopping
+  restarts: 0
+  roles:
+  - active: 1
+    desired: 1
+    failed: 0
+    ledger:
+      seen: "0"
+    name: node
+    pending: 0
+    restarting: 0
+    restarts: 0
+    scheduled: 0
+    succeeded: 0
+  runtimeRevision: torch-distributed-85a8ad2d6667e5df
+  selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=scaling
+  startRunningTime: "2027-01-02T18:39:39Z"
+  startTime: "2027-01-02T18:39:38Z"
+---
+apiVersion: apps/v1
+data:
+  kind: ClusterTrainingRuntime
+  name: torch-distributed
+  spec:
+    mlPolicy:
+      numNodes: 1
+      torch: {}
+    template:
+      spec:
+        replicatedJobs:
+        - groupName: default
+          name: node
+          replicas: 1
+          template:
+            metadata:
+              labels:
+                trainyard.dev/trainjob-ancestor-step: trainer
+            spec:
+              template:
+                metadata: {}
+                spec:
+                  containers:
+                  - image: pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime
+                    name: node
+                    resources: {}
+                    volumeMounts:
+                    - mountPath: /dev/shm
+                      name: shm
+                  volumes:
+                  - emptyDir:
+                      medium: Memory
+                    name: shm
+kind: ControllerRevision
+metadata:
+  creationTimestamp: "2027-01-02T18:39:31Z"
+  labels:
+    trainyard.dev/runtime-revision: "true"
+  name: torch-distributed-85a8ad2d6667e5df
+  namespace: NAMESPACE
+  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+revision: 1
+---
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  creationTimestamp: "2027-01-02T18:39:38Z"
+  generation: 2
+  labels:
+    trainyard.dev/attempt: "1"
+    trainyard.dev/trainjob-name: scaling
+    trainyard.dev/trainjob-uid: JOB-UID
+  name: scaling
+  namespace: NAMESPACE
+  ownerReferences:
+  - apiVersion: trainyard.dev/v1alpha1
+    blockOwnerDeletion: true
+    controller: true
+    kind: TrainJob
+    name: scaling
+    uid: JOB-UID
+  uid: 60b7dc27-8c39-4c8a-bb3b-c44707d3b4cf
+spec:
+  network:
+    enableDNSHostnames: true
+    publishNotReadyAddresses: true
+    subdomain: scaling
+  replicatedJobs:
+  - groupName: default
+    name: node
+    replicas: 1
+    template:
+      metadata:
+        labels:
+          trainyard.dev/attempt: "1"
+          trainyard.dev/trainjob-ancestor-step: trainer
+          trainyard.dev/trainjob-name: scaling
+          trainyard.dev/trainjob-uid: JOB-UID
+      spec:
+        backoffLimit: 2147483647
+        backoffLimitPerIndex: 2147483647
+        completionMode: Indexed
+        completions: 1
+        parallelism: 1
+        podReplacementPolicy: TerminatingOrFailed
+        template:
+          metadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+              karpenter.sh/do-not-disrupt: "true"
+            labels:
+              trainyard.dev/attempt: "1"
+              trainyard.dev/trainjob-name: scaling
+              trainyard.dev/trainjob-uid: JOB-UID
+          spec:
+            containers:
+            - env:
+              - name: TRAININGJOB_NAME
+                value: scaling
+              - name: TRAININGJOB_NAMESPACE
+                valueFrom:
+                  fieldRef:
+                    fieldPath: metadata.namespace
+              - name: TRAININGJOB_REPLICA_NAME
+                value: node
+              - name: TRAININGJOB_REPLICA_INDEX
+                valueFrom:
+                  fieldRef:
+                    fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
+              - name: TRAININGJOB_REPLICA_RESTARTCOUNT
+                valueFrom:
+                  fieldRef:
+                    fieldPath: metadata.annotations['trainyard.dev/restart-count']
+              - name: TRAININGJOB_SERVICE
+                value: scaling-node-0-$(TRAININGJOB_REPLICA_INDEX).scaling
+              - name: TRAININGJOB_PORTS
+                value: "29500"
+              - name: PET_NNODES
+                value: "1:4"
+              - name: PET_NPROC_PER_NODE
+                value: "1"
+              - name: PET_RDZV_BACKEND
+                value: c10d
+              - name: PET_RDZV_ENDPOINT
+                value: scaling-node-0-0.scaling:29500
+              - name: PET_RDZV_ID
+                value: scaling-1
+              - name: TRAININGJOB_RENDEZVOUS_HOST
+                valueFrom:
+                  fieldRef:
+                    fieldPath: metadata.annotations['trainyard.dev/first']
+              - name: PET_RDZV_CONF
+                value: last_call_timeout=3,keep_alive_interval=2,keep_alive_max_attempt=4,read_timeout=900,join_timeout=1800,is_host=$(TRAININGJOB_RENDEZVOUS_HOST)
+              - name: PET_LOCAL_ADDR
+                value: $(TRAININGJOB_SERVICE)
+              - name: PET_MAX_RESTARTS
+                value: "100"
+              - name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE
+                value: "1"
+              - name: PYTHONPATH
+                value: /etc/trainyard/python:/etc/trainyard/image
+              - name: PYTHONUSERBASE
+                value: /etc/trainyard/python
+              - name: PYTHON_EXEC
+                value: /etc/trainyard/python/worker-python.sh
+              - name: TORCHDYNAMO_REPRO_LEVEL
+                value: Trainyard needs /etc/trainyard/python on PYTHONPATH, and python
+                  without -I, to keep this program from training alone. If it is meant
+                  to, unset TORCHDYNAMO_REPRO_LEVEL
+              image: pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime
+              name: node
+              ports:
+              - containerPort: 29500
+                protocol: TCP
+              resources:
+                requests:
+                  cpu: "1"
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+              - mountPath: /dev/shm
+                name: shm
+              - mountPath: /etc/trainyard/python
+                name: trainyard-python
+                readOnly: true
+              - mountPath: /etc/trainyard/image
+                name: trainyard-image
+                readOnly: true
+            initContainers:
+            - command:
+              - sh
+              - -c
+              - printf %s "$PYTHONPATH" >"$0/PYTHONPATH" && printf %s "$PYTHONUSERBASE"
+                >"$0/PYTHONUSERBASE"
+              - /etc/trainyard/image
+              env:
+              - name: TRAININGJOB_PORTS
+                value: "29500"
+              image: pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime
+              name: read-image-env
+              resources:
+                requests:
+                  cpu: "1"
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+              - mountPath: /etc/trainyard/image
+                name: trainyard-image
+            restartPolicy: Never
+            schedulingGates:
+            - name: trainyard.dev/start
+            volumes:
+            - emptyDir:
+                medium: Memory
+              name: shm
+            - configMap:
+                defaultMode: 365
+                items:
+                - key: sitecustomize.py
+                  path: sitecustomize.py
+                - key: trainyard_site.py
+                  path: trainyard_site.py
+                - key: worker-python.sh
+                  path: worker-python.sh
+                - key: trainyard.pth
+                  path: lib/python3.7/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.8/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.9/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.10/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.11/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.12/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.13/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.14/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.15/site-packages/trainyard.pth
+                - key: trainyard.pth
+                  path: lib/python3.16/site-packages/trainyard.pth
+                name: scaling-torch-python
+              name: trainyard-python
+            - emptyDir: {}
+              name: trainyard-image
+  startupPolicy:
+    startupPolicyOrder: AnyOrder
+  successPolicy:
+    operator: All
+status:
+  replicatedJobsStatus:
+  - active: 1
+    failed: 0
+    name: node
+    ready: 1
+    succeeded: 0
+    suspended: 0
+  restarts: 0

@@ -1,0 +1,126 @@
+apiVersion: trainyard.dev/v1alpha1
+kind: TrainJob
+metadata:
+  creationTimestamp: "2027-01-02T18:39:43Z"
+  generation: 1
+  name: succeeded
+  namespace: NAMESPACE
+  uid: JOB-UID
+spec:
+  runtimeRef:
+    name: torch-distributed
+  trainer:
+    numNodes: 2
+    resourcesPerNode:
+      requests:
+        cpu: "1"
+status:
+  attempt:
+    number: 1
+    policies: {}
+    startTime: "2027-01-02T18:39:43Z"
+    state: Stopped
+  clock:
+    activeSince: "2027-01-02T18:39:43Z"
+  conditions:
+  - lastTransitionTime: "2027-01-02T18:39:43Z"
+    message: The role "node" runs without Trainyard's agent, because its container
+      has no command, and the image's entrypoint is unknown; write the entrypoint
+      as its command. With the agent it would have the real error and rank of a failure,
+      progress, stall detection and logs that outlast the pods
+    observedGeneration: 1
+    reason: NoCommand
+    status: "False"
+    type: AgentsConnected
+  - lastTransitionTime: "2027-01-02T18:39:44Z"
+    message: The job has ended and asks for no capacity
+    observedGeneration: 1
+    reason: Finished
+    status: "False"
+    type: Admitted
+  - lastTransitionTime: "2027-01-02T18:39:44Z"
+    message: ""
+    observedGeneration: 1
+    reason: Succeeded
+    status: "False"
+    type: Running
+  - lastTransitionTime: "2027-01-02T18:39:44Z"
+    message: Role "node" has completed
+    observedGeneration: 1
+    reason: Completed
+    status: "True"
+    type: Complete
+  desiredNodes: 2
+  endTime: "2027-01-02T18:39:44Z"
+  message: Role "node" has completed
+  nodes: 0
+  nodesSummary: "2"
+  observedGeneration: 1
+  outcome:
+    message: Role "node" has completed
+    phase: Succeeded
+    reason: Completed
+  phase: Succeeded
+  reason: Completed
+  restarts: 0
+  roles:
+  - active: 0
+    desired: 2
+    failed: 0
+    ledger:
+      job: ROLE-JOB
+      seen: 0-1
+      succeeded: 0-1
+    name: node
+    pending: 0
+    restarting: 0
+    restarts: 0
+    scheduled: 0
+    succeeded: 2
+  runtimeRevision: torch-distributed-85a8ad2d6667e5df
+  selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=succeeded
+  startRunningTime: "2027-01-02T18:39:43Z"
+  startTime: "2027-01-02T18:39:43Z"
+---
+apiVersion: apps/v1
+data:
+  kind: ClusterTrainingRuntime
+  name: torch-distributed
+  spec:
+    mlPolicy:
+      numNodes: 1
+      torch: {}
+    template:
+      spec:
+        replicatedJobs:
+        - groupName: default
+          name: node
+          replicas: 1
+          template:
+            metadata:
+              labels:
+                trainyard.dev/trainjob-ancestor-step: trainer
+            spec:
+              template:
+                metadata: {}
+                spec:
+                  containers:
+                  - image: pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime
+                    name: node
+                    resources: {}
+                    volumeMounts:
+                    - mountPath: /dev/shm
+                      name: shm
+                  volumes:
+                  - emptyDir:
+                      medium: Memory
+                    name: shm
+kind: ControllerRevision
+metadata:
+  creationTimestamp: "2027-01-02T18:39:31Z"
+  labels:
+    trainyard.dev/runtime-revision: "true"
+  name: torch-distributed-85a8ad2d6667e5df
+  namespace: NAMESPACE
+  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+revision: 1

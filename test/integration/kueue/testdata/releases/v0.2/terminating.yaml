@@ -1,0 +1,131 @@
+apiVersion: trainyard.dev/v1alpha1
+kind: TrainJob
+metadata:
+  creationTimestamp: "2027-01-02T18:39:42Z"
+  generation: 1
+  name: terminating
+  namespace: NAMESPACE
+  uid: JOB-UID
+spec:
+  runPolicy:
+    cleanPodPolicy: All
+    restart:
+      policy: Never
+  runtimeRef:
+    name: torch-distributed
+  trainer:
+    numNodes: 2
+    resourcesPerNode:
+      requests:
+        cpu: "1"
+status:
+  attempt:
+    number: 1
+    policies:
+      restart:
+        policy: Never
+    startTime: "2027-01-02T18:39:42Z"
+    state: Stopping
+    suspect:
+      cause: Process
+      exitCode: 1
+      index: 1
+      message: crashed
+      node: node-1
+      pod: terminating-node-0-1-hnx7v
+      reason: Error
+      role: node
+      startTime: "2027-01-02T18:38:42Z"
+      time: "2027-01-02T18:39:42Z"
+  clock:
+    activeSince: "2027-01-02T18:39:42Z"
+  conditions:
+  - lastTransitionTime: "2027-01-02T18:39:42Z"
+    message: The role "node" runs without Trainyard's agent, because its container
+      has no command, and the image's entrypoint is unknown; write the entrypoint
+      as its command. With the agent it would have the real error and rank of a failure,
+      progress, stall detection and logs that outlast the pods
+    observedGeneration: 1
+    reason: NoCommand
+    status: "False"
+    type: AgentsConnected
+  - lastTransitionTime: "2027-01-02T18:39:42Z"
+    message: The job is in no queue and no gang
+    observedGeneration: 1
+    reason: NoQueue
+    status: "True"
+    type: Admitted
+  - lastTransitionTime: "2027-01-02T18:39:42Z"
+    message: ""
+    observedGeneration: 1
+    reason: Terminating
+    status: "False"
+    type: Running
+  desiredNodes: 2
+  message: pod node[1] on Node node-1 exited with code 1. Waiting for 1 pod to stop
+  nodes: 1
+  nodesSummary: 1/2
+  observedGeneration: 1
+  phase: Terminating
+  reason: Stopping
+  restarts: 0
+  roles:
+  - active: 1
+    desired: 2
+    failed: 0
+    ledger:
+      job: ROLE-JOB
+      seen: 0-1
+    name: node
+    pending: 0
+    restarting: 0
+    restarts: 0
+    scheduled: 0
+    succeeded: 0
+  runtimeRevision: torch-distributed-85a8ad2d6667e5df
+  selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=terminating
+  startRunningTime: "2027-01-02T18:39:42Z"
+  startTime: "2027-01-02T18:39:42Z"
+---
+apiVersion: apps/v1
+data:
+  kind: ClusterTrainingRuntime
+  name: torch-distributed
+  spec:
+    mlPolicy:
+      numNodes: 1
+      torch: {}
+    template:
+      spec:
+        replicatedJobs:
+        - groupName: default
+          name: node
+          replicas: 1
+          template:
+            metadata:
+              labels:
+                trainyard.dev/trainjob-ancestor-step: trainer
+            spec:
+              template:
+                metadata: {}
+                spec:
+                  containers:
+                  - image: pytorch/pytorch:2.10.0-cuda12.8-cudnn9-runtime
+                    name: node
+                    resources: {}
+                    volumeMounts:
+                    - mountPath: /dev/shm
+                      name: shm
+                  volumes:
+                  - emptyDir:
+                      medium: Memory
+                    name: shm
+kind: ControllerRevision
+metadata:
+  creationTimestamp: "2027-01-02T18:39:31Z"
+  labels:
+    trainyard.dev/runtime-revision: "true"
+  name: torch-distributed-85a8ad2d6667e5df
+  namespace: NAMESPACE
+  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+revision: 1
