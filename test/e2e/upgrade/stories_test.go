@@ -45,11 +45,24 @@ func getsTheAgent(job *scenario.Job) {
 // hasTheAgent takes a job whose pods are this release's through a crash, which keeps them, and on to its end.
 func hasTheAgent(job *scenario.Job) {
 	GinkgoHelper()
-	attempt := awaitTraining(job, HaveField("Attempt.AgentImage", newImage)).Attempt.Number
-	Eventually(job.Condition).WithArguments(api.ConditionAgentsConnected).Should(scenario.Because("Connected"))
+	attempt := awaitAgents(job).Attempt.Number
 	Expect(recovers(job, crash)).To(And(HaveField("InPlace", true), scenario.Saying("told to crash")))
 	finish(job)
 	Expect(job.Status()).To(scenario.InAttempt(int(attempt)))
+}
+
+// finishesWithTheAgent is for an elastic job, which a second crash could make shrink away from a node.
+func finishesWithTheAgent(job *scenario.Job, nodes int) {
+	GinkgoHelper()
+	awaitAgents(job, scenario.OnNodes(nodes))
+	finish(job)
+}
+
+func awaitAgents(job *scenario.Job, matchers ...OmegaMatcher) api.TrainJobStatus {
+	GinkgoHelper()
+	status := awaitTraining(job, append(matchers, HaveField("Attempt.AgentImage", newImage))...)
+	Eventually(job.Condition).WithArguments(api.ConditionAgentsConnected).Should(scenario.Because("Connected"))
+	return status
 }
 
 // keepsItsClaim deletes a job, and checks that its workspace stays.
@@ -86,7 +99,7 @@ func newStories() []story {
 				Eventually(scenario.Log).WithArguments(first).Should(ContainSubstring("start in a group of 3"))
 				Expect(job.Pod("node", 0).UID).To(Equal(first.UID))
 				Expect(recovers(job, func(*corev1.Pod) { scenario.Evict(first) })).To(HaveField("Action", api.ActionRestartAll))
-				hasTheAgent(job)
+				finishesWithTheAgent(job, 3)
 			},
 		},
 		{
@@ -119,8 +132,8 @@ func newStories() []story {
 			before: func(job *scenario.Job) { awaitTraining(job, scenario.OnNodes(1)) },
 			after: func(job *scenario.Job) {
 				recovers(job, crash)
-				awaitTraining(job, scenario.OnNodes(2), scenario.InAttempt(2))
-				hasTheAgent(job)
+				finishesWithTheAgent(job, 2)
+				Expect(job.Status()).To(scenario.InAttempt(2))
 			},
 		},
 		{
@@ -175,7 +188,11 @@ func newStories() []story {
 		{
 			name: "borrowing", outcome: "restarts on the quota that it has borrowed", isQueued: true,
 			spec:   fixed(shell(halfACPU) + "runPolicy: {elastic: {policy: Auto, minNodes: 1, maxNodes: 2, allowRestart: true}}"),
-			before: func(job *scenario.Job) { awaitTraining(job, scenario.OnNodes(2)) }, after: getsTheAgent,
+			before: func(job *scenario.Job) { awaitTraining(job, scenario.OnNodes(2)) },
+			after: func(job *scenario.Job) {
+				recovers(job, crash)
+				finishesWithTheAgent(job, 2)
+			},
 		},
 		{
 			name: "queued", outcome: "starts once the others have ended", isQueued: true, spec: fixed(shell("numNodes: 2, resourcesPerNode: {requests: {cpu: 1}}")),
