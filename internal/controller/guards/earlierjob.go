@@ -19,7 +19,7 @@ import (
 // collector's watch is down at one of these steps, it sees an update and no deletion, and never deletes the dependents.
 // They would go on running, or keep the new job from its JobSet's name, or keep the old claim from being deleted.
 
-const whyUncollected = "it was an earlier job's, and its owner's name has passed on, which the garbage collector may have missed"
+const whyUncollected = "its job was deleted and its owner is gone, which the garbage collector may have missed"
 
 // podBatch keeps a reconcile short. The pods' own events enqueue the job again.
 const podBatch = 16
@@ -77,6 +77,15 @@ func CollectEarlierJob(ctx context.Context, c *kube.Cluster, f kube.Findings, po
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// CollectIfJobIsGone is Collect for an object whose only owner is a TrainJob, and leaves any other alone. A job that has
+// come and gone since may have hidden that deletion from the garbage collector, and no trace of it is left.
+func CollectIfJobIsGone(ctx context.Context, c *kube.Cluster, dependent client.Object) error {
+	if owners := dependent.GetOwnerReferences(); len(owners) != 1 || owners[0].Kind != api.TrainJobKind {
+		return nil
+	}
+	return Collect(ctx, c, dependent)
 }
 
 // Collect deletes a dependent of one owner, if the API server confirms that this is gone. The cache may be what shows the earlier one.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/trainyard-dev/trainyard/internal/controller/guards"
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/queue"
@@ -82,7 +83,7 @@ func (q *Client) release(ctx context.Context, key client.ObjectKey, owner types.
 	// A finished job's Workload has no finalizer. Restored from a backup it has no status either, and is admitted again.
 	ended := workload.DeletionTimestamp != nil || meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished)
 	if ended && !controllerutil.ContainsFinalizer(workload, kueue.ResourceInUseFinalizerName) {
-		return nil
+		return guards.CollectIfJobIsGone(ctx, q.cluster, workload.DeepCopy())
 	}
 	// The job may be newer than the cache, and not older.
 	job := &api.TrainJob{}

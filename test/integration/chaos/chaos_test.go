@@ -123,9 +123,12 @@ var _ = It("Every job gets its outcome and its restarts, is charged only for its
 	}
 	AddReportEntry("upsets", fmt.Sprintf("%s%4d failed calls", stopUpsets(), network.faults.Load()))
 	Expect(network.faults.Load()).To(BeNumerically(">", 0))
-	w.awaitNone("trainjobs,jobsets,jobs,pods,services,secrets,controllerrevisions,workloads")
+	w.awaitNone("trainjobs,jobsets,jobs,pods,secrets,controllerrevisions,workloads")
+	for _, service := range w.earlierServices.Range {
+		Expect(client.IgnoreNotFound(scenario.Client.Delete(scenario.Ctx, service.(client.Object)))).To(Succeed())
+	}
 	w.outputs.deleteAll()
-	w.awaitNone("persistentvolumeclaims")
+	w.awaitNone("services,persistentvolumeclaims")
 	Eventually(queued.ReservedCPUs).Should(BeZero())
 })
 
@@ -137,6 +140,8 @@ type world struct {
 	crashes crashes
 	outputs outputs
 	tally   tally
+	// earlierServices holds, by UID, those that were still there when their job's name passed on.
+	earlierServices sync.Map
 }
 
 func newWorld(plain, queued scenario.Namespace) *world {

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -92,7 +93,7 @@ var workspaces = []workspace{
 		outcome := s.anyOutcome()
 		s.end(outcome)
 		s.remove()
-		s.submit(retained)
+		s.submitAgain(retained)
 		if outcome == api.PhaseSucceeded {
 			s.Await(api.PhasePending, scenario.Because(explain.ReasonWorkspaceExists))
 			s.Patch("spec: {workspace: {existing: Resume}}")
@@ -104,7 +105,7 @@ var workspaces = []workspace{
 		s.end(s.anyOutcome())
 		s.giveUpOutput()
 		s.remove()
-		s.submit(retained)
+		s.submitAgain(retained)
 		s.Await(api.PhaseRunning, HaveField("Claims", ConsistOf(HaveField("UID", Not(Equal(s.claim.UID))))))
 		s.writeOutput()
 		s.removeUnfinished()
@@ -117,7 +118,7 @@ var workspaces = []workspace{
 	{name: "left alone by a job of the same name that says Delete", spec: retained, finish: func(s *story) {
 		s.end(api.PhaseSucceeded)
 		s.remove()
-		s.submit(deleted)
+		s.submitAgain(deleted)
 		s.Await(api.PhasePending, scenario.Because(explain.ReasonWorkspaceExists))
 		s.removeUnfinished()
 	}},
@@ -174,6 +175,20 @@ func (s *story) giveUpOutput() {
 	GinkgoHelper()
 	s.expectOutputKept()
 	s.outputs.claims.Delete(s.claim.Name)
+}
+
+// submitAgain gives the job's name to a new one. If the garbage collector misses the end of the earlier JobSet, its Service
+// stays, and Trainyard has no right to search for it. So that one may be left behind.
+func (s *story) submitAgain(workspace string) {
+	GinkgoHelper()
+	var services corev1.ServiceList
+	Expect(scenario.Client.List(scenario.Ctx, &services, s.Namespace.In())).To(Succeed())
+	for _, service := range services.Items {
+		if service.Spec.Selector[jobset.JobSetNameKey] == s.Name {
+			s.earlierServices.Store(service.UID, &service)
+		}
+	}
+	s.submit(workspace)
 }
 
 // remove has a job that has ended go in one of the ways that there are.

@@ -119,3 +119,21 @@ var _ = It("A job that takes an earlier one's name while the garbage collector h
 	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "jobsets,jobs,pods,configmaps", "--selector="+api.JobUIDLabel+"="+string(earlier)).Should(BeEmpty())
 	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "services").Should(Equal("service/job\n"))
 })
+
+var _ = It("A deleted job's JobSet and Workload go without the garbage collector", Serial, Label("long"), func() {
+	SetDefaultEventuallyTimeout(patience)
+	scenario.StartController()
+	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
+	ns := scenario.NewNamespace()
+	ns.AddCPUQueue(1, scenario.Preempting)
+	job := ns.Submit("job", torch+"trainer: {"+oneCPU+"numNodes: 1}", scenario.InQueue)
+	job.Await(api.PhaseRunning)
+	job.Finish()
+	job.Await(api.PhaseSucceeded)
+	job.Workload(HaveField("Finalizers", BeEmpty()))
+
+	pauseControllerManager()
+	mustDelete(job.Object(), client.PropagationPolicy(metav1.DeletePropagationBackground))
+	Eventually(job.JobSet).Should(BeNil())
+	Eventually(job.Workloads).Should(BeEmpty())
+})
