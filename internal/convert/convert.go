@@ -101,7 +101,7 @@ func (c *conversion) convert(document *manifest.Document) {
 		c.source = document.Fresh()
 		appWrapper(c)
 	case versions != nil:
-		c.faults.Add(field.NewPath("apiVersion"), "is %s; only %s can be converted, so check the fields against that version, and write it here", kind.GroupVersion(), strings.Join(versions, " and "))
+		c.faults.Add(field.NewPath("apiVersion"), "is %s; only %s can be converted, so check the fields against that version, and write it here", kind.GroupVersion(), strings.Join(versions, ", "))
 	default:
 		c.results = append(c.results, &document.Unstructured)
 		if likeConvertible(kind) && !document.Ours() {

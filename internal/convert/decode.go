@@ -31,7 +31,7 @@ func (c *conversion) decode(into any) bool {
 	}
 	for _, err := range unknown {
 		if stray, ok := errors.AsType[strictjson.FieldError](err); ok {
-			c.warn(field.NewPath(stray.FieldPath()), "is left out: a %s has no such field", c.source.GetKind())
+			c.warn(field.NewPath(stray.FieldPath()), "is left out: the kind %s has no such field", c.source.GetKind())
 		}
 	}
 	return err == nil

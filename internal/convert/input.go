@@ -77,6 +77,8 @@ func (c *conversion) warnOfJobsInside(document *manifest.Document) {
 			warnOfLabel(path, value)
 			if match := kindInText().FindStringSubmatch(value); match != nil && !strings.Contains(value, api.GroupVersion.String()) {
 				c.warn(path, "holds the text of a %s, which is not converted there and still needs its operator; convert that job as a document of its own", match[1])
+			} else if trainerAPI.MatchString(value) {
+				c.warn(path, "names the API group %s, where a converted job won't be found; write %s", trainerGroup, api.GroupVersion.Group)
 			}
 		}
 	}

@@ -34,6 +34,8 @@ type trainerInput struct {
 	anywhere map[runtimeKey]*givenRuntime
 	// namesStepLabel means that some text, such as a script's label selector, has oldStepLabel.
 	namesStepLabel bool
+	// readsProcessCount means that some text has PET_NPROC_PER_NODE. It may know Trainer's word for one process a GPU, and not Trainyard's.
+	readsProcessCount bool
 	// copiedValues counts what the jobs so far have gained from overrides with several targets.
 	copiedValues int
 }
@@ -75,6 +77,7 @@ func newTrainerInput(documents []*manifest.Document) *trainerInput {
 		}
 		for name, content := range document.Object {
 			input.namesStepLabel = input.namesStepLabel || name != "metadata" && holdsText(content, oldStepLabel)
+			input.readsProcessCount = input.readsProcessCount || name != "metadata" && holdsText(content, "PET_NPROC_PER_NODE")
 		}
 	}
 	for _, job := range jobs {
@@ -196,8 +199,8 @@ func renameDomain(entries map[string]string) {
 	}
 }
 
-// The group as a resource's suffix or in an API path, and not as the prefix of a label.
-var trainerAPI = regexp.MustCompile(`trainer\.kubeflow\.org(/v1alpha1|[^/]|$)`)
+// The group as a resource's suffix, in an API path or as a value of its own, and not as the prefix of a label or in prose.
+var trainerAPI = regexp.MustCompile(`trainer\.kubeflow\.org/v1alpha1|(^|[."'=])trainer\.kubeflow\.org([^/]|$)`)
 
 // refuseAPICalls looks for a program that reads or writes its own TrainJob.
 func (c *conversion) refuseAPICalls(path *field.Path, command, args []string) {

@@ -77,6 +77,8 @@ func TestTrainerRefusalsNameTheSourcesFieldAndARemedyThatWorks(t *testing.T) {
 		{jobOn(shipped, "podTemplateOverrides: [{targetJobs: [{name: node}], spec: {containers: [{name: node, volumeMounts: [{name: v, mountPath: /v}]}]}}]"),
 			`spec.podTemplateOverrides[0].spec.containers[0].volumeMounts[0].name: role "node" has no volume "v"`, "{containers:", "{volumes: [{name: v, emptyDir: {}}], containers:"},
 		{jobOn(shipped, "podSpecOverrides: [{targetJobs: [{nam: node}]}]"), "spec.podSpecOverrides[0].targetJobs[0].name: is missing", "nam:", "name:"},
+		{jobOn(shipped, "podSpecOverrides: [{targetJobs: [{name: node}], volumes: [{name: shm, emptyDir: {}}], containers: [{name: node, volumeMounts: [{name: shm, mountPath: /data}]}]}]"),
+			"spec.podSpecOverrides[0].volumes: has one named shm for /data", "shm, emptyDir: {}}], containers: [{name: node, volumeMounts: [{name: shm", "data, emptyDir: {}}], containers: [{name: node, volumeMounts: [{name: data"},
 		{jobOn(shipped, "labels: {size: 7}"), "spec.labels.size: is 7; it must be of type string", "7", "'7'"},
 
 		{runtimeOfRoles("torch: {numProcPerNode: all}", node), `spec.mlPolicy.torch.numProcPerNode: "all": must be auto, cpu, gpu or a number`, "all", "gpu"},
@@ -126,5 +128,23 @@ func TestTheQueueLabelEndsUpOnTheJobAlone(t *testing.T) {
 				t.Errorf("the labels are elsewhere too:\n%s", converted)
 			}
 		})
+	}
+}
+
+func TestAnMPIJobsVariablesStayOnALauncherThatIsNoNode(t *testing.T) {
+	got := convertAndRender(t, runtimeOfRoles("mpi: {}", replicatedJob("launcher", "trainer", ""), replicatedJob("node", "", "command: [sshd]"))+
+		jobOn("r", "trainer: {command: [mpirun], env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]}"))
+	for pod, want := range map[string]string{"launcher 0": "void", "node 0": ""} {
+		if value := variablesOf(got.pods[pod].Spec.Containers[0])["NVIDIA_VISIBLE_DEVICES"]; value != want {
+			t.Errorf("%s has %q, want %q", pod, value, want)
+		}
+	}
+}
+
+func TestAScriptThatReadsTheProcessCountGetsANumber(t *testing.T) {
+	got := convertAndRender(t, jobOn("torch-distributed", `trainer: {resourcesPerNode: {limits: {nvidia.com/gpu: 4}},
+  command: [sh, -c, '[ "$PET_NPROC_PER_NODE" = auto ] # see trainer.kubeflow.org']}`))
+	if count := variablesOf(got.pods["node 0"].Spec.Containers[0])["PET_NPROC_PER_NODE"]; count != "4" {
+		t.Errorf("PET_NPROC_PER_NODE is %q", count)
 	}
 }

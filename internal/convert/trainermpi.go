@@ -189,6 +189,12 @@ func (j *jobConversion) wireMPI() {
 		trainer.NumNodes = new(int32(2))
 	}
 	if launcher.step() == api.StepTrainer {
+		// Here the job's variables would reach the nodes too.
+		if !j.runtime.launcherIsNode() && len(j.runtime.trainers()) == 1 && trainer.Env != nil {
+			entry := entryOf(&j.Spec.Roles, launcher.Name)
+			entry.Env, trainer.Env = trainer.Env, nil
+			j.moved(trainerPath.Child("env"), specPath.Child("roles").Index(len(j.Spec.Roles)-1).Child("env"))
+		}
 		return
 	}
 	trainers := j.runtime.trainers()

@@ -191,6 +191,9 @@ func (j *jobConversion) completePatches() {
 		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 			own := cmp.Or(plan.ContainerNamed(base, container.Name), &corev1.Container{}).VolumeMounts
 			for i, mount := range container.VolumeMounts {
+				if j.onShipped && mount.Name == "shm" && strings.TrimSuffix(mount.MountPath, "/") != "/dev/shm" {
+					j.faults.Add(path.Child("volumes"), "has one named shm for %s, which would replace the runtime's own at /dev/shm; rename it", mount.MountPath)
+				}
 				id := key{patch.Name, container.Name, mount.MountPath}
 				before, found := mounts[id]
 				if !found {

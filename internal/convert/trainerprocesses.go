@@ -127,7 +127,7 @@ func (j *jobConversion) keepProcessCount() {
 	case trainer.NumProcPerNode != nil:
 	case policy.Torch != nil:
 		ofRuntime := ptr.Deref(policy.Torch.NumProcPerNode, intstr.FromString("auto"))
-		if old := j.oldTorchCount(ofRuntime); old != j.newTorchCount(ofRuntime) {
+		if old := j.oldTorchCount(ofRuntime); old != j.newTorchCount(ofRuntime) || old == eachGPU && j.trainer.readsProcessCount && devices.Count() > 0 {
 			j.setTorchCount(old)
 		}
 	case policy.MPI != nil && j.processes != "":

@@ -26,7 +26,13 @@ const podBatch = 16
 
 // BelongsToEarlierJob reports whether an object's only owner is another TrainJob of this job's name.
 func BelongsToEarlierJob(object metav1.Object, job *api.TrainJob) bool {
-	return ownerWasReplaced(object, api.TrainJobKind, job)
+	return isOwnedByTrainJob(object) && ownerWasReplaced(object, api.TrainJobKind, job)
+}
+
+// isOwnedByTrainJob looks at the API group too, because Kubeflow's kind has the same name.
+func isOwnedByTrainJob(object metav1.Object) bool {
+	owners := object.GetOwnerReferences()
+	return len(owners) == 1 && schema.FromAPIVersionAndKind(owners[0].APIVersion, owners[0].Kind).GroupKind() == api.GroupVersion.WithKind(api.TrainJobKind).GroupKind()
 }
 
 func ownerWasReplaced(dependent metav1.Object, kind string, successor metav1.Object) bool {
@@ -82,7 +88,7 @@ func CollectEarlierJob(ctx context.Context, c *kube.Cluster, f kube.Findings, po
 // CollectIfJobIsGone is Collect for an object whose only owner is a TrainJob, and leaves any other alone. A job that has
 // come and gone since may have hidden that deletion from the garbage collector, and no trace of it is left.
 func CollectIfJobIsGone(ctx context.Context, c *kube.Cluster, dependent client.Object) error {
-	if owners := dependent.GetOwnerReferences(); len(owners) != 1 || owners[0].Kind != api.TrainJobKind {
+	if !isOwnedByTrainJob(dependent) {
 		return nil
 	}
 	return Collect(ctx, c, dependent)

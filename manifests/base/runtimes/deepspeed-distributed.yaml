@@ -1,5 +1,6 @@
 # DeepSpeed under Open MPI, for jobs that were written for Kubeflow's runtime of this name. The job's command, such as
-# [mpirun, python, train.py], runs on the launcher, which is one of the nodes. Both roles run as the image's mpiuser.
+# [mpirun, python, train.py], runs on the launcher, which is one of the nodes. Both roles run as the image's mpiuser,
+# even if a job patches the pod's user, since Open MPI refuses root.
 apiVersion: trainyard.dev/v1alpha1
 kind: ClusterTrainingRuntime
 metadata:
@@ -27,6 +28,7 @@ spec:
                 containers:
                 - name: node
                   image: ghcr.io/kubeflow/trainer/deepspeed-runtime:v2.4.0
+                  securityContext: {runAsUser: 1000}
                   command:
                   - sh
                   - -ec
@@ -62,6 +64,7 @@ spec:
                 containers:
                 - name: node
                   image: ghcr.io/kubeflow/trainer/deepspeed-runtime:v2.4.0
+                  securityContext: {runAsUser: 1000}
                   env:
                   - name: PRTE_MCA_plm_ssh_args
                     value: -p 2222 -i /etc/mpi-ssh/id_rsa -o ConnectionAttempts=10 -o StrictHostKeyChecking=yes -o UserKnownHostsFile=/etc/mpi-ssh/job_known_hosts
