@@ -171,7 +171,7 @@ func (c *conversion) moveRetries(result *unstructured.Unstructured) {
 	for _, restart := range restarts {
 		switch policy := lo.FromPtr(restart.Policy); {
 		case retries == 0:
-		case policy == api.RestartAlways:
+		case policy == api.RestartAlways && lo.FromPtr(restart.Limit) > 0:
 			// Each of the wrapper's retries began the job's own count afresh.
 			restart.Limit = new(int32(min((int64(lo.FromPtr(restart.Limit))+1)*(int64(retries)+1)-1, unlimited)))
 		case retryable != nil:

@@ -21,6 +21,7 @@ func TestAWrappedJobKeepsItsQueueAndItsRetries(t *testing.T) {
 		{"KEY/retryLimit: '0'", "", "restartPolicy: Never, POD", "Never"},
 		{"KEY/retryLimit: '5', KEY/terminalExitCodes: '2,3'", "", "restartPolicy: Never, POD", "Always All 5 but [2 3]"},
 		{"KEY/retryableExitCodes: '7,9'", "", "restartPolicy: Never, POD", "OnNodeFailWithExitCode All 3 on 7-9"},
+		{"KEY/terminalExitCodes: '2'", "backoffLimit: 0", "POD", "Always All 3 but [2]"},
 		{"", "backoffLimit: 1", "POD", "Always Pod 7"},
 		{"", "", "POD", "Always Pod 2147483647"},
 	} {

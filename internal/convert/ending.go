@@ -37,9 +37,13 @@ func (d *draft) decides(decider *role, policy api.EndingPolicy, servers ...*role
 	decider.CompletePolicy = &policy
 }
 
+func (r *role) command() string {
+	return strings.Join(slices.Concat(r.main().Command, r.main().Args), " ")
+}
+
 // letFinish lets the role's pods run on after the job has succeeded, unless their command shows that they only idle.
 func (d *draft) letFinish(r *role) {
-	command := strings.Join(slices.Concat(r.main().Command, r.main().Args), " ")
+	command := r.command()
 	idles := idlesAtEnd.FindStringSubmatch(command)
 	if idles != nil && !mayWork.MatchString(command) {
 		return

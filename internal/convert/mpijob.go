@@ -5,7 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -93,6 +92,7 @@ func (d *draft) readMPIRoles(old mpiJobSpec, mainContainer string) *mpiDraft {
 
 var (
 	runsMPI        = regexp.MustCompile(`\b(mpirun|mpiexec|orterun)\b`)
+	killsProcesses = regexp.MustCompile(`\b(p?kill|killall)\b`)
 	discoversHosts = regexp.MustCompile(`--host-discovery-script|--min-np|--min-num-proc`)
 )
 
@@ -113,7 +113,7 @@ func (m *mpiDraft) retryLauncher(backoffLimit *int32, workersRestart bool) {
 	}
 	// A worker that had failed ended the job only through the launcher. Where that is certain to follow, it ends it at once,
 	// with its own error. Some launchers kill the workers when they are done.
-	if !needsEveryWorker || strings.Contains(script, "kill") {
+	if !needsEveryWorker || killsProcesses.MatchString(script) {
 		m.worker.FailPolicy = new(api.EndingNone)
 	}
 }
@@ -125,7 +125,7 @@ func (m *mpiDraft) readMPIRunPolicy(old operatorRunPolicy) {
 	m.leavesPodsRunning = cmp.Or(old.CleanPodPolicy, "None") == "None"
 
 	// A worker is taken for a server unless it is seen to run a program of its own, and nothing else.
-	if m.worker != nil && (!runsPython.MatchString(m.script(m.worker)) || staysUp.MatchString(m.script(m.worker))) {
+	if m.worker != nil && (!runsPython.MatchString(m.script(m.worker)) || staysUp.MatchString(m.script(m.worker)) || idlesAtEnd.MatchString(m.worker.command())) {
 		m.decides(m.launcher, api.EndingAll, m.worker)
 		// Otherwise a rank's exception would be judged by the worker's restart policy, and not by the launcher's.
 		overrideEnv(m.worker.main(), env(protocol.HostsRanksEnv, true))
@@ -135,8 +135,8 @@ func (m *mpiDraft) readMPIRunPolicy(old operatorRunPolicy) {
 }
 
 var (
-	runsPython = regexp.MustCompile(`\b(python[\d.]*|torchrun) `)
-	staysUp    = regexp.MustCompile(`ssh|\bsleep\b|\btail\b|serve|\bray\b`)
+	runsPython = regexp.MustCompile(`\b(python[\d.]*|torchrun|accelerate) `)
+	staysUp    = regexp.MustCompile(`ssh|\bserver?\b|\bray\b`)
 )
 
 // setLauncherEnv does what the operator did to the launcher's first container. It leaves to the plugin what that sets.
@@ -173,27 +173,13 @@ func sameSetting(value, wanted string) bool {
 	return value == wanted || wanted == "true" && slices.Contains([]string{"1", "t", "yes"}, value)
 }
 
-// filtersWorkers is a command that looks for the word worker.
-const filtersWorkers = `\b(e?grep|awk|sed) [^\n;&|#]*\bworker\b`
-
-var (
-	inHostname = regexp.MustCompile(`hostname[^\n;&]*\| *` + filtersWorkers +
-		`|(\$\{?HOSTNAME\}?|\(hostname( -[sf])?\))"? +(!?==?|=~) +\S*\bworker\b|\$\{HOSTNAME[#%/][^}]*\bworker\b`)
-	inHostnameOrHostfile = regexp.MustCompile(inHostname.String() + `|(hostfile|discover_hosts\.sh)[^\n;&]*\| *` + filtersWorkers + `|` + filtersWorkers + `[^\n;&|#]*/etc/mpi/`)
-)
-
 // finishMPI sizes the job and emits it.
 func (m *mpiDraft) finishMPI() {
 	if m.worker == nil {
 		m.finish(m.launcher)
 		return
 	}
-	for _, t := range m.texts(m.launcher, m.launcher.main()) {
-		if found := lo.Ternary(m.worker.old.stillServes, inHostname, inHostnameOrHostfile).FindString(*t.value); found != "" {
-			m.faults.Add(t.path, "%s looks for the word worker in host names, in %q; a worker's host name becomes %s-node-0-INDEX, so match that",
-				cmp.Or(t.configMap, "it"), found, m.job.Name)
-		}
-	}
+	m.checkHostNames()
 	if discoversHosts.MatchString(m.script(m.launcher)) {
 		m.warn(m.worker.path.Child("replicas"), "the job starts when all of these are ready, and discover_hosts.sh always lists them all")
 	}

@@ -109,7 +109,7 @@ func (m *mpiDraft) addVolume(r *role, volume corev1.Volume) {
 }
 
 // renameConfigMap is for volumes that name the operator's ConfigMap themselves, as a worker did to get the hostfile.
-// The plugin's has only that file, and only in Open MPI's format.
+// The plugin's has only that file, and only in Open MPI's format, with a launcher that runs ranks last.
 func (m *mpiDraft) renameConfigMap(sameFormat bool) {
 	for _, r := range m.roles {
 		for _, volume := range r.pod.Spec.Volumes {
@@ -119,10 +119,15 @@ func (m *mpiDraft) renameConfigMap(sameFormat bool) {
 			}
 			path := r.path.Child("template", "spec", "volumes").Key(volume.Name).Child("configMap")
 			onlyHostfile := !slices.ContainsFunc(source.Items, func(item corev1.KeyToPath) bool { return item.Key != "hostfile" })
-			if source.Name = m.job.Name + "-mpi-hostfile"; m.worker != nil && sameFormat && onlyHostfile {
+			if source.Name = m.job.Name + "-mpi-hostfile"; m.worker != nil && sameFormat && onlyHostfile && !m.launcherRunsRanks {
 				m.warn(path, "the operator's ConfigMap is replaced by %s, which has only the hostfile", source.Name)
 			} else {
 				m.faults.Add(path, "names the operator's ConfigMap, which there won't be; remove the volume, and in the launcher mount the volume %s instead", mpiFilesVolume)
+			}
+		}
+		for _, container := range plan.Containers(&r.pod.Spec) {
+			if name := m.job.Name + "-config"; configMapsOf(&r.pod.Spec, container).Has(name) {
+				m.faults.Add(r.containerPath(container), "uses the operator's ConfigMap %s, which there won't be; in the launcher read %s instead", name, hostfilePath)
 			}
 		}
 	}

@@ -297,6 +297,31 @@ func TestAnMPILaunchersScriptNamesTheNewHosts(t *testing.T) {
 	}
 }
 
+const nearLauncher = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {mpi-job-role: launcher}}}]}}"
+
+func TestAnMPILauncherDoesntWaitForWorkersThatWaitForIt(t *testing.T) {
+	for pod, waits := range map[string]bool{
+		"": true,
+		strings.Replace(nearLauncher, "mpi-job-role", "training.kubeflow.org/job-role", 1):                          false,
+		"initContainers: [{name: w, image: i, command: [sh, -c, 'until test -e /shared/ready; do sleep 1; done']}]": false,
+	} {
+		if text := convertAndRender(t, mpiJob{workerPod: pod}.String()).text; strings.Contains(text, "dependsOn") != waits {
+			t.Errorf("with {%s} the launcher should wait: %t\n%s", pod, waits, text)
+		}
+	}
+}
+
+func TestMPIWorkersThatTrainMayFinish(t *testing.T) {
+	for command, finishes := range map[string]bool{
+		"sleep 10; torchrun t.py": true, "accelerate launch t.py --preserve_rng": true, "python setup.py; sleep infinity": false, "python -m http.server": false,
+	} {
+		got := convertAndRender(t, mpiJob{worker: fmt.Sprintf("command: [sh, -c, %q]", command)}.String())
+		if strings.Contains(got.text, "finishTimeoutSeconds") != finishes {
+			t.Errorf("workers that run %q should finish: %t", command, finishes)
+		}
+	}
+}
+
 func TestMPIJobsThatWouldDifferAreRefusedAndTheirRemediesConvert(t *testing.T) {
 	script := func(text string) string { return fmt.Sprintf("command: [sh, -c, %q]", text) }
 	const configMap = "volumes: [{name: hosts, configMap: {name: j-config}}]"
@@ -315,7 +340,22 @@ func TestMPIJobsThatWouldDifferAreRefusedAndTheirRemediesConvert(t *testing.T) {
 			mpiJob{launcher: script("grep -c worker /etc/mpi/hostfile")}, mpiJob{launcher: script("grep -c node /etc/mpi/hostfile")},
 			"command[2]: it looks for the word worker",
 		},
-		{mpiJob{launcher: script("cat /etc/mpi/hostfile | grep worker-0")}, mpiJob{}, "j-node-0-INDEX"},
+		{
+			mpiJob{launcher: script("cat /etc/mpi/hostfile | grep worker-0")},
+			mpiJob{launcher: script("cat /etc/mpi/hostfile | sed 's/^/Found worker: /'")}, "j-node-0-INDEX",
+		},
+		{mpiJob{launcher: script("F=$OMPI_MCA_orte_default_hostfile; grep -c worker $F")}, mpiJob{}, "j-node-0-INDEX"},
+		{mpiJob{launcher: script("for h in $(cat /etc/mpi/hostfile); do echo ${h##*worker-}; done")}, mpiJob{}, "j-node-0-INDEX"},
+		{
+			mpiJob{launcher: script("case $(hostname) in *-launcher) mpirun t;; esac")},
+			mpiJob{launcher: script("case $(hostname) in *-launcher-0-0*) mpirun t;; esac")}, "j-launcher-0-0",
+		},
+		{
+			mpiJob{launcher: script(`L=j-worker-0; mpirun sh -c '[ $(hostname) = $L ]'`)},
+			mpiJob{launcher: script(`L=j-node-0-0; mpirun sh -c '[ $(hostname) = $L ]'`)}, "compares a host name with a pod's old name",
+		},
+		{mpiJob{worker: "env: [{name: H, valueFrom: {configMapKeyRef: {name: j-config, key: hostfile}}}]"}, mpiJob{}, "uses the operator's ConfigMap j-config"},
+		{mpiJob{version: "v1", workerPod: nearLauncher}, mpiJob{version: "v1"}, "needs the launcher's pod"},
 		{mpiJob{launcher: script("mpirun bash -c '[[ $(hostname) == *worker-0 ]]'")}, mpiJob{}, "j-node-0-INDEX"},
 		{
 			mpiJob{launcher: "command: [mpirun], env: [{name: PRTE_MCA_prte_default_hostfile, value: /own}]"},

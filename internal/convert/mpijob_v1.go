@@ -94,6 +94,7 @@ func mpiJobV1alpha2(c *conversion) {
 	}
 	for _, r := range m.roles {
 		plan.MergeMap(&r.pod.Labels, map[string]string{"mpi_job_name": m.job.Name, "mpi_role_type": r.old.name})
+		r.old.ofJob = r == m.launcher
 	}
 	if deadline := old.ActiveDeadlineSeconds; deadline != nil && *deadline < 1 {
 		d.faults.Add(specPath.Child("activeDeadlineSeconds"), "is %d, which would end the job at once; remove it, or raise it", *deadline)
@@ -154,6 +155,10 @@ func (m *mpiDraft) replaceKubectlExec() {
 	// Open MPI's daemons start others in a large job, and refuse to run without the script in any.
 	m.addFileWriter(m.worker, v1Scripts)
 	m.launcher.after = m.worker.Name
+	if m.workersNeedLaunchersPod() {
+		m.faults.Add(m.worker.path.Child("template"), "has a PodGroup or a pod affinity that needs the launcher's pod, which is now made only when the workers are ready; "+
+			"remove that, and for a gang set runPolicy.schedulingPolicy")
+	}
 	for _, r := range m.roles {
 		metav1.SetMetaDataAnnotation(&r.pod.ObjectMeta, protocol.CopyAnnotation, "true")
 		if policy := r.pod.Spec.DNSPolicy; policy == corev1.DNSDefault || policy == corev1.DNSNone && r == m.launcher {

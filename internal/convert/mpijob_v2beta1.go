@@ -87,7 +87,7 @@ func (m *mpiDraft) variablesOf(implementation string) []corev1.EnvVar {
 // identify gives a role's pods what told them who they were.
 func (m *mpiDraft) identify(r *role) {
 	pod := &r.pod.Spec
-	r.old.inSubdomain = true
+	r.old.inSubdomain, r.old.ofJob = true, r == m.launcher
 	m.drop(r.path.Child("template", "spec"), "the operator overrode it too", map[string]bool{"hostname": pod.Hostname != "", "subdomain": pod.Subdomain != ""})
 	pod.Hostname, pod.Subdomain = "", ""
 	if pod.HostNetwork {
@@ -113,12 +113,15 @@ func (m *mpiDraft) identify(r *role) {
 // Under the operator it failed and backed off until their names resolved, which those did only once they were ready.
 func (m *mpiDraft) workersMayAwaitLauncher() bool {
 	pod := &m.worker.pod.Spec
-	return slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool {
+	return m.workersNeedLaunchersPod() || slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool {
 		gatesReadiness := c.ReadinessProbe != nil || c.StartupProbe != nil || c.Lifecycle != nil && c.Lifecycle.PostStart != nil
 		isInit := slices.ContainsFunc(pod.InitContainers, func(other corev1.Container) bool { return other.Name == c.Name })
-		return gatesReadiness && m.launcherRunsRanks || (gatesReadiness || isInit) && strings.Contains(joined(m.texts(m.worker, c)), "launcher")
+		script := joined(m.texts(m.worker, c))
+		return gatesReadiness && (m.launcherRunsRanks || strings.Contains(script, "launcher")) || isInit && waitsForSomething.MatchString(script)
 	})
 }
+
+var waitsForSomething = regexp.MustCompile(`launcher|\b(until|while) `)
 
 // sshdProbe passes once sshd runs, on whatever port. It also passes after five minutes, which is how long the launcher's Job
 // went on trying, so that the launcher gets to say what is wrong. /dev is as old as the container.
@@ -144,9 +147,19 @@ func (m *mpiDraft) mountKey(folder string) {
 	secret := m.job.Name + "-mpi-ssh-auth"
 	for _, r := range m.roles {
 		for _, volume := range r.pod.Spec.Volumes {
-			if own := volume.Secret; own != nil && own.SecretName == m.job.Name+"-ssh" {
-				own.SecretName = secret
-				m.warn(r.path.Child("template", "spec", "volumes").Key(volume.Name), "the operator's Secret is replaced by %s, which has the same keys", secret)
+			rename := func(name *string) {
+				if *name == m.job.Name+"-ssh" {
+					*name = secret
+					m.warn(r.path.Child("template", "spec", "volumes").Key(volume.Name), "the operator's Secret is replaced by %s, which has the same keys", secret)
+				}
+			}
+			if volume.Secret != nil {
+				rename(&volume.Secret.SecretName)
+			}
+			for _, source := range lo.FromPtr(volume.Projected).Sources {
+				if source.Secret != nil {
+					rename(&source.Secret.Name)
+				}
 			}
 		}
 		volume := corev1.Volume{Name: "ssh-auth", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{

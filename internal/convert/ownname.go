@@ -111,7 +111,7 @@ func (d *draft) setOwnName(r *role, container *corev1.Container, variable string
 		uses := slices.Sorted(maps.Values(needs))
 		d.faults.Add(path, "no one value serves both %q and %q any more; use TRAININGJOB_SERVICE for the pod's address, "+
 			"TRAININGJOB_REPLICA_NAME and TRAININGJOB_REPLICA_INDEX for its role and index, or a second variable from metadata.name", uses[0], uses[1])
-	case needs[objectName] != "" && isFromField:
+	case isFromField && (needs[objectName] != "" || r.old.ofJob):
 	case needs[objectName] != "":
 		framework.SetEnv(container, framework.FieldEnv(variable, "metadata.name"))
 		d.warn(path, "is set from metadata.name, since the host name is no longer the pod's name")

@@ -18,6 +18,8 @@ type oldPods struct {
 	name string
 	// single means that the name had no index, as an MPIJob's launcher's hadn't.
 	single bool
+	// ofJob means that this was only the host name. The pod was a Job's, so its own name ended in random letters.
+	ofJob bool
 	// inSubdomain means that the DNS name went on with .JOB.
 	inSubdomain bool
 	// runsOthersCommands means that the command holds those that other pods run, so a host name in it may be theirs.
@@ -39,9 +41,11 @@ var (
 	pathOrWords = regexp.MustCompile(`([^/]/|^/|[\w.]|[^:]-|\{\w+(##?|%%?))$`)
 	// This is more likely the headless Service of a StatefulSet than a namespace.
 	otherDomain = regexp.MustCompile(`^\.\w+-[-\w]+($|[^-\w.]|\.[-\w]+\.svc)`)
-	comment     = regexp.MustCompile(`(^|\s)# `)
-	kubectl     = regexp.MustCompile(`\b(kubectl|oc) |^(\S*/)?(kubectl|oc)$`)
-	podArgument = regexp.MustCompile(`\bpods?/$`)
+	// The name of a run, which a rewriting would change.
+	titleArgument = regexp.MustCompile(`(?i)((run|exp|experiment)[-_](name|id)|tag)[= ]["']?$`)
+	comment       = regexp.MustCompile(`(^|\s)# `)
+	kubectl       = regexp.MustCompile(`\b(kubectl|oc) |^(\S*/)?(kubectl|oc)$`)
+	podArgument   = regexp.MustCompile(`\bpods?/$`)
 )
 
 // pattern has two groups: what stands for the job's name, and what stands for the index.
@@ -79,7 +83,7 @@ func (d *draft) mentions(text string, named *role) []mention {
 		before, after := commandAround(text, m.start, m.end)
 		inOwnNamespace := d.job.Namespace != "" && strings.HasPrefix(after, "."+d.job.Namespace)
 		isOthers := m.job != d.job.Name && (d.standsForOther(m.job) || otherDomain.MatchString(after) && !inOwnNamespace)
-		isPartOfText := pathOrWords.MatchString(before) && !podArgument.MatchString(before) || longerName.MatchString(after)
+		isPartOfText := pathOrWords.MatchString(before) && !podArgument.MatchString(before) || longerName.MatchString(after) || titleArgument.MatchString(before)
 		if !isOthers && !isPartOfText && !comment.MatchString(before) {
 			found = append(found, m)
 		}

@@ -30,6 +30,7 @@ func TestOldNamesInAScriptAreRewritten(t *testing.T) {
 		"[ $(hostname) = $MASTER_ADDR ]":                            "[ ${HOSTNAME} = $MASTER_ADDR ]",
 		"echo ${HOSTNAME#j-worker-} j-worker-*":                     "",
 		"ping ${RELEASE}-master-0.redis-headless":                   "",
+		"t --run-name j-master-0 --tag=${SIZE}-worker-1":            "",
 		"# kubectl logs j-master-0":                                 "",
 		"cat /etc/hostname | cut -d- -f3":                           `echo "${HOSTNAME}" | cut -d- -f3`,
 		"i=$(uname -n | cut -d- -f3)":                               `i=$(echo "${HOSTNAME}" | cut -d- -f3)`,
