@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,10 +17,15 @@ import (
 // for an MPI pod's old host name, and a script that relies on that name is refused.
 
 var (
-	readsHostname = regexp.MustCompile(`(?i)hostname|uname -n`)
-	readsHostfile = regexp.MustCompile(`(?i)host_?file|discover_hosts`)
-	// looksForWorker matches a filter, a glob, or what a shell strips from a variable.
-	looksForWorker = regexp.MustCompile(`\b(e?grep|awk) [^\n;&|#]*\bworker\b|\bsed [^\n;&|#/]*/[^/\n]*\bworker\b|([*#%]|=~ )-?worker\b`)
+	readsHostname  = regexp.MustCompile(`(?i)hostname|uname -n`)
+	readsHostfile  = regexp.MustCompile(`(?i)host_?file|discover_hosts`)
+	looksForWorker = regexp.MustCompile(strings.Join([]string{
+		`\b(e?grep|awk) [^\n;&|#]*\bworker\b`,                                   // grep -c worker
+		`\bsed [^\n;&|#/]*/[^/\n]*\bworker\b`,                                   // sed s/worker-//
+		`\blauncher[^\w\s]+worker\b`,                                            // ${HOSTNAME/launcher/worker-0}
+		`[*#%]-?worker\b`,                                                       // case $host in *-worker-*)
+		`(\$\{?HOSTNAME\}?|\(hostname( -[sf])?\))"? +(!?==?|=~) +\S*\bworker\b`, // [ $(hostname) = j-worker-0 ]
+	}, "|"))
 	// endsInLauncher matches a pattern that the new name, which goes on after that word, doesn't fit.
 	endsInLauncher = regexp.MustCompile(`[*%]-?launcher([^-*]|$)|launcher\$`)
 )

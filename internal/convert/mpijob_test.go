@@ -344,6 +344,8 @@ func TestMPIJobsThatWouldDifferAreRefusedAndTheirRemediesConvert(t *testing.T) {
 			mpiJob{launcher: script("cat /etc/mpi/hostfile | grep worker-0")},
 			mpiJob{launcher: script("cat /etc/mpi/hostfile | sed 's/^/Found worker: /'")}, "j-node-0-INDEX",
 		},
+		{mpiJob{launcher: script("mpirun -x ADDR=${HOSTNAME/launcher/worker-0} t")}, mpiJob{}, "j-node-0-INDEX"},
+		{mpiJob{version: "v1", launcher: script("mpirun sh -c '[ $(hostname) = j-worker-0 ]'")}, mpiJob{version: "v1"}, "j-node-0-INDEX"},
 		{mpiJob{launcher: script("F=$OMPI_MCA_orte_default_hostfile; grep -c worker $F")}, mpiJob{}, "j-node-0-INDEX"},
 		{mpiJob{launcher: script("for h in $(cat /etc/mpi/hostfile); do echo ${h##*worker-}; done")}, mpiJob{}, "j-node-0-INDEX"},
 		{
