@@ -67,15 +67,14 @@ func (c *conversion) refuseValue(target reflect.Type, path *field.Path, value an
 			}
 		}
 	}
-	shown, _ := json.Marshal(value)
 	mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
 	if !isMistyped {
-		c.faults.Add(path, "is %.80s, which can't be read (%.200s); correct or remove it", shown, err)
+		c.faults.Add(path, "is %s, which can't be read (%.200s); correct or remove it", describe(value), err)
 		return true
 	}
 	wanted := map[reflect.Kind]string{
 		reflect.String: "a string, in quotes", reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
 	}[mistyped.Type.Kind()]
-	c.faults.Add(path, "is %.80s; it must be %s", shown, cmp.Or(wanted, fmt.Sprintf("a whole number (%s)", mistyped.Type)))
+	c.faults.Add(path, "is %s; it must be %s", describe(value), cmp.Or(wanted, fmt.Sprintf("a whole number (%s)", mistyped.Type)))
 	return true
 }

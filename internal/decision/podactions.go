@@ -135,6 +135,7 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 	avoided := v.Plan.AttemptOf(v.status).AvoidNodes
 	excluded, _ := exclusions(v, r)
 	hearsAll, limit := hearsAllAgents(v), podsToSchedule(v, r)
+	readsGlobalIndex, earlierPods := r.ReadsAnnotation(plan.GlobalIndexAnnotation), podsOfEarlierRoles(v, r)
 	for _, pod := range waiting {
 		if index := r.index(pod); index < limit && !occupied.Has(index) && v.supervisor.wantsPod(r, index) {
 			occupied.Add(index)
@@ -150,8 +151,8 @@ func podsToStart(v *view, r *role) (starts []PodAction) {
 			if isSpare(v, r, index) {
 				start.Annotations = r.SpareAnnotations
 			}
-			if r.ReadsAnnotation(plan.GlobalIndexAnnotation) {
-				global := strconv.Itoa(int(podsOfEarlierRoles(v, r) + index))
+			if readsGlobalIndex {
+				global := strconv.Itoa(int(earlierPods + index))
 				start.Annotations = lo.Assign(start.Annotations, map[string]*string{plan.GlobalIndexAnnotation: &global})
 			}
 			starts = append(starts, PodAction{Pod: pod, Why: "its index needs a pod", Start: start})
