@@ -74,10 +74,12 @@ func (a *app) decodeEntry(e *entry) {
 type purpose int
 
 const (
-	// Only while converting is a job's missing runtime a warning, and no fault.
-	converting purpose = iota
-	validating
+	validating purpose = iota
 	rendering
+	// While converting, a job's missing runtime is a warning, and no fault.
+	converting
+	// convertingTheRest is for when some documents were refused. A missing runtime may be one of them, so it earns no warning.
+	convertingTheRest
 )
 
 // Limits on all jobs together. A short job can stand for a large runtime, and for large objects.
@@ -180,7 +182,7 @@ func (a *app) checkJob(e *entry, job *api.TrainJob, given catalog, goal purpose)
 		a.warnOf(e.document, a.build(e, job, manifest.ShippedRuntimes()[id.name]))
 	case goal == converting:
 		a.warn("%s", e.document.Describe(notFound(id, given)))
-	default:
+	case goal != convertingTheRest:
 		e.add(plan.Faults{notFound(id, given)})
 	}
 }

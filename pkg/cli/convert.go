@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,8 +35,9 @@ func (a *app) convertCommand() *cobra.Command {
 				// A message that can't be traced to the source has the path of the result.
 				results[i] = &manifest.Document{Unstructured: document.Unstructured, File: document.File + ", converted", Origin: document.Origin}
 			}
-			_, invalid := a.check(results, converting)
-			if err := errors.Join(unreadable, unconvertible, invalid); err != nil {
+			refused := errors.Join(unreadable, unconvertible)
+			_, invalid := a.check(results, lo.Ternary(refused == nil, converting, convertingTheRest))
+			if err := errors.Join(refused, invalid); err != nil {
 				return err
 			}
 			return a.print(objects, output)
