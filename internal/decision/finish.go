@@ -6,6 +6,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
@@ -21,7 +22,7 @@ func letPodsFinish(d *draft) {
 	d.status.Attempt.FinishingSince = nil
 	for _, r := range d.roles {
 		if count := countFinishingPods(d.view, r); count > 0 {
-			message := fmt.Sprintf("%s of role %q had not finished when the job was stopped", plural(count, "pod"), r.Name)
+			message := fmt.Sprintf("%s of role %q had not finished when the job was stopped", explain.Count(count, "pod"), r.Name)
 			d.status.Outcome.Message = clip(d.status.Outcome.Message + ". " + message)
 			d.warn("PodsCutOff", message)
 		}
@@ -60,5 +61,5 @@ func describeFinishing(v *view) string {
 		}
 	}
 	return fmt.Sprintf("Waiting for %s to finish, by finishTimeoutSeconds until %s at the latest. Suspend the job to end the wait",
-		plural(count, "pod"), last.UTC().Format(time.RFC3339))
+		explain.Count(count, "pod"), last.UTC().Format(time.RFC3339))
 }

@@ -64,7 +64,7 @@ func phaseOf(v *view) (api.Phase, explain.Why) {
 	case !isRunning(v) && v.anyRole(isRecovering):
 		return api.PhaseRestarting, why
 	case status.Phase == api.PhaseScaling && v.Plan.Sized != nil && !resizeIsDone(v):
-		return api.PhaseScaling, explain.Because(why.Reason, "Resizing to %s. %s", plural(status.DesiredNodes, "node"), why.Message)
+		return api.PhaseScaling, explain.Because(why.Reason, "Resizing to %s. %s", explain.Count(status.DesiredNodes, "node"), why.Message)
 	case isRunning(v):
 		return api.PhaseRunning, describeRunning(v, why)
 	}
@@ -147,7 +147,7 @@ func describeStopping(v *view) string {
 	if count == 0 {
 		return "Waiting for the JobSet to stop"
 	}
-	return fmt.Sprintf("Waiting for %s to stop%s", plural(count, "pod"), detail)
+	return fmt.Sprintf("Waiting for %s to stop%s", explain.Count(count, "pod"), detail)
 }
 
 func describeOutage(v *view, node string) string {
@@ -166,7 +166,7 @@ func describeRunning(v *view, obstacle explain.Why) explain.Why {
 			active, desired = active+r.status.Active, desired+r.status.Desired
 		}
 	}
-	why := explain.Because(reasonRunning, "%d of %s running", active, plural(desired, "training pod"))
+	why := explain.Because(reasonRunning, "%d of %s running", active, explain.Count(desired, "training pod"))
 	if stalled := v.condition(api.ConditionStalled); stalled.Status == metav1.ConditionTrue {
 		summary, _, _ := strings.Cut(stalled.Message, "\n")
 		why = explain.Because(api.ConditionStalled, "%s. %s", summary, why.Message)
@@ -181,11 +181,4 @@ func describeRunning(v *view, obstacle explain.Why) explain.Why {
 		why.Message += ". The edit of its policies waits for the next attempt"
 	}
 	return why
-}
-
-func plural(count int32, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }

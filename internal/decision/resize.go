@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	"github.com/trainyard-dev/trainyard/internal/policy"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -59,7 +60,7 @@ func resize(d *draft) {
 	// With no group left to take over their work, pods that are still finishing can't simply be removed.
 	cutsOffWork := r.isFinishing() && r.countUnfinished(d.Plan.SizedPods(to)) > 0
 	inPlace := sizing.ResizesInPlace(to) && !cutsOffWork
-	message := fmt.Sprintf("Resizing from %d to %d nodes", from, to)
+	message := fmt.Sprintf("Resizing from %d to %s", from, explain.Count(to, "node"))
 	switch {
 	case r.succeeded.Len() > 0 && (to > from || d.Queue == nil):
 		// A job that is finishing is resized only to give quota back.

@@ -34,7 +34,7 @@ func startProgress(v *view) (api.Phase, explain.Why) {
 		created := r.countEnded() + r.countPods(func(pod *observed.Pod) bool { return pod.State > observed.PodGated })
 		if wanted := podsToSchedule(v, r); created < wanted {
 			importance := lo.Ternary(v.Plan.Gang != "" && created < v.minPods(r), gangLacksPods, awaitsCreation)
-			worst.raise(importance, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", plural(wanted-created, "pod"), r.Name)
+			worst.raise(importance, explain.ReasonCreatingPods, "Waiting for %s of role %q to be created", explain.Count(wanted-created, "pod"), r.Name)
 		}
 		for _, pod := range r.pods {
 			switch {

@@ -16,6 +16,14 @@ func Because(reason, format string, args ...any) Why {
 // Pod names a pod by its role and its index in that role, as in node[1]. The brackets keep it from being read as a machine.
 func Pod(role string, index int32) string { return fmt.Sprintf("%s[%d]", role, index) }
 
+// Count writes a number with its noun, as in "1 node" and "2 nodes".
+func Count(number int32, noun string) string {
+	if number == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", number, noun)
+}
+
 // Event is a Kubernetes event about the job.
 type Event struct {
 	Warning         bool

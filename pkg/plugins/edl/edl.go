@@ -6,6 +6,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
+	"github.com/trainyard-dev/trainyard/internal/explain"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
@@ -86,7 +87,7 @@ func setStartSize(p *plan.Plan) {
 	case p.TrainerSpec().NumNodes == nil:
 		p.Refuse(numNodes, "the elastic policy Manual needs it, because it is what `kubectl scale` sets")
 	case p.Nodes() != elastic.Requested:
-		p.Warn(numNodes, "runPolicy.elastic doesn't allow %d nodes, so the job is held at %d", elastic.Requested, p.Nodes())
+		p.Warn(numNodes, "runPolicy.elastic doesn't allow %s, so the job is held at %d", explain.Count(elastic.Requested, "node"), p.Nodes())
 	}
 }
 

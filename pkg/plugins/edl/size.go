@@ -66,7 +66,8 @@ func (Plugin) Limit(s policy.Sizing) explain.Why {
 			"how much of the cluster is free; put the job in a Kueue queue, or make its elastic policy Manual")
 	case !elastic.Enabled():
 		if p.Nodes() != nodes {
-			return explain.Because("NotElastic", "The job stays at %d nodes until it is next resumed; to resize it while it runs, set runPolicy.elastic", nodes)
+			return explain.Because("NotElastic", "The job stays at %s until it is next resumed; to resize it while it runs, set runPolicy.elastic",
+				explain.Count(nodes, "node"))
 		}
 	case reach.Max > 0 && (reach.Min > elastic.Min || reach.Max < elastic.Max):
 		return explain.Because("NeedsRestart", "The pods were started for %d to %d nodes, and the job stays within that until it next restarts; "+
@@ -76,7 +77,7 @@ func (Plugin) Limit(s policy.Sizing) explain.Why {
 			"set runPolicy.elastic.allowRestart to permit that")
 	case s.Queued && s.Grant != nil:
 		if manual && nodes < p.Nodes() || auto && nodes < elastic.Clamp(elastic.Max) {
-			return explain.Because("Quota", "The job is held at %d nodes: %s", nodes, s.Grant.Why)
+			return explain.Because("Quota", "The job is held at %s: %s", explain.Count(nodes, "node"), s.Grant.Why)
 		}
 	case auto && p.TrainerSpec().NumNodes != nil:
 		return explain.Because("SizedByTrainyard", "numNodes is ignored, because the elastic policy is Auto; to size the job yourself, make it Manual")

@@ -65,7 +65,7 @@ func watchedNamespaces() {
 		Eventually(unqueued.Condition).WithArguments(api.ConditionScalingLimited).Should(scenario.Because("WatchedNamespaces"))
 		unqueued.Await(api.PhaseRunning, scenario.OnNodes(1))
 		Eventually(borrower.Condition).WithArguments(api.ConditionScalingLimited).Should(And(
-			scenario.Saying("held at 1 nodes"), scenario.Saying("watches only some namespaces"), scenario.Saying("reclaimWithinCohort")))
+			scenario.Saying("held at 1 node:"), scenario.Saying("watches only some namespaces"), scenario.Saying("reclaimWithinCohort")))
 		Expect(borrower.Workloads()).To(HaveLen(1))
 
 		By("growing the queued one, once the lender can take a loan back")
