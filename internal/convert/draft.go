@@ -139,12 +139,7 @@ func pinToNode(pod *corev1.PodSpec) {
 	if pod.NodeName == "" {
 		return
 	}
-	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
-	pod.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
-			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.NodeName}},
-		}}},
-	}}
+	plan.RequireNode(pod, pod.NodeName)
 	pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
 	pod.NodeName = ""
 }

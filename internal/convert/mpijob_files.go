@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/trainyard-dev/trainyard/internal/dnswait"
 	"github.com/trainyard-dev/trainyard/pkg/framework"
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
@@ -32,11 +33,10 @@ const useOldName = `  pod=${host%%.*}
 `
 
 // awaitHosts stands in for the plugin's wait, which has no limit. Here a launcher may outlive a worker, whose name then leaves DNS.
-// A name has to resolve several times in a row, because one replica of the DNS server may still remember that it didn't.
 const awaitHosts = `command -v getent >/dev/null || exit 0
 [ "$TRAININGJOB_REPLICA_RESTARTCOUNT" = 0 ] && patience=600 || patience=30
 while read -r host _; do
-  until (for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done); do
+  until ` + dnswait.HostResolves + `; do
     [ "$((patience -= 1))" -gt 0 ] || exit 0
     sleep 1
   done
@@ -64,7 +64,7 @@ done >hostfile
 `
 	if m.worker != nil {
 		// By this name the plugin knows that the pod has a wait of its own.
-		writer.Name = "await-peers"
+		writer.Name = dnswait.ContainerName
 		*script += awaitHosts
 		writer.VolumeMounts = append(writer.VolumeMounts, corev1.VolumeMount{Name: "mpi-hostfile", MountPath: pluginsFolder})
 	}

@@ -13,17 +13,20 @@ import (
 	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
-// container is the name of the init container that waits. A runtime that has one of that name keeps its own.
-const container = "await-peers"
+// ContainerName is the name of the init container that waits. A runtime that has one of that name keeps its own.
+const ContainerName = "await-peers"
 
-// A name has to resolve several times in a row, because one replica of the DNS server may still
-// remember that it didn't. A pod that joins a restart in place gets the new pods' addresses from its agent instead.
+// HostResolves is a shell's test of the name in $host. A name has to resolve several times in a row, because one replica
+// of the DNS server may still remember that it didn't.
+const HostResolves = `(for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done)`
+
+// A pod that joins a restart in place gets the new pods' addresses from its agent instead.
 const script = `trap 'exit 143' TERM
 [ -z "$` + protocol.AwaitsStartEnv + `" ] || exit 0
 command -v getent >/dev/null || exit 0
 for host; do
   echo "waiting for $host"
-  until (for _ in 1 2 3 4; do getent hosts "$host" >/dev/null || exit; done); do %ssleep 1; done
+  until ` + HostResolves + `; do %ssleep 1; done
 done`
 
 // Container returns an init container that waits for a host, and gives up after about this many seconds. That is for
@@ -33,7 +36,7 @@ func Container(main *corev1.Container, host string, seconds int) corev1.Containe
 }
 
 func newContainer(main *corev1.Container, betweenTries string, hosts ...string) corev1.Container {
-	waiter := framework.InitContainerFor(main, container, "sh", "-c", fmt.Sprintf(script, betweenTries), container)
+	waiter := framework.InitContainerFor(main, ContainerName, "sh", "-c", fmt.Sprintf(script, betweenTries), ContainerName)
 	waiter.Args = hosts
 	return waiter
 }
@@ -41,7 +44,7 @@ func newContainer(main *corev1.Container, betweenTries string, hosts ...string) 
 // Add makes a role's pods wait for these hosts.
 func Add(b *framework.Builder, role *plan.Role, hosts ...string) {
 	pod, main := &b.Pod(role).Spec, b.Main(role)
-	if plan.ContainerNamed(pod, container) != nil {
+	if plan.ContainerNamed(pod, ContainerName) != nil {
 		return
 	}
 	if !ptr.Deref(b.JobSet.Spec.Network.PublishNotReadyAddresses, true) {

@@ -218,11 +218,7 @@ func (w *workspace) helperTolerations(training *corev1.PodSpec) []corev1.Tolerat
 // placeBeside ties a helper pod to the node of another, which has a volume attached that only one node can have.
 func placeBeside(helper, other *corev1.Pod) {
 	helper.Spec.Tolerations = other.Spec.Tolerations
-	helper.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
-			{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{other.Spec.NodeName}},
-		}}},
-	}}}
+	plan.RequireNode(&helper.Spec, other.Spec.NodeName)
 }
 
 // helperIdentity is the training pod's user and groups, except that it is never root. The fsGroup becomes a supplemental

@@ -35,6 +35,14 @@ func ExcludeNodes(pod *corev1.PodSpec, nodes []string) {
 	}
 }
 
+// RequireNode has a pod run on this node, in place of any node affinity that it had.
+func RequireNode(pod *corev1.PodSpec, node string) {
+	isThatNode := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
+	*nodeAffinity(pod) = corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{isThatNode}}},
+	}}
+}
+
 func nodeAffinity(pod *corev1.PodSpec) *corev1.NodeAffinity {
 	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
 	pod.Affinity.NodeAffinity = cmp.Or(pod.Affinity.NodeAffinity, &corev1.NodeAffinity{})
