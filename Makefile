@@ -102,11 +102,16 @@ suite-cluster:
 test-chaos: need-go ## Run test-chaos-stories, the other chaos specs, and the long specs of recovery (options: SEEDS)
 	@$(MAKE) --no-print-directory --keep-going chaos-specs long-recovery-specs test-chaos-stories
 
-# "h" after a seed restarts the API server every 40 s.
-SEEDS ?= 1 2 3 4 5 6 7h 8h 9h 10h
+# "h" after a seed restarts the API server every 40 s. Those take the longest, so they come first.
+SEEDS ?= 7h 8h 9h 10h 1 2 3 4 5 6
 .PHONY: test-chaos-stories
 test-chaos-stories: chaos-tools ## Run 200 jobs for each seed while the controller and the cluster keep failing (options: SEEDS)
-	@hack/chaos.sh $(SEEDS)
+	@$(IN_LANES) $(SEEDS:%=chaos-seed-%)
+
+# Ginkgo's own command would build every seed's program at the same path.
+chaos-seed-%:
+	TRAINYARD_LOGS=$(TRAINYARD_LOGS:%=%/seed-$*) go test -count=1 -timeout=0 -v ./test/integration/chaos \
+		-ginkgo.v -ginkgo.timeout=3h -ginkgo.label-filter=stories -jobs=200 -chaos-seed=$(*:h=) $(if $(filter %h,$*),-harsh)
 
 chaos-specs: chaos-tools
 	$(GINKGO) --label-filter='!stories' ./test/integration/chaos
