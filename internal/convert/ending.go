@@ -15,11 +15,15 @@ var (
 		`tail +-f +/dev/null`,
 		`sshd( +-\S+( +[^-\s]\S*)?)*`,
 		`ray +start [^;&|\n]*--block[^;&|\n]*`,
-		`while +(true|:) *[;\n]\s*do\s+sleep +\w+ *[;\n]\s*done`,
+		`while +(true|:) *[;\n]\s*do\s+((sleep|echo|date)\b[^;&|\n]*[;\n]\s*)+done`,
 	}, "|") + `)[\s;"']*(& *wait)?[\s;"']*$`)
 	// mayWork matches a command that may do work of its own before that step, or in place of it.
-	mayWork = regexp.MustCompile(`\|\||\b(python[\d.]*|torchrun|accelerate|deepspeed|if)\b|\.(sh|py)\b`)
+	mayWork  = regexp.MustCompile(`\|\||\b(python[\d.]*|torchrun|accelerate|deepspeed|if)\b|\.(sh|py)\b`)
+	installs = regexp.MustCompile(`\b(python[\d.]* -m )?pip[\d.]* install [^;&|\n]*`)
 )
+
+// withoutInstalls leaves out the steps that name Python's programs and run none.
+func withoutInstalls(steps string) string { return installs.ReplaceAllString(steps, "true") }
 
 // finishTimeout is for pods that the operator would have left running for ever. It frees the devices of one that never exits.
 const finishTimeout = 24 * 60 * 60
@@ -43,9 +47,9 @@ func (r *role) command() string {
 
 // letFinish lets the role's pods run on after the job has succeeded, unless their command shows that they only idle.
 func (d *draft) letFinish(r *role) {
-	command := r.command()
-	idles := idlesAtEnd.FindStringSubmatch(command)
-	if idles != nil && !mayWork.MatchString(command) {
+	steps := withoutInstalls(d.steps(r))
+	idles := idlesAtEnd.FindStringSubmatch(steps)
+	if idles != nil && !mayWork.MatchString(steps) {
 		return
 	}
 	r.FinishTimeoutSeconds = new(int64(finishTimeout))

@@ -124,14 +124,19 @@ func (m *mpiDraft) readMPIRunPolicy(old operatorRunPolicy) {
 	m.job.Spec.RunPolicy.CleanPodPolicy = nil
 	m.leavesPodsRunning = cmp.Or(old.CleanPodPolicy, "None") == "None"
 
-	// A worker is taken for a server unless it is seen to run a program of its own, and nothing else.
-	if m.worker != nil && (!runsPython.MatchString(m.script(m.worker)) || staysUp.MatchString(m.script(m.worker)) || idlesAtEnd.MatchString(m.worker.command())) {
+	if m.worker != nil && !m.workersRunOwnProgram() {
 		m.decides(m.launcher, api.EndingAll, m.worker)
 		// Otherwise a rank's exception would be judged by the worker's restart policy, and not by the launcher's.
 		overrideEnv(m.worker.main(), env(protocol.HostsRanksEnv, true))
 	} else {
 		m.decides(m.launcher, api.EndingAll)
 	}
+}
+
+// workersRunOwnProgram is false for workers that only serve the launcher, which they do unless they are seen to run a program and then end.
+func (m *mpiDraft) workersRunOwnProgram() bool {
+	steps := withoutInstalls(m.steps(m.worker))
+	return runsPython.MatchString(steps) && !idlesAtEnd.MatchString(steps) && !staysUp.MatchString(withoutComments(m.script(m.worker)))
 }
 
 var (

@@ -32,17 +32,26 @@ type mpiJob struct {
 	launcherPod, workerPod   string
 	// sidecar follows the workers' first container.
 	sidecar string
+	// file is the text of /scripts/run.sh, which both roles get from a ConfigMap.
+	file string
 }
 
 func (j mpiJob) String() string {
 	role := func(name, role, container, sidecar, pod string) string {
+		if j.file != "" {
+			container, pod = "volumeMounts: [{name: scripts, mountPath: /scripts}], "+container, "volumes: [{name: scripts, configMap: {name: scripts}}], "+pod
+		}
 		return fmt.Sprintf("%s: {template: {spec: {containers: [{name: first, image: i, %s}, %s], %s}}, %s}, ", name, container, sidecar, pod, role)
 	}
 	roles := role("Launcher", j.launcherRole, cmp.Or(j.launcher, "command: [mpirun, train]"), "", j.launcherPod)
 	if j.workerRole != "none" {
 		roles += role("Worker", cmp.Or(j.workerRole, "replicas: 2"), j.worker, j.sidecar, j.workerPod)
 	}
-	return fmt.Sprintf("{apiVersion: kubeflow.org/%s, kind: MPIJob, metadata: {name: j}, spec: {mpiReplicaSpecs: {%s}, %s}}", cmp.Or(j.version, "v2beta1"), roles, j.spec)
+	job := fmt.Sprintf("{apiVersion: kubeflow.org/%s, kind: MPIJob, metadata: {name: j}, spec: {mpiReplicaSpecs: {%s}, %s}}", cmp.Or(j.version, "v2beta1"), roles, j.spec)
+	if j.file == "" {
+		return job
+	}
+	return fmt.Sprintf("---\n%s\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: scripts}, data: {run.sh: %q}}", job, j.file)
 }
 
 func same(t *testing.T, what string, want, got any) {
@@ -278,116 +287,5 @@ func TestAnMPIJobsClocksRunAsTheyDid(t *testing.T) {
 			int(lo.FromPtr(got.job.Spec.ActiveDeadlineSeconds)), int(lo.FromPtr(run.TimeLimitSeconds)),
 			int(lo.FromPtr(run.TTLSecondsAfterFinished)), int(lo.FromPtr(template.TTLSecondsAfterFinished)),
 		})
-	}
-}
-
-func TestAnMPILaunchersScriptNamesTheNewHosts(t *testing.T) {
-	for _, test := range []struct{ version, old, want string }{
-		{"v2beta1", "mpirun -H j-worker-0.j.team.svc:2,j-launcher.j.team.svc", "mpirun -H j-node-0-0.j.team.svc:2,j-launcher-0-0.j.team.svc"},
-		{"v2beta1", "until ssh j-worker-$i.j true; do :; done", "until ssh j-node-0-$i.j true; do :; done"},
-		{"v1", "horovodrun -H j-worker-0:1,j-worker-1:1 -np $(grep -c worker /etc/mpi/hostfile)", ""},
-		{"v1", "echo 'Now run kubectl exec -it on this pod'", ""},
-		{"v2beta1", "mpirun sh -c 'echo host $(hostname) ${HOSTNAME##*-}'", ""},
-		{"v2beta1", "wc -l /etc/mpi/hostfile | awk '{print $1}'; echo waiting for worker", ""},
-	} {
-		got := convertAndRender(t, mpiJob{version: test.version, launcher: fmt.Sprintf("command: [sh, -c], args: [%q]", test.old)}.String())
-		main := got.pods["launcher 0"].Spec.Containers[0]
-		same(t, "the script", []string{cmp.Or(test.want, test.old)}, main.Args)
-		same(t, "having HOSTNAME set", false, plan.HasEnv(&main, "HOSTNAME"))
-	}
-}
-
-const nearLauncher = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {mpi-job-role: launcher}}}]}}"
-
-func TestAnMPILauncherDoesntWaitForWorkersThatWaitForIt(t *testing.T) {
-	for pod, waits := range map[string]bool{
-		"": true,
-		strings.Replace(nearLauncher, "mpi-job-role", "training.kubeflow.org/job-role", 1):                          false,
-		"initContainers: [{name: w, image: i, command: [sh, -c, 'until test -e /shared/ready; do sleep 1; done']}]": false,
-	} {
-		if text := convertAndRender(t, mpiJob{workerPod: pod}.String()).text; strings.Contains(text, "dependsOn") != waits {
-			t.Errorf("with {%s} the launcher should wait: %t\n%s", pod, waits, text)
-		}
-	}
-}
-
-func TestMPIWorkersThatTrainMayFinish(t *testing.T) {
-	for command, finishes := range map[string]bool{
-		"sleep 10; torchrun t.py": true, "accelerate launch t.py --preserve_rng": true, "python setup.py; sleep infinity": false, "python -m http.server": false,
-	} {
-		got := convertAndRender(t, mpiJob{worker: fmt.Sprintf("command: [sh, -c, %q]", command)}.String())
-		if strings.Contains(got.text, "finishTimeoutSeconds") != finishes {
-			t.Errorf("workers that run %q should finish: %t", command, finishes)
-		}
-	}
-}
-
-func TestMPIJobsThatWouldDifferAreRefusedAndTheirRemediesConvert(t *testing.T) {
-	script := func(text string) string { return fmt.Sprintf("command: [sh, -c, %q]", text) }
-	const configMap = "volumes: [{name: hosts, configMap: {name: j-config}}]"
-	for _, test := range []struct {
-		old, mended mpiJob
-		want        string
-	}{
-		{mpiJob{launcherRole: "replicas: 2"}, mpiJob{launcherRole: "replicas: 1"}, "Launcher.replicas: is 2"},
-		{mpiJob{workerRole: "restartPolicy: Never"}, mpiJob{workerRole: "none"}, "Worker.replicas: is missing"},
-		{mpiJob{spec: "slotsPerWorker: 0"}, mpiJob{spec: "slotsPerWorker: 1"}, "spec.slotsPerWorker: is 0"},
-		{mpiJob{spec: "mpiImplementation: IntelMPI"}, mpiJob{spec: "mpiImplementation: Intel"}, `spec.mpiImplementation: "IntelMPI"`},
-		{mpiJob{spec: "sshAuthMountPath: .ssh"}, mpiJob{spec: "sshAuthMountPath: /.ssh"}, `spec.sshAuthMountPath: ".ssh"`},
-		{mpiJob{launcherRole: "restartPolicy: Always"}, mpiJob{launcherRole: "restartPolicy: OnFailure"}, `Launcher.restartPolicy: "Always"`},
-		{mpiJob{launcherPod: "volumes: [{name: ssh-auth, emptyDir: {}}]"}, mpiJob{}, "volumes[ssh-auth]: the operator adds a volume of this name"},
-		{
-			mpiJob{launcher: script("grep -c worker /etc/mpi/hostfile")}, mpiJob{launcher: script("grep -c node /etc/mpi/hostfile")},
-			"command[2]: it looks for the word worker",
-		},
-		{
-			mpiJob{launcher: script("cat /etc/mpi/hostfile | grep worker-0")},
-			mpiJob{launcher: script("cat /etc/mpi/hostfile | sed 's/^/Found worker: /'")}, "j-node-0-INDEX",
-		},
-		{mpiJob{launcher: script("mpirun -x ADDR=${HOSTNAME/launcher/worker-0} t")}, mpiJob{}, "j-node-0-INDEX"},
-		{mpiJob{version: "v1", launcher: script("mpirun sh -c '[ $(hostname) = j-worker-0 ]'")}, mpiJob{version: "v1"}, "j-node-0-INDEX"},
-		{mpiJob{launcher: script("F=$OMPI_MCA_orte_default_hostfile; grep -c worker $F")}, mpiJob{}, "j-node-0-INDEX"},
-		{mpiJob{launcher: script("for h in $(cat /etc/mpi/hostfile); do echo ${h##*worker-}; done")}, mpiJob{}, "j-node-0-INDEX"},
-		{
-			mpiJob{launcher: script("case $(hostname) in *-launcher) mpirun t;; esac")},
-			mpiJob{launcher: script("case $(hostname) in *-launcher-0-0*) mpirun t;; esac")}, "j-launcher-0-0",
-		},
-		{
-			mpiJob{launcher: script(`L=j-worker-0; mpirun sh -c '[ $(hostname) = $L ]'`)},
-			mpiJob{launcher: script(`L=j-node-0-0; mpirun sh -c '[ $(hostname) = $L ]'`)}, "compares a host name with a pod's old name",
-		},
-		{mpiJob{worker: "env: [{name: H, valueFrom: {configMapKeyRef: {name: j-config, key: hostfile}}}]"}, mpiJob{}, "uses the operator's ConfigMap j-config"},
-		{mpiJob{version: "v1", workerPod: nearLauncher}, mpiJob{version: "v1"}, "needs the launcher's pod"},
-		{mpiJob{launcher: script("mpirun bash -c '[[ $(hostname) == *worker-0 ]]'")}, mpiJob{}, "j-node-0-INDEX"},
-		{
-			mpiJob{launcher: "command: [mpirun], env: [{name: PRTE_MCA_prte_default_hostfile, value: /own}]"},
-			mpiJob{launcher: "command: [mpirun], env: [{name: PRTE_MCA_prte_default_hostfile, value: /etc/mpi/hostfile}]"},
-			"env[PRTE_MCA_prte_default_hostfile]: Trainyard sets it",
-		},
-		{
-			mpiJob{spec: "runLauncherAsWorker: true", worker: `env: [{name: I, valueFrom: {fieldRef: {fieldPath: "metadata.labels['training.kubeflow.org/replica-index']"}}}]`},
-			mpiJob{spec: "runLauncherAsWorker: true"}, "counted from 1",
-		},
-		{mpiJob{spec: "mpiImplementation: MPICH", workerPod: configMap}, mpiJob{workerPod: configMap}, "volumes[hosts].configMap: names the operator's ConfigMap"},
-		{mpiJob{version: "v1", spec: "mainContainer: other"}, mpiJob{version: "v1", spec: "mainContainer: first"}, `spec.mainContainer: "other"`},
-		{
-			mpiJob{version: "v1", spec: "mainContainer: b", sidecar: "{name: b, image: i}"},
-			mpiJob{version: "v1", spec: "mainContainer: b", sidecar: "{name: b, image: i, command: [sleep, 365d]}"}, "containers[b].command: is needed",
-		},
-		{
-			mpiJob{version: "v1", launcher: script("/opt/kube/kubectl exec j-worker-0 -- true")}, mpiJob{version: "v1", launcher: script("/etc/mpi/kubexec.sh j-worker-0 true")},
-			"/etc/mpi/kubexec.sh HOST COMMAND",
-		},
-		{
-			mpiJob{version: "v1", launcher: script("kubectl get pods")},
-			mpiJob{version: "v1", launcher: script("kubectl get pods"), launcherPod: "serviceAccountName: own"}, "neither kubectl nor rights",
-		},
-		{mpiJob{version: "v1alpha2", spec: "activeDeadlineSeconds: 0"}, mpiJob{version: "v1alpha2"}, "spec.activeDeadlineSeconds: is 0"},
-		{mpiJob{version: "v1", launcherPod: "dnsPolicy: Default"}, mpiJob{version: "v1"}, "dnsPolicy: is Default"},
-	} {
-		if _, remarks, status := pipe(t, "convert", test.old.String()); status != 1 || !strings.Contains(remarks, test.want) {
-			t.Errorf("%s\nexits %d, and should say %q:\n%s", test.old, status, test.want, remarks)
-		}
-		convertAndRender(t, test.mended.String())
 	}
 }

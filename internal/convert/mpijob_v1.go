@@ -188,7 +188,7 @@ func (m *mpiDraft) refuseKubectl() {
 		for _, t := range m.texts(r, container) {
 			if found := pattern.FindString(*t.value); found != "" {
 				m.faults.Add(t.path, "%s has %q, and the launcher gets neither kubectl nor rights to pods; run commands on a worker with %s HOST COMMAND. "+
-					"The launcher starts only when all workers are ready", cmp.Or(t.configMap, "it"), strings.TrimSpace(found), kubexecPath)
+					"The launcher starts only when all workers are ready", t.subject(), strings.TrimSpace(found), kubexecPath)
 			}
 		}
 	}

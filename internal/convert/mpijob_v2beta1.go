@@ -87,7 +87,7 @@ func (m *mpiDraft) variablesOf(implementation string) []corev1.EnvVar {
 // identify gives a role's pods what told them who they were.
 func (m *mpiDraft) identify(r *role) {
 	pod := &r.pod.Spec
-	r.old.inSubdomain, r.old.ofJob = true, r == m.launcher
+	r.old.inSubdomain, r.old.ofJob, r.old.runsSSHD = true, r == m.launcher, r == m.worker
 	m.drop(r.path.Child("template", "spec"), "the operator overrode it too", map[string]bool{"hostname": pod.Hostname != "", "subdomain": pod.Subdomain != ""})
 	pod.Hostname, pod.Subdomain = "", ""
 	if pod.HostNetwork {
@@ -116,12 +116,16 @@ func (m *mpiDraft) workersMayAwaitLauncher() bool {
 	return m.workersNeedLaunchersPod() || slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool {
 		gatesReadiness := c.ReadinessProbe != nil || c.StartupProbe != nil || c.Lifecycle != nil && c.Lifecycle.PostStart != nil
 		isInit := slices.ContainsFunc(pod.InitContainers, func(other corev1.Container) bool { return other.Name == c.Name })
-		script := joined(m.texts(m.worker, c))
+		script := fetchLoop.ReplaceAllString(withoutComments(joined(m.texts(m.worker, c))), "")
 		return gatesReadiness && (m.launcherRunsRanks || strings.Contains(script, "launcher")) || isInit && waitsForSomething.MatchString(script)
 	})
 }
 
-var waitsForSomething = regexp.MustCompile(`launcher|\b(until|while) `)
+var (
+	waitsForSomething = regexp.MustCompile(`launcher|\b(until|while) `)
+	// fetchLoop starts a loop that reads a list or repeats a download, and so waits for no other pod.
+	fetchLoop = regexp.MustCompile(`\bwhile +(IFS=\S* +)?read |\b(until|while +!) +(aws|gsutil|gcloud|azcopy|rclone|s5cmd|hf|huggingface-cli|git|pip3?|apt(-get)?) `)
+)
 
 // sshdProbe passes once sshd runs, on whatever port. It also passes after five minutes, which is how long the launcher's Job
 // went on trying, so that the launcher gets to say what is wrong. /dev is as old as the container.

@@ -25,8 +25,8 @@ const (
 	likeOtherNames
 )
 
-// nameUses tells from the command around a reference to the pod's name, which stands there as @, what form is needed. The first row that matches wins.
-var nameUses = []struct {
+// formsByUse tells from the command around a reference to the pod's name, which stands there as @, what form is needed. The first row that matches wins.
+var formsByUse = []struct {
 	form    nameForm
 	pattern *regexp.Regexp
 }{
@@ -53,22 +53,38 @@ var (
 	globOfCase = regexp.MustCompile(`[-\w]\*\)|\*[-\w]+\)`)
 )
 
+// nameUse is one command that needs a variable to hold a name in some form.
+type nameUse struct {
+	variable string
+	form     nameForm
+	// command is as it is written. In shape the reference is @, and there are no quotes.
+	command, shape string
+}
+
 // formsNeeded returns, for each variable, the forms that a script needs it in, each with a command that shows it.
 // hasOldNames means that the script names pods, which are rewritten as their DNS names.
 func formsNeeded(script string, variables sets.Set[string], hasOldNames bool) map[string]map[nameForm]string {
 	needs := map[string]map[nameForm]string{}
-	need := func(variable string, form nameForm, evidence string) {
-		forms := needs[variable]
-		plan.MergeMap(&forms, map[nameForm]string{form: cmp.Or(forms[form], evidence)})
-		needs[variable] = forms
+	for variable := range variables {
+		if addressVariable.MatchString(variable) {
+			needs[variable] = map[nameForm]string{dnsName: variable}
+		}
 	}
+	for _, use := range usesOf(script, variables, hasOldNames) {
+		forms := needs[use.variable]
+		plan.MergeMap(&forms, map[nameForm]string{use.form: cmp.Or(forms[use.form], use.command)})
+		needs[use.variable] = forms
+	}
+	return needs
+}
+
+// usesOf returns the commands that need a certain form of these variables, or of others that were assigned their values.
+func usesOf(script string, variables sets.Set[string], hasOldNames bool) []nameUse {
+	var uses []nameUse
 	// holds maps a variable that has been assigned the name to the one that it came from.
 	holds := map[string]string{}
 	for variable := range variables {
 		holds[variable] = variable
-		if addressVariable.MatchString(variable) {
-			need(variable, dnsName, variable)
-		}
 	}
 	casesHaveGlobs := globOfCase.MatchString(script)
 	for _, match := range variableReference.FindAllStringSubmatchIndex(script, -1) {
@@ -77,12 +93,12 @@ func formsNeeded(script string, variables sets.Set[string], hasOldNames bool) ma
 			continue
 		}
 		before, after := commandAround(script, match[0], match[1])
-		command := strings.NewReplacer(`"`, "", `'`, "").Replace(before + "@" + after)
+		shape := strings.NewReplacer(`"`, "", `'`, "").Replace(before + "@" + after)
 		if strings.Contains(script[match[0]:match[1]], "env") {
-			command += " environ"
+			shape += " environ"
 		}
-		form := formFor(command)
-		if assigned := assignment.FindStringSubmatch(command); assigned != nil {
+		form := formFor(shape)
+		if assigned := assignment.FindStringSubmatch(shape); assigned != nil {
 			holds[assigned[1]] = variable
 			// A shell's own variable says nothing by its name.
 			if assigned[1] != strings.ToUpper(assigned[1]) || assigned[1] == "HOST" {
@@ -90,14 +106,14 @@ func formsNeeded(script string, variables sets.Set[string], hasOldNames bool) ma
 			}
 		}
 		if form == likeOtherNames {
-			takesApart := casesHaveGlobs && strings.Contains(command, "case ")
+			takesApart := casesHaveGlobs && strings.Contains(shape, "case ")
 			form = lo.Ternary(hasOldNames && !takesApart, dnsName, oldName)
 		}
 		if form != anyName {
-			need(variable, form, strings.TrimSpace(before+script[match[0]:match[1]]+after))
+			uses = append(uses, nameUse{variable, form, strings.TrimSpace(before + script[match[0]:match[1]] + after), shape})
 		}
 	}
-	return needs
+	return uses
 }
 
 func referredName(script string, match []int) string {
@@ -110,7 +126,7 @@ func referredName(script string, match []int) string {
 }
 
 func formFor(command string) nameForm {
-	for _, use := range nameUses {
+	for _, use := range formsByUse {
 		if use.pattern.MatchString(command) {
 			return use.form
 		}

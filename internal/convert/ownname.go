@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -19,13 +20,8 @@ import (
 
 const hostnameEnv = "HOSTNAME"
 
-var (
-	// hostnameCommand matches a shell's ways to print the host name: in $(…) or backquotes, or at the start of a pipeline.
-	hostnameCommand = regexp.MustCompile(strings.ReplaceAll(`\$\(PRINT\)|`+"`PRINT`"+`|(^|[\s;&(])PRINT *\|[^|]`, "PRINT", `(?:hostname(?: -s)?|uname -n|cat /etc/hostname)`))
-	// Nothing can stand in for the host name in a program that asks the kernel for it.
-	hostnameInPython   = regexp.MustCompile(`(gethostname|platform\.node)\(\)`)
-	takesApartInPython = regexp.MustCompile(`\.r?(split|partition)\(["']-|\.endswith\(["'][-\w]*\d["']|(gethostname|platform\.node)\(\)(\[| *[!=]=)`)
-)
+// hostnameCommand matches a shell's ways to print the host name: in $(…) or backquotes, or at the start of a pipeline.
+var hostnameCommand = regexp.MustCompile(strings.ReplaceAll(`\$\(PRINT\)|`+"`PRINT`"+`|(^|[\s;&(])PRINT *\|[^|]`, "PRINT", `(?:hostname(?: -s)?|uname -n|cat /etc/hostname)`))
 
 // keepOwnNames gives the variables that hold a pod's own name a value that works as the old one did.
 func (d *draft) keepOwnNames() {
@@ -35,6 +31,7 @@ func (d *draft) keepOwnNames() {
 		}
 		for _, container := range plan.Containers(&r.pod.Spec) {
 			d.keepOwnName(r, container)
+			d.checkAddressUses(r, container)
 		}
 	}
 }
@@ -46,13 +43,17 @@ func (d *draft) keepOwnName(r *role, container *corev1.Container) {
 			variables.Insert(variable.Name)
 		}
 	}
-	fromField, texts := variables.Clone(), d.texts(r, container)
+	fromField := variables.Clone()
+	_, texts := d.splitTexts(r, container)
 	script := joined(texts)
 	// On the host's network the host name is the node's, as it was.
 	hasNewHostname := !r.pod.Spec.HostNetwork && r.pod.Spec.Hostname == "" && !r.old.runsOthersCommands
 	if hasNewHostname && (strings.Contains(strings.ToLower(script), "hostname") || strings.Contains(script, "uname") || strings.Contains(script, ".node(")) {
-		if call := hostnameInPython.FindString(script); call != "" && takesApartInPython.MatchString(script) {
-			d.faults.Add(r.containerPath(container), "relies on the form of the pod's old host name, by %s; read os.environ[%q] instead", call, hostnameEnv)
+		// Nothing can stand in for the host name in a program that asks the kernel for it.
+		for _, t := range texts {
+			if line := hostnameUseInPython(*t.value); line != "" {
+				d.faults.Add(t.path, "%s relies on the form of the pod's old host name, in %q; read os.environ[%q] instead", t.subject(), line, hostnameEnv)
+			}
 		}
 		if !plan.HasEnv(container, hostnameEnv) || variables.Has(hostnameEnv) {
 			variables.Insert(hostnameEnv)
@@ -74,9 +75,20 @@ func (d *draft) keepOwnName(r *role, container *corev1.Container) {
 	if len(needs[hostnameEnv]) == 0 || !hasNewHostname {
 		return
 	}
-	for _, t := range d.texts(r, container) {
+	// The new variable may have moved the others.
+	_, texts = d.splitTexts(r, container)
+	for _, t := range texts {
 		d.replaceHostnameCommands(t)
 	}
+}
+
+// splitTexts parts the files that only the ranks which sshd starts would run from a container's own texts.
+func (d *draft) splitTexts(r *role, container *corev1.Container) (forRanks, own []text) {
+	if !r.old.runsSSHD || container != r.main() {
+		return nil, d.texts(r, container)
+	}
+	named := sets.New(fileName.FindAllString(r.command(), -1)...)
+	return lo.FilterReject(d.texts(r, container), func(t text, _ int) bool { return t.configMap != "" && !named.Has(t.variable) })
 }
 
 // replaceHostnameCommands has a text read HOSTNAME instead, unless it only prints what they give.

@@ -20,10 +20,12 @@ type oldPods struct {
 	single bool
 	// ofJob means that this was only the host name. The pod was a Job's, so its own name ended in random letters.
 	ofJob bool
-	// inSubdomain means that the DNS name went on with .JOB.
+	// inSubdomain means that the DNS name went on with .JOB, or with .JOB-ROLE in the operator's earlier releases.
 	inSubdomain bool
 	// runsOthersCommands means that the command holds those that other pods run, so a host name in it may be theirs.
 	runsOthersCommands bool
+	// runsSSHD means that the scripts which its command doesn't name are for ranks, which get none of its variables.
+	runsSSHD bool
 	// stillServes means that the converter keeps the names working wherever they did, so they stay as they are written.
 	stillServes bool
 
@@ -57,7 +59,7 @@ func (o oldPods) pattern(job string) *regexp.Regexp {
 		pattern += `-(\d+|\{\d+\.\.\d+\}|` + placeholder + `|)`
 	}
 	if o.inSubdomain {
-		pattern += `(?:\.(?:` + regexp.QuoteMeta(job) + `\b|` + placeholder + `))?`
+		pattern += `(?:\.(?:` + regexp.QuoteMeta(job) + `\b|` + placeholder + `)(?:-` + regexp.QuoteMeta(o.name) + `)?)?`
 	}
 	return regexp.MustCompile(pattern)
 }
@@ -131,11 +133,11 @@ func (d *draft) rewriteNamesIn(t text, named *role, isKubectlArgument bool) {
 		switch before, _ := commandAround(value, m.start, m.end); {
 		case isKubectlArgument || kubectl.MatchString(before) || podArgument.MatchString(before):
 			d.faults.Add(t.path, "%s names the Pod %q, whose name would end in random letters; select it by the labels %s, %s and %s",
-				cmp.Or(t.configMap, "it"), old, jobNameLabel, replicaTypeLabel, indexLabel)
+				t.subject(), old, jobNameLabel, replicaTypeLabel, indexLabel)
 			return
 		case m.index == "" && !named.old.single:
 			d.faults.Add(t.path, "%s puts a pod's name together from %q, and that name would no longer resolve; write it as %s",
-				cmp.Or(t.configMap, "it"), old, d.host(named, "INDEX"))
+				t.subject(), old, d.host(named, "INDEX"))
 			return
 		case m.index == "0" && d.runtime.Spec.MLPolicy == nil && d.awaited == nil:
 			d.awaited = named

@@ -17,25 +17,28 @@ func withScript(script string) string {
 func TestOldNamesInAScriptAreRewritten(t *testing.T) {
 	for script, want := range map[string]string{
 		"ping j-master-0": "ping j-master-0-0.j",
-		"t --init tcp://j-worker-1:99 j-master-0,x":                 "t --init tcp://j-worker-0-1.j:99 j-master-0-0.j,x",
-		"ping j-master-0.team.svc.cluster.local":                    "ping j-master-0-0.j.team.svc.cluster.local",
-		"ping ${HOST:-j-master-0}":                                  "ping ${HOST:-j-master-0-0.j}",
-		"for i in 0 1; do ping j-worker-$i; done":                   "for i in 0 1; do ping j-worker-0-$i.j; done",
-		"ping ${JOB}-master-0 j-worker-{0..1}":                      "ping ${JOB}-master-0-0.j j-worker-0-{0..1}.j",
-		`python -c 'ping(f"j-worker-{i}")'`:                         `python -c 'ping(f"j-worker-0-{i}.j")'`,
-		"cat /data/j-master-0/a j-worker-1.log":                     "",
-		"ping other-j-master-0 redis-master-0":                      "",
-		"echo j-master-0-old j-master-0_b j-workers":                "",
-		"echo $(hostname) $HOSTNAME; hostname -i":                   "",
-		"[ $(hostname) = $MASTER_ADDR ]":                            "[ ${HOSTNAME} = $MASTER_ADDR ]",
-		"echo ${HOSTNAME#j-worker-} j-worker-*":                     "",
-		"ping ${RELEASE}-master-0.redis-headless":                   "",
-		"t --run-name j-master-0 --tag=${SIZE}-worker-1":            "",
-		"# kubectl logs j-master-0":                                 "",
-		"cat /etc/hostname | cut -d- -f3":                           `echo "${HOSTNAME}" | cut -d- -f3`,
-		"i=$(uname -n | cut -d- -f3)":                               `i=$(echo "${HOSTNAME}" | cut -d- -f3)`,
-		"kubectl get pods -l training.kubeflow.org/replica-index=0": "kubectl get pods -l batch.kubernetes.io/job-completion-index=0",
-		"hostname | cut -d- -f3":                                    `echo "${HOSTNAME}" | cut -d- -f3`,
+		"t --init tcp://j-worker-1:99 j-master-0,x":                                          "t --init tcp://j-worker-0-1.j:99 j-master-0-0.j,x",
+		"ping j-master-0.team.svc.cluster.local":                                             "ping j-master-0-0.j.team.svc.cluster.local",
+		"ping ${HOST:-j-master-0}":                                                           "ping ${HOST:-j-master-0-0.j}",
+		"for i in 0 1; do ping j-worker-$i; done":                                            "for i in 0 1; do ping j-worker-0-$i.j; done",
+		"ping ${JOB}-master-0 j-worker-{0..1}":                                               "ping ${JOB}-master-0-0.j j-worker-0-{0..1}.j",
+		`python -c 'ping(f"j-worker-{i}")'`:                                                  `python -c 'ping(f"j-worker-0-{i}.j")'`,
+		"cat /data/j-master-0/a j-worker-1.log":                                              "",
+		"ping other-j-master-0 redis-master-0":                                               "",
+		"echo j-master-0-old j-master-0_b j-workers":                                         "",
+		"echo $(hostname) $HOSTNAME; hostname -i":                                            "",
+		"[ $(hostname) = $MASTER_ADDR ]":                                                     "[ ${HOSTNAME} = $MASTER_ADDR ]",
+		"echo ${HOSTNAME#j-worker-} j-worker-*":                                              "",
+		"ping ${RELEASE}-master-0.redis-headless":                                            "",
+		"t --run-name j-master-0 --tag=${SIZE}-worker-1":                                     "",
+		"# kubectl logs j-master-0":                                                          "",
+		"cat /etc/hostname | cut -d- -f3":                                                    `echo "${HOSTNAME}" | cut -d- -f3`,
+		"i=$(uname -n | cut -d- -f3)":                                                        `i=$(echo "${HOSTNAME}" | cut -d- -f3)`,
+		"kubectl get pods -l training.kubeflow.org/replica-index=0":                          "kubectl get pods -l batch.kubernetes.io/job-completion-index=0",
+		"nc ${MASTER_ADDR:-localhost} ${PADDLE_MASTER%:*}; echo $WORKER_ADDRS | cut -d, -f1": "",
+		`python -c 'print(socket.gethostname()); step = checkpoint.split("-")[1]'`:           "",
+		`python -c 'pass; h = socket.gethostname(); rank = h.split("-")[-1]; local = [p for p in peers if p == h]'`: "",
+		"hostname | cut -d- -f3": `echo "${HOSTNAME}" | cut -d- -f3`,
 	} {
 		command := convertAndRender(t, withScript(script)).pods["worker 1"].Spec.Containers[0].Command
 		if got := command[len(command)-1]; got != lo.CoalesceOrEmpty(want, script) {
@@ -112,10 +115,16 @@ func TestWhatCantBeKeptIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
 		withScript("kubectl wait pod/j-master-0"): {"command[2]", `the Pod "j-master-0"`, "select it by the labels"},
 		workers(`replicas: 2, POD(env: [{name: R, valueFrom: {fieldRef: {fieldPath: "metadata.labels['training.kubeflow.org/job-role']"}}}])END`): {worker + ".template.spec", "which is 0 on that pod"},
 		operatorJob("PaddleJob", "", "Worker: {POD(args: [$(POD_IP)])END}"):                                                                       {"containers[paddle]", "another name"},
-		withScript(`ping $ME; echo ${ME##*-}`):                                                 {"containers[pytorch].env[ME]", "use TRAININGJOB_SERVICE"},
-		withScript(`python -c 'socket.gethostname().split("-")'`):                              {"containers[pytorch]", `read os.environ["HOSTNAME"]`},
-		workers("replicas: 2, POD(envFrom: [{configMapRef: {name: scripts}}])END") + configMap: {"run.sh of its ConfigMap scripts", "write j-worker-0-0.j there"},
-		workers("replicas: 2, POD") + service:                                                  {"the Service board", "select only by"},
+		withScript(`ping $ME; echo ${ME##*-}`):                                                               {"containers[pytorch].env[ME]", "use TRAININGJOB_SERVICE"},
+		withScript(`python -c 'socket.gethostname().split("-")'`):                                            {"containers[pytorch]", `read os.environ["HOSTNAME"]`},
+		withScript("host = socket.gethostname()\nif host == os.environ['MASTER_ADDR']: prepare()"):           {"command[2]", `in "if host == os.environ`},
+		withScript("self.host = platform.node()\nrank = self.host.split('-')[2]"):                            {"command[2]", `in "rank = self.host.split`},
+		withScript("train --output /ckpt/${MASTER_ADDR%-master-0}"):                                          {"command[2]", "takes a pod's address apart", "use TRAININGJOB_NAME"},
+		withScript("ping ${MASTER_ADDR/master-0/worker-$i}"):                                                 {"command[2]", "as j-ROLE-0-INDEX.j"},
+		withScript(`job=$(echo $MASTER_ADDR | sed "s/-master-0//")`):                                         {"takes a pod's address apart"},
+		withScript("first = os.getenv('MASTER_ADDR', 'localhost')\nping(first.replace('master', 'worker'))"): {"takes a pod's address apart"},
+		workers("replicas: 2, POD(envFrom: [{configMapRef: {name: scripts}}])END") + configMap:               {"run.sh of its ConfigMap scripts", "write j-worker-0-0.j there"},
+		workers("replicas: 2, POD") + service:                                                                {"the Service board", "select only by"},
 		workers("template: {metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {containers: [{name: c, image: i}]}}"): {
 			worker + ".template.metadata.labels[kueue.x-k8s.io/queue-name]", "move it to the PyTorchJob's own metadata.labels",
 		},
@@ -158,5 +167,17 @@ func TestAPodBoundToANodeStillRunsThere(t *testing.T) {
 	term := pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0]
 	if pod.NodeName != "" || term.MatchFields[0].Values[0] != "gpu-7" || len(pod.Tolerations) != 1 {
 		t.Errorf("the pod is %+v", pod)
+	}
+}
+
+func TestAWorkerThatIdlesInAScriptFromAConfigMapIsStopped(t *testing.T) {
+	const worker = "Worker: {template: {spec: {volumes: [{name: s, configMap: {name: s}}], " +
+		"containers: [{name: pytorch, image: i, command: [bash, /s/worker.sh], volumeMounts: [{name: s, mountPath: /s}]}]}}}"
+	for file, finishes := range map[string]bool{"service ssh start\nsleep infinity\n": false, "python train.py\n": true} {
+		source := fmt.Sprintf("---\n%s\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: s}, data: {worker.sh: %q}}",
+			operatorJob("PyTorchJob", "", "Master: {POD}, "+worker), file)
+		if strings.Contains(convertAndRender(t, source).text, "finishTimeoutSeconds") != finishes {
+			t.Errorf("a worker that runs %q should finish: %t", file, finishes)
+		}
 	}
 }

@@ -1,10 +1,13 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -20,6 +23,9 @@ type text struct {
 	// configMap says where it is, if it is in a ConfigMap. Other pods may use that too, so it is never changed.
 	configMap string
 }
+
+// subject starts a message about the text, after its path.
+func (t text) subject() string { return cmp.Or(t.configMap, "it") }
 
 // rewrite gives a text a new value. Where it can't, it refuses the job, with the remedy.
 func (d *draft) rewrite(t text, old, replacement, value string) {
@@ -120,6 +126,34 @@ func joined(texts []text) string {
 		}
 	}
 	return all.String()
+}
+
+var comments = regexp.MustCompile(`(?m)^\s*#.*$|\s# .*$`)
+
+func withoutComments(script string) string { return comments.ReplaceAllString(script, "") }
+
+var (
+	fileName      = regexp.MustCompile(`[-\w.]+`)
+	simpleCommand = regexp.MustCompile(`[^;&|\n]+|[;&|\n]+`)
+	shellShebang  = regexp.MustCompile(`^#!.*sh\b`)
+)
+
+// steps is a role's command, with the text of each shell script from a ConfigMap in the last place that names it.
+func (d *draft) steps(r *role) string {
+	scripts := map[string]string{}
+	for _, t := range d.texts(r, r.main()) {
+		if t.configMap != "" && (strings.HasSuffix(t.variable, ".sh") || shellShebang.MatchString(*t.value)) {
+			scripts[t.variable] = *t.value
+		}
+	}
+	steps := simpleCommand.FindAllString(withoutComments(r.command()), -1)
+	for i, step := range slices.Backward(steps) {
+		if name, found := lo.Find(fileName.FindAllString(step, -1), func(name string) bool { return scripts[name] != "" }); found {
+			steps[i] = "\n" + withoutComments(scripts[name]) + "\n"
+			delete(scripts, name)
+		}
+	}
+	return strings.Join(steps, "")
 }
 
 // script is all that a role's main container runs or reads.
