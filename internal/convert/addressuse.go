@@ -2,7 +2,6 @@ package convert
 
 import (
 	"regexp"
-	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -14,14 +13,15 @@ var addressVariables = []string{"MASTER_ADDR", "PET_MASTER_ADDR", "PET_RDZV_ENDP
 
 var (
 	// cutsAddress matches a nameUse's shape. Cutting at a colon or a comma works as it did.
-	cutsAddress     = regexp.MustCompile(`@[#%/][^}]*(-|master|worker)|@ *\| *(sed [^|]*(master|worker|\*-|-\.\*)|(cut|awk) [^|]*-[dF] ?-)`)
-	addressInPython = regexp.MustCompile(`(os\.)?(environ\[|environ\.get\(|getenv\()["'](` + strings.Join(addressVariables, "|") + `)["'][^)\]]*[)\]]`)
+	cutsAddress         = regexp.MustCompile(`@{[#%/][^}]*(-|master|worker)|@ *\| *(sed [^|]*(master|worker|\*-|-\.\*)|(cut|awk) [^|]*-[dF] ?-)`)
+	cutsAddressInPython = regexp.MustCompile(`@\.(r?(split|partition)\(["']-|\w+\(f?["'][^"']*(master|worker|-0))|@\[[-:\d]|\bre\.\w+\(.*(master|worker|-0|-\\d).*["'].*@`)
+	addressInPython     = variableInPython(addressVariables...)
 )
 
 // checkAddressUses refuses a script that cuts the job's name out of another pod's, or makes a third pod's from it.
 func (d *draft) checkAddressUses(r *role, container *corev1.Container) {
 	for _, t := range d.texts(r, container) {
-		found := findInPython(*t.value, addressInPython, cutInPython.MatchString)
+		found := findInPython(*t.value, addressInPython, cutsAddressInPython.MatchString)
 		uses := usesOf(withoutComments(*t.value), sets.New(addressVariables...), false)
 		if use, cuts := lo.Find(uses, func(use nameUse) bool { return cutsAddress.MatchString(use.shape) }); cuts {
 			found = use.command

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -17,9 +19,16 @@ var (
 		`ray +start [^;&|\n]*--block[^;&|\n]*`,
 		`while +(true|:) *[;\n]\s*do\s+((sleep|echo|date)\b[^;&|\n]*[;\n]\s*)+done`,
 	}, "|") + `)[\s;"']*(& *wait)?[\s;"']*$`)
-	// mayWork matches a command that may do work of its own before that step, or in place of it.
-	mayWork  = regexp.MustCompile(`\|\||\b(python[\d.]*|torchrun|accelerate|deepspeed|if)\b|\.(sh|py)\b`)
-	installs = regexp.MustCompile(`\b(python[\d.]* -m )?pip[\d.]* install [^;&|\n]*`)
+	// setsUpOrIdles matches a step that is known to compute nothing.
+	setsUpOrIdles = regexp.MustCompile(`^\s*((exec|env|sudo|nohup|if|then|else|while|do|\w+=\S*)(\s+|$))*(\S*/)?(` + strings.Join([]string{
+		`sleep|tail|wait|trap|sshd|ssh-keygen|service|ray start`,
+		`apt|apt-get|yum|dnf|apk|ldconfig|nvidia-smi`,
+		`mkdir|cp|ln|rm|touch|chmod|chown|cat|tee|sed|ls`,
+		`echo|printf|date|hostname|set|export|ulimit|cd|test|\[\[?|true|:|fi|done|$`,
+	}, "|") + `)(\s|$)`)
+	// withinStep matches what only looks like the end of a step.
+	withinStep = regexp.MustCompile(`\\\n|>&|&>`)
+	installs   = regexp.MustCompile(`\b(python[\d.]* -m )?pip[\d.]* install [^;&|\n]*`)
 )
 
 // withoutInstalls leaves out the steps that name Python's programs and run none.
@@ -45,11 +54,16 @@ func (r *role) command() string {
 	return strings.Join(slices.Concat(r.main().Command, r.main().Args), " ")
 }
 
+func onlySetsUpAndIdles(steps string) bool {
+	each := strings.FieldsFunc(withinStep.ReplaceAllString(shellPrefix.ReplaceAllString(steps, ""), " "), func(r rune) bool { return strings.ContainsRune(";&|\n", r) })
+	return lo.EveryBy(each, setsUpOrIdles.MatchString)
+}
+
 // letFinish lets the role's pods run on after the job has succeeded, unless their command shows that they only idle.
 func (d *draft) letFinish(r *role) {
 	steps := withoutInstalls(d.steps(r))
 	idles := idlesAtEnd.FindStringSubmatch(steps)
-	if idles != nil && !mayWork.MatchString(steps) {
+	if idles != nil && onlySetsUpAndIdles(steps) {
 		return
 	}
 	r.FinishTimeoutSeconds = new(int64(finishTimeout))

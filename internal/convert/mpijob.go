@@ -133,14 +133,16 @@ func (m *mpiDraft) readMPIRunPolicy(old operatorRunPolicy) {
 	}
 }
 
-// workersRunOwnProgram is false for workers that only serve the launcher, which they do unless they are seen to run a program and then end.
+// workersRunOwnProgram is false for workers that only serve the launcher, which they do unless they are seen to train, or to run a program and then end.
 func (m *mpiDraft) workersRunOwnProgram() bool {
 	steps := withoutInstalls(m.steps(m.worker))
-	return runsPython.MatchString(steps) && !idlesAtEnd.MatchString(steps) && !staysUp.MatchString(withoutComments(m.script(m.worker)))
+	ends := runsPython.MatchString(steps) && !idlesAtEnd.MatchString(steps)
+	return (ends || trains.MatchString(steps)) && !staysUp.MatchString(withoutComments(m.script(m.worker)))
 }
 
 var (
-	runsPython = regexp.MustCompile(`\b(python[\d.]*|torchrun|accelerate) `)
+	runsPython = regexp.MustCompile(`\b(python[\d.]*|accelerate) `)
+	trains     = regexp.MustCompile(`\b(torchrun|accelerate launch|torch\.distributed\.\w+) `)
 	staysUp    = regexp.MustCompile(`ssh|\bserver?\b|\bray\b`)
 )
 

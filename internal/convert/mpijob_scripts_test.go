@@ -23,6 +23,9 @@ func TestAnMPILaunchersScriptNamesTheNewHosts(t *testing.T) {
 		{"v2beta1", "mpirun -x NCCL_DEBUG_FILE=/data/$HOSTNAME sh -c 't >/data/$(hostname).log 2>/tmp/$HOSTNAME'", ""},
 		{"v1", "echo 'Now run kubectl exec -it on this pod'", ""},
 		{"v2beta1", "mpirun sh -c 'echo host $(hostname) ${HOSTNAME##*-}'", ""},
+		{"v2beta1", "mpirun t --init tcp://$(hostname):29500", ""},
+		{"v2beta1", "IP=$(getent hosts $(hostname) | awk '{print $1}')", ""},
+		{"v2beta1", "host = socket.gethostname()\nmaster = comm.bcast(host)\nlocal = host == master", ""},
 		{"v2beta1", "wc -l /etc/mpi/hostfile | awk '{print $1}'; echo waiting for worker", ""},
 	} {
 		got := convertAndRender(t, mpiJob{version: test.version, launcher: fmt.Sprintf("command: [sh, -c], args: [%q]", test.old)}.String())
@@ -30,6 +33,21 @@ func TestAnMPILaunchersScriptNamesTheNewHosts(t *testing.T) {
 		same(t, "the script", []string{cmp.Or(test.want, test.old)}, main.Args)
 		same(t, "having HOSTNAME set", false, plan.HasEnv(&main, "HOSTNAME"))
 	}
+}
+
+func TestAnMPIPodOnTheHostsNetworkKeepsItsHostName(t *testing.T) {
+	const cutsNodesName = "mpirun sh -c 'RACK=$(hostname | cut -d- -f2) t'"
+	got := convertAndRender(t, mpiJob{launcher: script(cutsNodesName), launcherPod: "hostNetwork: true", workerPod: "hostNetwork: true"}.String())
+	command := got.pods["launcher 0"].Spec.Containers[0].Command
+	same(t, "the script", cutsNodesName, command[len(command)-1])
+}
+
+func TestAnMPILauncherDoesntWaitForWorkersThatWaitForItsUpload(t *testing.T) {
+	old := mpiJob{
+		launcher:  script("aws s3 cp /prepared s3://b/ready && mpirun t"),
+		workerPod: "initContainers: [{name: w, image: i, " + script("until aws s3 cp s3://b/ready /d; do sleep 1; done") + "}]",
+	}
+	same(t, "having dependsOn", false, strings.Contains(convertAndRender(t, old.String()).text, "dependsOn"))
 }
 
 const nearLauncher = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {mpi-job-role: launcher}}}]}}"
@@ -57,6 +75,8 @@ func TestOnlyMPIWorkersThatTrainMayFinish(t *testing.T) {
 		{worker: script("python -m http.server")}:                                                  false,
 		{worker: script("pip install accelerate transformers\nsleep infinity # for the launcher")}: false,
 		{worker: script("python setup.py && while true; do echo alive; sleep 60; done")}:           false,
+		{worker: script("torchrun t.py; sleep infinity")}:                                          true,
+		{file: "./t", worker: script("torchrun --no-python /scripts/run.sh")}:                      true,
 		{file: "python t.py"}:                                            false,
 		{file: "python t.py", worker: runsFile}:                          true,
 		{file: "python download.py\nsleep infinity\n", worker: runsFile}: false,
@@ -106,6 +126,8 @@ func TestMPIJobsThatWouldDifferAreRefusedAndTheirRemediesConvert(t *testing.T) {
 		},
 		{mpiJob{file: "RANK=$(hostname | cut -d- -f3)"}, mpiJob{file: "RANK=$(hostname | sed 's/.*-//')"}, "run.sh of its ConfigMap scripts relies on the form"},
 		{mpiJob{file: `rank = socket.gethostname().split("-")[2]`}, mpiJob{file: `rank = socket.gethostname().split("-")[-1]`}, "take only its index"},
+		{mpiJob{file: `if socket.gethostname().startswith("j-worker"): t()`}, mpiJob{file: `if socket.gethostname().startswith("j-node"): t()`}, "j-node-0-INDEX"},
+		{mpiJob{file: `if socket.gethostname() == f"{job}-worker-0": t()`}, mpiJob{}, "j-node-0-INDEX"},
 		{mpiJob{file: "t --resume /ckpt/$HOSTNAME"}, mpiJob{file: "t --resume /ckpt/j-worker-$(hostname | sed 's/.*-//')"}, "write out the rest"},
 		{mpiJob{launcher: script("JOB=${HOSTNAME%-*}; mpirun -H $JOB-worker-0.$JOB t")}, mpiJob{}, "relies on the form of a host name"},
 		{mpiJob{file: `hosts = [l for l in open("/etc/mpi/hostfile") if "worker" in l]`}, mpiJob{}, "looks for the word worker"},

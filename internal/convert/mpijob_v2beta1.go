@@ -113,18 +113,29 @@ func (m *mpiDraft) identify(r *role) {
 // Under the operator it failed and backed off until their names resolved, which those did only once they were ready.
 func (m *mpiDraft) workersMayAwaitLauncher() bool {
 	pod := &m.worker.pod.Spec
+	launcherMayUpload := slices.ContainsFunc(plan.Containers(&m.launcher.pod.Spec), func(c *corev1.Container) bool {
+		return usesStorage.MatchString(joined(m.texts(m.launcher, c)))
+	})
 	return m.workersNeedLaunchersPod() || slices.ContainsFunc(plan.Containers(pod), func(c *corev1.Container) bool {
 		gatesReadiness := c.ReadinessProbe != nil || c.StartupProbe != nil || c.Lifecycle != nil && c.Lifecycle.PostStart != nil
 		isInit := slices.ContainsFunc(pod.InitContainers, func(other corev1.Container) bool { return other.Name == c.Name })
-		script := fetchLoop.ReplaceAllString(withoutComments(joined(m.texts(m.worker, c))), "")
+		script := setupLoop.ReplaceAllString(withoutComments(joined(m.texts(m.worker, c))), "")
+		if !launcherMayUpload {
+			script = downloadLoop.ReplaceAllString(script, "")
+		}
 		return gatesReadiness && (m.launcherRunsRanks || strings.Contains(script, "launcher")) || isInit && waitsForSomething.MatchString(script)
 	})
 }
 
+const storageTools = `(aws|gsutil|gcloud|azcopy|rclone|s5cmd|hf|huggingface-cli|git) `
+
 var (
 	waitsForSomething = regexp.MustCompile(`launcher|\b(until|while) `)
-	// fetchLoop starts a loop that reads a list or repeats a download, and so waits for no other pod.
-	fetchLoop = regexp.MustCompile(`\bwhile +(IFS=\S* +)?read |\b(until|while +!) +(aws|gsutil|gcloud|azcopy|rclone|s5cmd|hf|huggingface-cli|git|pip3?|apt(-get)?) `)
+	// setupLoop starts a loop that reads a list or installs packages, and so waits for no other pod.
+	setupLoop = regexp.MustCompile(`\bwhile +(IFS=\S* +)?read |\b(until|while +!) +(pip3?|apt(-get)?) `)
+	// downloadLoop starts one that repeats a download, which may be of what the launcher uploads.
+	downloadLoop = regexp.MustCompile(`\b(until|while +!) +` + storageTools)
+	usesStorage  = regexp.MustCompile(`\b` + storageTools + `|\b(s3|gs)://`)
 )
 
 // sshdProbe passes once sshd runs, on whatever port. It also passes after five minutes, which is how long the launcher's Job

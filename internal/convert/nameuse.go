@@ -19,36 +19,52 @@ const (
 	// oldName is JOB-ROLE-INDEX.
 	oldName
 	dnsName
+	// shortName is the DNS name up to its first dot.
+	shortName
 	// objectName is the Pod's metadata.name.
 	objectName
 	// likeOtherNames is whichever form the container has for other pods.
 	likeOtherNames
+	// noName means that no text would do.
+	noName
 )
 
-// formsByUse tells from the command around a reference to the pod's name, which stands there as @, what form is needed. The first row that matches wins.
+// withoutDomain matches the ways in which a shell cuts an address at its first dot.
+const withoutDomain = `ADDR\w*(%%?\.\*|[)}]? *\| *cut -d ?\. )`
+
+// formsByUse tells from a nameUse's shape what form is needed. The first row that matches wins.
 var formsByUse = []struct {
 	form    nameForm
 	pattern *regexp.Regexp
 }{
-	{oldName, regexp.MustCompile(`@(#|%|/[^/]*/?}|: *-?\d|: -)`)},                                // ${@##*-}
-	{likeOtherNames, regexp.MustCompile(`@ *\| *grep [^|*$^]*$`)},                                // echo @ | grep j-master-0
-	{oldName, regexp.MustCompile(`@ *\| *(cut|sed|awk|grep|rev|tr)\b|<<< *@`)},                   // echo @ | cut -d- -f3
-	{anyName, regexp.MustCompile(`^\W*(then |else |do )?(echo|printf|print\(|log\w*)[^>|]*$`)},   // echo running on host @
-	{objectName, regexp.MustCompile(`\b(kubectl|oc) .*@|/pods/@|_namespaced_pod.*@`)},            // kubectl annotate pod @
-	{oldName, regexp.MustCompile(`@ +=~|@ *!?==? *\S*\*`)},                                       // [[ @ == *-worker-0 ]]
-	{dnsName, regexp.MustCompile(`@ *!?==? *\$[({]?\w*ADDR|ADDR\w*[)}]? +!?==? +@`)},             // [ @ = $MASTER_ADDR ]
-	{likeOtherNames, regexp.MustCompile(`@ +!?==? | !?==? +@|\bcase +@`)},                        // [ @ = $LEADER ]
-	{dnsName, regexp.MustCompile(`\b(getent \w+|nslookup|dig|ping|ssh|nc)( -\S+( \d+)?)* @`)},    // getent hosts @
-	{dnsName, regexp.MustCompile(`(?i)(addr|address|host|endpoint|url|ip)[= ]@|://@|@:(\d|\$)`)}, // --local-addr=@
-	{dnsName, regexp.MustCompile(`@\.[^\s.]+\.svc\b`)},                                           // @.team.svc
-	{oldName, regexp.MustCompile(`/\S*@|@\S*/|environ|getenv`)},                                  // /checkpoints/@/last.pt
+	{shortName, regexp.MustCompile(`@({%%?\.\*})? *!?==? .*` + withoutDomain + `|` + withoutDomain + `.* !?==? *@`)}, // [ @ = ${MASTER_ADDR%%.*} ]
+	{noName, regexp.MustCompile(`@{%%?\.\*} *!?==? *\$[({]?\w*ADDR\w*[)}]?( |$)`)},                                   // [ ${@%%.*} = $MASTER_ADDR ]
+	{oldName, regexp.MustCompile(`@{([#%/]|:[ \d])`)},                                                                // ${@##*-}
+	{dnsName, regexp.MustCompile(resolves + `@ *\|`)},                                                                // getent hosts @ | awk
+	{likeOtherNames, regexp.MustCompile(`@ *\| *grep [^|*$^]*$`)},                                                    // echo @ | grep j-master-0
+	{oldName, regexp.MustCompile(`@ *\| *(cut|sed|awk|grep|rev|tr)\b|<<< *@`)},                                       // echo @ | cut -d- -f3
+	{anyName, regexp.MustCompile(`^\W*(then |else |do )?(echo|printf|print\(|log\w*)[^>|]*$`)},                       // echo running on host @
+	{objectName, regexp.MustCompile(`\b(kubectl|oc) .*@|/pods/@|_namespaced_pod.*@`)},                                // kubectl annotate pod @
+	{oldName, regexp.MustCompile(`@ +=~|@ *!?==? *\S*\*`)},                                                           // [[ @ == *-worker-0 ]]
+	{dnsName, regexp.MustCompile(`@ *!?==? *\$[({]?\w*ADDR|ADDR\w*(:?-[^{}]*)?[)}]? +!?==? +@`)},                     // [ @ = $MASTER_ADDR ]
+	{likeOtherNames, regexp.MustCompile(`@ +!?==? | !?==? +@|\bcase +@`)},                                            // [ @ = $LEADER ]
+	{dnsName, regexp.MustCompile(resolves + `@`)},                                                                    // getent hosts @
+	{dnsName, regexp.MustCompile(`(?i)(addr|address|host|endpoint|url|ip)[= ]@|://@|@:(\d|\$)`)},                     // --local-addr=@
+	{dnsName, regexp.MustCompile(`@\.[^\s.]+\.svc\b`)},                                                               // @.team.svc
+	{oldName, regexp.MustCompile(`/\S*@|@\S*/`)},                                                                     // /checkpoints/@/last.pt
 }
 
+// resolves matches a command up to the name that it looks up.
+const resolves = `\b(getent \w+|nslookup|dig|ping|ssh|nc)( [-+]\S+( \d+)?)* `
+
 var (
-	// variableReference has the name as one of its groups. The last is for os.environ["NAME"].
-	variableReference = regexp.MustCompile(`\$\{(\w+)\}?|\$\((\w+)\)|\$(\w+)|(?:environ\[|environ\.get\(|getenv\()["'](\w+)`)
-	assignment        = regexp.MustCompile(`^\s*(?:export |local )?(\w+)=@\s*$`)
-	addressVariable   = regexp.MustCompile(`(?i)(addr|address|host|endpoint|url)$`)
+	// variableReference has the name as one of its groups. It takes in a default, but no other operator within braces.
+	variableReference = regexp.MustCompile(`\$\{(\w+)(?:(?::?-[^{}\n]*)?\})?|\$\((\w+)\)|\$(\w+)`)
+	// copyOfAddress matches an assignment from a variable such as MASTER_ADDR.
+	copyOfAddress   = regexp.MustCompile(`\b(\w+)="?(\$[^;&\n=]*ADDR[^;&\n]*)`)
+	comparison      = regexp.MustCompile(` !?==? |\bcase |\bgrep `)
+	assignment      = regexp.MustCompile(`^\s*(?:export |local )?(\w+)=@\s*$`)
+	addressVariable = regexp.MustCompile(`(?i)(addr|address|host|endpoint|url)$`)
 	// globOfCase matches a branch of a shell's `case` that takes a name apart.
 	globOfCase = regexp.MustCompile(`[-\w]\*\)|\*[-\w]+\)`)
 )
@@ -57,7 +73,7 @@ var (
 type nameUse struct {
 	variable string
 	form     nameForm
-	// command is as it is written. In shape the reference is @, and there are no quotes.
+	// command is as it is written. In shape there are no quotes and the reference is @, or @{ if an operator follows: ${NAME#a} is @{#a}.
 	command, shape string
 }
 
@@ -70,7 +86,7 @@ func formsNeeded(script string, variables sets.Set[string], hasOldNames bool) ma
 			needs[variable] = map[nameForm]string{dnsName: variable}
 		}
 	}
-	for _, use := range usesOf(script, variables, hasOldNames) {
+	for _, use := range append(usesOf(script, variables, hasOldNames), usesInPython(script, variables, hasOldNames)...) {
 		forms := needs[use.variable]
 		plan.MergeMap(&forms, map[nameForm]string{use.form: cmp.Or(forms[use.form], use.command)})
 		needs[use.variable] = forms
@@ -78,7 +94,7 @@ func formsNeeded(script string, variables sets.Set[string], hasOldNames bool) ma
 	return needs
 }
 
-// usesOf returns the commands that need a certain form of these variables, or of others that were assigned their values.
+// usesOf returns a shell's commands that need a certain form of these variables, or of others that were assigned their values.
 func usesOf(script string, variables sets.Set[string], hasOldNames bool) []nameUse {
 	var uses []nameUse
 	// holds maps a variable that has been assigned the name to the one that it came from.
@@ -87,16 +103,22 @@ func usesOf(script string, variables sets.Set[string], hasOldNames bool) []nameU
 		holds[variable] = variable
 	}
 	casesHaveGlobs := globOfCase.MatchString(script)
+	addresses := map[string]string{}
+	for _, assigned := range copyOfAddress.FindAllStringSubmatch(script, -1) {
+		addresses[assigned[1]] = assigned[2]
+	}
 	for _, match := range variableReference.FindAllStringSubmatchIndex(script, -1) {
 		variable := holds[referredName(script, match)]
 		if variable == "" {
 			continue
 		}
 		before, after := commandAround(script, match[0], match[1])
-		shape := strings.NewReplacer(`"`, "", `'`, "").Replace(before + "@" + after)
-		if strings.Contains(script[match[0]:match[1]], "env") {
-			shape += " environ"
+		reference := script[match[0]:match[1]]
+		shape := before + lo.Ternary(strings.Count(reference, "{") > strings.Count(reference, "}"), "@{", "@") + after
+		if comparison.MatchString(shape) {
+			shape = variableReference.ReplaceAllStringFunc(shape, func(other string) string { return cmp.Or(addresses[strings.Trim(other, "${}()")], other) })
 		}
+		shape = strings.NewReplacer(`"`, "", `'`, "").Replace(shape)
 		form := formFor(shape)
 		if assigned := assignment.FindStringSubmatch(shape); assigned != nil {
 			holds[assigned[1]] = variable
@@ -110,7 +132,7 @@ func usesOf(script string, variables sets.Set[string], hasOldNames bool) []nameU
 			form = lo.Ternary(hasOldNames && !takesApart, dnsName, oldName)
 		}
 		if form != anyName {
-			uses = append(uses, nameUse{variable, form, strings.TrimSpace(before + script[match[0]:match[1]] + after), shape})
+			uses = append(uses, nameUse{variable, form, strings.TrimSpace(before + reference + after), shape})
 		}
 	}
 	return uses

@@ -182,7 +182,7 @@ func TestJobsEndAsTheyDid(t *testing.T) {
 		{"PyTorchJob", "runPolicy: {cleanPodPolicy: Running}", masterAndWorkers, "master=All worker=None"},
 		{"PyTorchJob", "cleanPodPolicy: All", masterAndWorkers, "master=All worker=None"},
 		{"PyTorchJob", "", "Master: {POD}, Worker: {POD(command: [sleep, infinity])END}", "master=All worker=None"},
-		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "setup; /usr/sbin/sshd -D -p 2222"])END}`, "master=All worker=None"},
+		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "ssh-keygen -A; /usr/sbin/sshd -D -p 2222"])END}`, "master=All worker=None"},
 		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "/usr/sbin/sshd && train"])END}`, "master=All worker=None+"},
 		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "train || sleep infinity"])END}`, "master=All worker=None+"},
 		{"PyTorchJob", "", `Master: {POD}, Worker: {POD(command: [sh, -c, "python t.py; sleep infinity"])END}`, "master=All worker=None+"},

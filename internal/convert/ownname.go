@@ -18,7 +18,11 @@ import (
 // Under the old operators a pod's name was also its host name and its address, and told its role and index. Here those
 // are three texts. A variable that holds the name gets the one that the container is seen to need: see nameuse.go.
 
-const hostnameEnv = "HOSTNAME"
+const (
+	hostnameEnv = "HOSTNAME"
+	// maxOwnNames bounds the work, since a container's scripts are searched once for each such variable.
+	maxOwnNames = 32
+)
 
 // hostnameCommand matches a shell's ways to print the host name: in $(…) or backquotes, or at the start of a pipeline.
 var hostnameCommand = regexp.MustCompile(strings.ReplaceAll(`\$\(PRINT\)|`+"`PRINT`"+`|(^|[\s;&(])PRINT *\|[^|]`, "PRINT", `(?:hostname(?: -s)?|uname -n|cat /etc/hostname)`))
@@ -43,6 +47,10 @@ func (d *draft) keepOwnName(r *role, container *corev1.Container) {
 			variables.Insert(variable.Name)
 		}
 	}
+	if variables.Len() > maxOwnNames {
+		d.faults.Add(r.containerPath(container).Child("env"), "has %d variables from metadata.name; keep at most %d", variables.Len(), maxOwnNames)
+		return
+	}
 	fromField := variables.Clone()
 	_, texts := d.splitTexts(r, container)
 	script := joined(texts)
@@ -51,7 +59,7 @@ func (d *draft) keepOwnName(r *role, container *corev1.Container) {
 	if hasNewHostname && (strings.Contains(strings.ToLower(script), "hostname") || strings.Contains(script, "uname") || strings.Contains(script, ".node(")) {
 		// Nothing can stand in for the host name in a program that asks the kernel for it.
 		for _, t := range texts {
-			if line := hostnameUseInPython(*t.value); line != "" {
+			if line := hostnameUseInPython(*t.value, comparedInPython); line != "" {
 				d.faults.Add(t.path, "%s relies on the form of the pod's old host name, in %q; read os.environ[%q] instead", t.subject(), line, hostnameEnv)
 			}
 		}
@@ -119,6 +127,8 @@ func (d *draft) setOwnName(r *role, container *corev1.Container, variable string
 		value += "-" + framework.OwnIndex
 	}
 	switch isFromField := plan.HasEnv(container, variable); {
+	case needs[noName] != "":
+		d.faults.Add(path, "a name without its domain no longer equals a pod's address, in %q; compare the whole name", needs[noName])
 	case len(needs) > 1:
 		uses := slices.Sorted(maps.Values(needs))
 		d.faults.Add(path, "no one value serves both %q and %q any more; use TRAININGJOB_SERVICE for the pod's address, "+
@@ -128,10 +138,13 @@ func (d *draft) setOwnName(r *role, container *corev1.Container, variable string
 		framework.SetEnv(container, framework.FieldEnv(variable, "metadata.name"))
 		d.warn(path, "is set from metadata.name, since the host name is no longer the pod's name")
 	default:
-		if needs[dnsName] != "" {
+		switch {
+		case needs[dnsName] != "":
 			// The same text as the other pods have for it, so that comparisons hold.
 			value, what = d.host(r, framework.OwnIndex), "the pod's DNS name, since metadata.name and the host name no longer resolve"
-		} else {
+		case needs[shortName] != "":
+			value, what = strings.TrimSuffix(d.host(r, framework.OwnIndex), "."+d.job.Name), "the pod's DNS name without its domain"
+		default:
 			plan.MergeMap(&r.keepsOldName, map[string]bool{variable: true})
 		}
 		container.Env = podenv.Merge(container.Env, framework.Env(variable, value))

@@ -38,6 +38,9 @@ func TestOldNamesInAScriptAreRewritten(t *testing.T) {
 		"nc ${MASTER_ADDR:-localhost} ${PADDLE_MASTER%:*}; echo $WORKER_ADDRS | cut -d, -f1": "",
 		`python -c 'print(socket.gethostname()); step = checkpoint.split("-")[1]'`:           "",
 		`python -c 'pass; h = socket.gethostname(); rank = h.split("-")[-1]; local = [p for p in peers if p == h]'`: "",
+		"curl $MASTER_ADDR/health --max-time 5; nc ${MASTER_ADDR}/a-b":                                              "",
+		`python -c 'pass; a = os.environ["MASTER_ADDR"]; re.match(r"^[a-z0-9.-]+$", a); a.replace("tcp://", "")'`:   "",
+		`python -c 'pass; lead = "master" in socket.gethostname().lower()'`:                                         "",
 		"hostname | cut -d- -f3": `echo "${HOSTNAME}" | cut -d- -f3`,
 	} {
 		command := convertAndRender(t, withScript(script)).pods["worker 1"].Spec.Containers[0].Command
@@ -48,28 +51,38 @@ func TestOldNamesInAScriptAreRewritten(t *testing.T) {
 }
 
 func TestAPodsOwnNameServesAsItDid(t *testing.T) {
-	const oldName, address = "j-worker-1", "j-worker-0-1.j"
+	const oldName, address, short = "j-worker-1", "j-worker-0-1.j", "j-worker-0-1"
 	for script, want := range map[string]struct{ me, hostname string }{
-		"train --out /data/$ME":                                         {me: oldName},
-		"train --rank ${ME##*-}":                                        {me: oldName},
-		`getent hosts "$ME"`:                                            {me: address},
-		"torchrun --local-addr=$(ME)":                                   {me: address},
-		`[ "$ME" = j-worker-1 ] && lead`:                                {me: address},
-		"kubectl annotate pod $ME done=yes":                             {me: "j-worker-0-1-x7k2p"},
-		`case $HOSTNAME in *-worker-0) lead;; esac`:                     {me: oldName, hostname: oldName},
-		"name=$(hostname); train --rank ${name##*-}":                    {me: oldName, hostname: oldName},
-		`if [ "$(hostname)" == "$MASTER_ADDR" ]; then x`:                {me: oldName, hostname: address},
-		"case $HOSTNAME in j-master-0) lead;; esac":                     {me: oldName, hostname: address},
-		`[ "$HOSTNAME" == "${JOB}-master-0" ]`:                          {me: oldName, hostname: address},
-		`LEADER=j-master-0; [ "$ME" == "$LEADER" ]`:                     {me: address},
-		"echo $HOSTNAME | grep -q j-master-0":                           {me: oldName, hostname: address},
-		"train --resume /ckpt/$HOSTNAME/last.pt":                        {me: oldName, hostname: oldName},
-		`python -c 'h = os.environ["HOSTNAME"]'`:                        {me: oldName, hostname: oldName},
-		"serve $ME.team.svc.cluster.local":                              {me: address},
-		"curl https://api/v1/namespaces/n/pods/$ME":                     {me: "j-worker-0-1-x7k2p"},
-		"kubectl label pod $HOSTNAME a=b":                               {me: oldName, hostname: "j-worker-0-1-x7k2p"},
-		`echo "Running on host $HOSTNAME, host=$ME"; R=${HOSTNAME##*-}`: {me: oldName, hostname: oldName},
-		"serve --host $HOSTNAME":                                        {me: oldName, hostname: address},
+		"train --out /data/$ME":                                                         {me: oldName},
+		"train --rank ${ME##*-}":                                                        {me: oldName},
+		`getent hosts "$ME"`:                                                            {me: address},
+		"torchrun --local-addr=$(ME)":                                                   {me: address},
+		`[ "$ME" = j-worker-1 ] && lead`:                                                {me: address},
+		"kubectl annotate pod $ME done=yes":                                             {me: "j-worker-0-1-x7k2p"},
+		`case $HOSTNAME in *-worker-0) lead;; esac`:                                     {me: oldName, hostname: oldName},
+		"name=$(hostname); train --rank ${name##*-}":                                    {me: oldName, hostname: oldName},
+		`if [ "$(hostname)" == "$MASTER_ADDR" ]; then x`:                                {me: oldName, hostname: address},
+		"case $HOSTNAME in j-master-0) lead;; esac":                                     {me: oldName, hostname: address},
+		`[ "$HOSTNAME" == "${JOB}-master-0" ]`:                                          {me: oldName, hostname: address},
+		`LEADER=j-master-0; [ "$ME" == "$LEADER" ]`:                                     {me: address},
+		"echo $HOSTNAME | grep -q j-master-0":                                           {me: oldName, hostname: address},
+		"train --resume /ckpt/$HOSTNAME/last.pt":                                        {me: oldName, hostname: oldName},
+		`python -c 'h = os.environ["HOSTNAME"]'`:                                        {me: oldName, hostname: oldName},
+		"serve $ME.team.svc.cluster.local":                                              {me: address},
+		"curl https://api/v1/namespaces/n/pods/$ME":                                     {me: "j-worker-0-1-x7k2p"},
+		"kubectl label pod $HOSTNAME a=b":                                               {me: oldName, hostname: "j-worker-0-1-x7k2p"},
+		`echo "Running on host $HOSTNAME, host=$ME"; R=${HOSTNAME##*-}`:                 {me: oldName, hostname: oldName},
+		"serve ${ME}:29500 $(hostname):29400":                                           {me: address, hostname: address},
+		"serve --host ${HOSTNAME:-localhost} --id ${ME:2}":                              {me: oldName, hostname: address},
+		"ip=$(getent hosts $ME | awk '{print $1}')":                                     {me: address},
+		`[ "$(hostname)" = "${MASTER_ADDR%%.*}" ]`:                                      {me: oldName, hostname: short},
+		`M=$(echo $MASTER_ADDR | cut -d. -f1); [ $ME = $M ]`:                            {me: short},
+		`M="${MASTER_ADDR:-localhost}"; [ "$M" = "$ME" ]`:                               {me: address},
+		`if os.environ["HOSTNAME"] == os.environ["MASTER_ADDR"]: lead()`:                {me: oldName, hostname: address},
+		"me = os.getenv('ME')\nif me == os.getenv('MASTER_ADDR').split('.')[0]: lead()": {me: short},
+		`if os.environ["ME"] == "j-worker-1": lead()`:                                   {me: address},
+		`if "worker-1" in os.environ["HOSTNAME"]: lead()`:                               {me: oldName, hostname: oldName},
+		"serve --host $HOSTNAME":                                                        {me: oldName, hostname: address},
 	} {
 		env := variablesOf(convertAndRender(t, withScript(script)).pods["worker 1"].Spec.Containers[0])
 		if env["ME"] != want.me || env["HOSTNAME"] != want.hostname {
@@ -109,6 +122,9 @@ func TestWhatCantBeKeptIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
 		configMap = "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: scripts}, data: {run.sh: 'ping j-worker-0'}}"
 		service   = "\n---\n{apiVersion: v1, kind: Service, metadata: {name: board}, spec: {selector: {training.kubeflow.org/job-name: j, training.kubeflow.org/replica-index: '1'}}}"
 	)
+	ownName := func(i int) string {
+		return fmt.Sprintf("{name: ME%d, valueFrom: {fieldRef: {fieldPath: metadata.name}}}", i)
+	}
 	workers := func(fields string) string { return operatorJob("PyTorchJob", "", "Worker: {"+fields+"}") }
 	for source, want := range map[string][]string{
 		withScript(`ping "j-worker-$((n + 1))"`):  {worker + ".template.spec.containers[pytorch].command[2]", "write it as j-worker-0-INDEX.j"},
@@ -119,6 +135,12 @@ func TestWhatCantBeKeptIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
 		withScript(`python -c 'socket.gethostname().split("-")'`):                                            {"containers[pytorch]", `read os.environ["HOSTNAME"]`},
 		withScript("host = socket.gethostname()\nif host == os.environ['MASTER_ADDR']: prepare()"):           {"command[2]", `in "if host == os.environ`},
 		withScript("self.host = platform.node()\nrank = self.host.split('-')[2]"):                            {"command[2]", `in "rank = self.host.split`},
+		withScript("host = socket.gethostname().split('.')[0].lower()\nrank = host.split('-')[2]"):           {`in "rank = host.split`},
+		withScript(`if "worker-1" in socket.gethostname(): evaluate()`):                                      {`read os.environ["HOSTNAME"]`},
+		withScript(`[ "${ME%%.*}" = "$MASTER_ADDR" ]`):                                                       {"env[ME]", "compare the whole name"},
+		withScript("me = os.environ['ME']\nlead = me == master_addr\nrank = me.split('-')[2]"):               {"env[ME]", "no one value serves both"},
+		withScript(`job = re.sub(r"-master-0$", "", os.environ["MASTER_ADDR"])`):                             {"takes a pod's address apart"},
+		workers("POD(env: [" + strings.Join(lo.Times(33, ownName), ", ") + "])END"):                          {"containers[pytorch].env", "33 variables", "at most 32"},
 		withScript("train --output /ckpt/${MASTER_ADDR%-master-0}"):                                          {"command[2]", "takes a pod's address apart", "use TRAININGJOB_NAME"},
 		withScript("ping ${MASTER_ADDR/master-0/worker-$i}"):                                                 {"command[2]", "as j-ROLE-0-INDEX.j"},
 		withScript(`job=$(echo $MASTER_ADDR | sed "s/-master-0//")`):                                         {"takes a pod's address apart"},
@@ -173,7 +195,14 @@ func TestAPodBoundToANodeStillRunsThere(t *testing.T) {
 func TestAWorkerThatIdlesInAScriptFromAConfigMapIsStopped(t *testing.T) {
 	const worker = "Worker: {template: {spec: {volumes: [{name: s, configMap: {name: s}}], " +
 		"containers: [{name: pytorch, image: i, command: [bash, /s/worker.sh], volumeMounts: [{name: s, mountPath: /s}]}]}}}"
-	for file, finishes := range map[string]bool{"service ssh start\nsleep infinity\n": false, "python train.py\n": true} {
+	for file, finishes := range map[string]bool{
+		"service ssh start\nsleep infinity\n": false,
+		"set -e\nA=b apt-get install -y \\\n  openssh-server >/dev/null 2>&1\nexec /usr/sbin/sshd -De\n": false,
+		"if [ -d /k ]; then cp /k/* ~/.ssh; fi; while true; do sleep 5; done":                            false,
+		"python train.py\n":                           true,
+		"env A=b ./train --steps 9\nsleep infinity\n": true,
+		"cd /src && make train || sleep infinity":     true,
+	} {
 		source := fmt.Sprintf("---\n%s\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: s}, data: {worker.sh: %q}}",
 			operatorJob("PyTorchJob", "", "Master: {POD}, "+worker), file)
 		if strings.Contains(convertAndRender(t, source).text, "finishTimeoutSeconds") != finishes {

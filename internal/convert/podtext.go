@@ -135,7 +135,9 @@ func withoutComments(script string) string { return comments.ReplaceAllString(sc
 var (
 	fileName      = regexp.MustCompile(`[-\w.]+`)
 	simpleCommand = regexp.MustCompile(`[^;&|\n]+|[;&|\n]+`)
-	shellShebang  = regexp.MustCompile(`^#!.*sh\b`)
+	// startsScript matches what precedes a script's name in a step that only runs it.
+	startsScript = regexp.MustCompile(`^\s*(\S*sh |-\w+ |exec |source |\. )*\S*$`)
+	shellShebang = regexp.MustCompile(`^#!.*sh\b`)
 )
 
 // steps is a role's command, with the text of each shell script from a ConfigMap in the last place that names it.
@@ -149,7 +151,7 @@ func (d *draft) steps(r *role) string {
 	steps := simpleCommand.FindAllString(withoutComments(r.command()), -1)
 	for i, step := range slices.Backward(steps) {
 		if name, found := lo.Find(fileName.FindAllString(step, -1), func(name string) bool { return scripts[name] != "" }); found {
-			steps[i] = "\n" + withoutComments(scripts[name]) + "\n"
+			steps[i] = lo.Ternary(startsScript.MatchString(step[:strings.Index(step, name)]), "", step) + "\n" + withoutComments(scripts[name]) + "\n"
 			delete(scripts, name)
 		}
 	}
