@@ -151,7 +151,8 @@ func (d *draft) steps(r *role) string {
 	steps := simpleCommand.FindAllString(withoutComments(r.command()), -1)
 	for i, step := range slices.Backward(steps) {
 		if name, found := lo.Find(fileName.FindAllString(step, -1), func(name string) bool { return scripts[name] != "" }); found {
-			steps[i] = lo.Ternary(startsScript.MatchString(step[:strings.Index(step, name)]), "", step) + "\n" + withoutComments(scripts[name]) + "\n"
+			before, _, _ := strings.Cut(step, name)
+			steps[i] = lo.Ternary(startsScript.MatchString(before), "", step) + "\n" + withoutComments(scripts[name]) + "\n"
 			delete(scripts, name)
 		}
 	}
