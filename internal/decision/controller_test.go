@@ -102,10 +102,30 @@ func (w *world) decide() decision.Result {
 	return result
 }
 
+// loseReply has the API server store a decision, and the controller take its write for failed. It then acts on nothing,
+// and shows the deleted pods to the next decision again.
+func (w *world) loseReply() { w.write(w.decide()) }
+
 // reconcile writes one decision, and performs those of its actions that the controller lives to see.
 func (w *world) reconcile(alive func() bool) {
-	result, before := w.decide(), w.status()
-	after := &result.Status
+	result := w.decide()
+	if !w.write(result) {
+		return
+	}
+	w.snapshot.Pods = slices.DeleteFunc(w.snapshot.Pods, func(pod *observed.Pod) bool { return pod.Gone })
+	for _, action := range w.actions(result) {
+		if !alive() {
+			w.logf("the controller dies")
+			w.crash()
+			return
+		}
+		action()
+	}
+}
+
+// write stores a decision's status, unless it rests on a stale cache.
+func (w *world) write(result decision.Result) bool {
+	before, after := w.status(), &result.Status
 	w.decided, w.due = w.version, time.Time{}
 	if result.RequeueAfter > 0 {
 		w.due = w.now.Add(result.RequeueAfter)
@@ -116,7 +136,7 @@ func (w *world) reconcile(alive func() bool) {
 			w.fatalf("the attempt was taken for stopped, and a pod may run")
 		}
 		// The controller asks the API server before it believes that an attempt has stopped.
-		return
+		return false
 	}
 	if !reflect.DeepEqual(before, after) {
 		if before.Phase.Final() {
@@ -132,15 +152,7 @@ func (w *world) reconcile(alive func() bool) {
 		w.fatalf("ledger.retired is longer than the API allows")
 	}
 	w.job.Status, w.events = *after, append(w.events, result.Events...)
-	w.snapshot.Pods = slices.DeleteFunc(w.snapshot.Pods, func(pod *observed.Pod) bool { return pod.Gone })
-	for _, action := range w.actions(result) {
-		if !alive() {
-			w.logf("the controller dies")
-			w.crash()
-			return
-		}
-		action()
-	}
+	return true
 }
 
 // actions has the controller's own code carry a decision out, and returns its writes, which have yet to take effect.

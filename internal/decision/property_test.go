@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,11 +33,11 @@ func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
 	}
 }
 
-// stir runs the cluster's parts in any order, with caches that lag and a controller that dies.
+// stir runs the cluster's parts in any order, with caches that lag, replies that are lost and a controller that dies.
 func (c chaos) stir(steps int) {
 	c.lagging = true
 	reconcile := func() { c.reconcile(func() bool { return c.IntN(8) > 0 }) }
-	moves := append(c.controllers(), c.watchPods, c.watchParents, reconcile, c.crash, func() { c.now = c.now.Add(time.Second) })
+	moves := append(c.controllers(), c.watchPods, c.watchParents, reconcile, c.loseReply, c.crash, func() { c.now = c.now.Add(time.Second) })
 	if c.agents != nil {
 		// One agent may be far behind the others.
 		someAgent := func(move func(*agent)) func() {
@@ -147,6 +148,25 @@ func TestOneFaultIsOneRestartInPlaceWhateverBecomesOfTheAgents(t *testing.T) {
 				c.fatalf("%d pods run, want %d", count, size)
 			}
 		}
+	})
+}
+
+func TestResizesInAnyOrderSpendNoRestart(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		c := chaos{running(t, torch, manual), random}
+		if random.IntN(2) == 0 {
+			c.world = runningUnderAgents(t, pick(random, torch, jax), strings.Replace(manual, "numNodes: 3", "numNodes: 3, command: [train]", 1))
+		}
+		c.input.JobSetResizes, c.termCode = true, pick[int32](random, 0, 1, 143)
+		c.logf("programs exit %d when stopped", c.termCode)
+		for range 4 {
+			c.scale(2 + c.IntN(4))
+			c.stir(c.IntN(60))
+			c.stir(c.IntN(60))
+		}
+		c.scale(4)
+		c.rest()
+		c.expectSize(4, "")
 	})
 }
 

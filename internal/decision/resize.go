@@ -118,6 +118,13 @@ func resizeInPlace(d *draft, r *role, pods int32, byAgents bool) {
 	for index := r.status.Desired; byAgents && index < pods; index++ {
 		r.joining.Add(index)
 	}
+	// What is left of a shrink would otherwise be taken for the failures of new pods. A deleted pod is shown to the next
+	// decision too, if the reply to this one's write is lost.
+	for _, pod := range r.pods {
+		if index := r.index(pod); index >= r.status.Desired && index < pods && r.retired.Len() < maxRetired {
+			r.retired.Insert(pod.UID)
+		}
+	}
 	mustRestart := byAgents && removesMembers(r, pods)
 	r.setDesired(pods)
 	if mustRestart {

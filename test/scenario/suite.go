@@ -79,8 +79,15 @@ func Suite(options cluster.Options, prepare func(), flags ...string) bool {
 // thousands of lines earlier, and cut from a CI log.
 func repeatFailures(report Report) {
 	for _, spec := range report.SpecReports {
-		if spec.Failed() {
-			fmt.Printf("%s: %.900s\n", spec.FullText(), strings.Join(strings.Fields(spec.Failure.Message), " "))
+		if !spec.Failed() {
+			continue
+		}
+		messages := []string{spec.Failure.Message}
+		for _, later := range spec.AdditionalFailures {
+			messages = append(messages, later.Failure.Message)
+		}
+		for _, message := range messages {
+			fmt.Printf("%s: %.900s\n", spec.FullText(), strings.Join(strings.Fields(message), " "))
 		}
 	}
 }
