@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -158,11 +157,8 @@ func (r *run) cleanUp(ctx context.Context) error {
 	r.memories.Delete(r.Key)
 	r.planner.Untrack(r.Key)
 	r.agents.Forget(r.Key)
-	set, err := r.cluster.CachedJobSet(ctx, r.Key)
-	if err == nil && !metav1.IsControlledBy(set, r.Job) {
-		err = guards.CollectIfJobIsGone(ctx, r.cluster, set.DeepCopy())
-	}
-	return errors.Join(err, r.removeLeftovers(ctx, ""))
+	_, pods := r.pods.List(r.Key, "")
+	return errors.Join(guards.CollectDeletedJob(ctx, r.cluster, r.Findings, pods), r.removeLeftovers(ctx, ""))
 }
 
 // removeLeftovers finishes what the garbage collector can't. It removes leftover finalizers from pods. For every job of

@@ -136,7 +136,7 @@ func (s *State) newSurplus(number int32) *kueue.Workload {
 			Name: fmt.Sprintf("%s-step-%d", s.Base.Name, number), Namespace: s.Base.Namespace,
 			Labels: labels.Merge(s.Base.Labels, labels.Set{stepLabel: strconv.Itoa(int(number))}),
 			// Kueue suspends a JobSet whose owner's newest Workload is pending, so the job must not own these.
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(s.Base, kueue.GroupVersion.WithKind("Workload"))},
+			OwnerReferences: ownedBy(s.Base, kueue.GroupVersion.WithKind("Workload")),
 			Finalizers:      []string{kueue.ResourceInUseFinalizerName},
 		},
 		Spec: kueue.WorkloadSpec{

@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
@@ -135,10 +136,18 @@ func metadataFor(job *api.TrainJob) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: BaseName(job), Namespace: job.Namespace,
 		Labels:          map[string]string{api.JobNameLabel: job.Name, api.JobUIDLabel: string(job.UID), jobUIDLabel: string(job.UID)},
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, api.GroupVersion.WithKind(api.TrainJobKind))},
+		OwnerReferences: ownedBy(job, api.GroupVersion.WithKind(api.TrainJobKind)),
 		// The finalizer keeps the quota reserved until the pods are gone, even if the job is deleted first.
 		Finalizers: []string{kueue.ResourceInUseFinalizerName},
 	}
+}
+
+// ownedBy returns a reference that doesn't hold up its owner's deletion in the foreground. A Workload waits for its finalizer, and
+// another may then take its name. A garbage collector whose watch is down at that moment waits for the first one for ever.
+func ownedBy(owner metav1.Object, kind schema.GroupVersionKind) []metav1.OwnerReference {
+	reference := metav1.NewControllerRef(owner, kind)
+	reference.BlockOwnerDeletion = nil
+	return []metav1.OwnerReference{*reference}
 }
 
 func newPodSet(p *plan.Plan, role *jobset.ReplicatedJob) kueue.PodSet {

@@ -3,7 +3,9 @@ package guards
 import (
 	"context"
 	"errors"
+	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +20,7 @@ import (
 // A job that is deleted and submitted again passes on its own name, and then those of its JobSet and its Jobs. If the garbage
 // collector's watch is down at one of these steps, it sees an update and no deletion, and never deletes the dependents.
 // They would go on running, or keep the new job from its JobSet's name, or keep the old claim from being deleted.
+// Around a restart of the API server it may also miss the deletion of a Job whose name nothing takes.
 
 const whyUncollected = "its job was deleted and its owner is gone, which the garbage collector may have missed"
 
@@ -35,12 +38,17 @@ func isOwnedByTrainJob(object metav1.Object) bool {
 	return len(owners) == 1 && schema.FromAPIVersionAndKind(owners[0].APIVersion, owners[0].Kind).GroupKind() == api.GroupVersion.WithKind(api.TrainJobKind).GroupKind()
 }
 
-func ownerWasReplaced(dependent metav1.Object, kind string, successor metav1.Object) bool {
+func hasSoleOwner(dependent metav1.Object, kind string) bool {
 	owners := dependent.GetOwnerReferences()
-	return len(owners) == 1 && owners[0].Kind == kind && owners[0].Name == successor.GetName() && owners[0].UID != successor.GetUID()
+	return len(owners) == 1 && owners[0].Kind == kind
 }
 
-// CollectEarlierJob deletes an earlier job's JobSet, Jobs and pods whose owner's name has passed on. pods are those of earlier jobs.
+func ownerWasReplaced(dependent metav1.Object, kind string, successor metav1.Object) bool {
+	owners := dependent.GetOwnerReferences()
+	return hasSoleOwner(dependent, kind) && owners[0].Name == successor.GetName() && owners[0].UID != successor.GetUID()
+}
+
+// CollectEarlierJob deletes an earlier job's JobSet and Jobs whose owner's name has passed on, and its pods whose Job is gone. pods are those of earlier jobs.
 func CollectEarlierJob(ctx context.Context, c *kube.Cluster, f kube.Findings, pods []*observed.Pod) error {
 	set, err := c.CachedJobSet(ctx, f.Key)
 	if err != nil {
@@ -67,19 +75,46 @@ func CollectEarlierJob(ctx context.Context, c *kube.Cluster, f kube.Findings, po
 			}
 		}
 	}
+	return collectPods(ctx, c, f.Key.Namespace, pods, jobs)
+}
+
+// CollectDeletedJob deletes the JobSet, Jobs and pods whose owner is gone, where no job has taken the name.
+func CollectDeletedJob(ctx context.Context, c *kube.Cluster, f kube.Findings, pods []*observed.Pod) error {
+	set, err := c.CachedJobSet(ctx, f.Key)
+	if err != nil {
+		return err
+	}
+	if isOwnedByTrainJob(set) && !metav1.IsControlledBy(set, f.Job) {
+		return Collect(ctx, c, set.DeepCopy())
+	}
+	jobs, err := c.CachedJobs(ctx, f.Key)
+	if err != nil {
+		return err
+	}
+	for i := range jobs {
+		if job := &jobs[i]; hasSoleOwner(job, jobSetKind.Kind) && !metav1.IsControlledBy(job, set) {
+			if err := Collect(ctx, c, job.DeepCopy()); err != nil {
+				return err
+			}
+		}
+	}
+	return collectPods(ctx, c, f.Key.Namespace, pods, jobs)
+}
+
+// collectPods deletes those of the pods that belong to none of these Jobs.
+func collectPods(ctx context.Context, c *kube.Cluster, namespace string, pods []*observed.Pod, jobs []batchv1.Job) error {
 	var errs []error
 	for _, summary := range pods {
-		if summary.Deleting || summary.Gone || len(errs) == podBatch {
+		hasJob := slices.ContainsFunc(jobs, func(job batchv1.Job) bool { return job.UID == summary.JobUID })
+		if hasJob || summary.Deleting || summary.Gone || len(errs) == podBatch {
 			continue
 		}
 		pod := &corev1.Pod{}
-		if err := c.Children.Get(ctx, client.ObjectKey{Namespace: f.Key.Namespace, Name: summary.Name}, pod); client.IgnoreNotFound(err) != nil {
+		if err := c.Children.Get(ctx, client.ObjectKey{Namespace: namespace, Name: summary.Name}, pod); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		for i := range jobs {
-			if ownerWasReplaced(pod, "Job", &jobs[i]) {
-				errs = append(errs, Collect(ctx, c, pod))
-			}
+		if hasSoleOwner(pod, "Job") {
+			errs = append(errs, Collect(ctx, c, pod))
 		}
 	}
 	return errors.Join(errs...)

@@ -7,8 +7,10 @@ import (
 	. "github.com/onsi/gomega"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 	"github.com/trainyard-dev/trainyard/test/scenario"
@@ -120,7 +122,7 @@ var _ = It("A job that takes an earlier one's name while the garbage collector h
 	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "services").Should(Equal("service/job\n"))
 })
 
-var _ = It("A deleted job's JobSet and Workload go without the garbage collector", Serial, Label("long"), func() {
+var _ = It("A deleted job's JobSet, Jobs, pods and Workload go without the garbage collector", Serial, Label("long"), func() {
 	SetDefaultEventuallyTimeout(patience)
 	scenario.StartController()
 	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
@@ -131,9 +133,40 @@ var _ = It("A deleted job's JobSet and Workload go without the garbage collector
 	job.Finish()
 	job.Await(api.PhaseSucceeded)
 	job.Workload(HaveField("Finalizers", BeEmpty()))
+	Eventually(job.Pods).Should(HaveEach(HaveField("Finalizers", BeEmpty())))
 
 	pauseControllerManager()
 	mustDelete(job.Object(), client.PropagationPolicy(metav1.DeletePropagationBackground))
-	Eventually(job.JobSet).Should(BeNil())
-	Eventually(job.Workloads).Should(BeEmpty())
+	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "jobsets,jobs,pods,workloads").Should(BeEmpty())
+})
+
+var _ = It("A job can be deleted in the foreground after its Workload was replaced while the garbage collector heard nothing", Serial, Label("long"), func() {
+	SetDefaultEventuallyTimeout(patience)
+	scenario.StartController()
+	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
+	ns := scenario.NewNamespace()
+	ns.AddCPUQueue(1, scenario.Preempting)
+	job := ns.Submit("job", torch+"trainer: {"+oneCPU+"numNodes: 2}", scenario.InQueue)
+	first := job.Workload()
+	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
+	mustDelete(first)
+	// Once the garbage collector has deleted a later Workload, whose owner never existed, it knows that the first is being deleted.
+	marker := &kueue.Workload{Spec: first.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: first.Namespace, Name: "marker", OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "none", UID: "none"}},
+	}}
+	Expect(scenario.Client.Create(scenario.Ctx, marker)).To(Succeed())
+	Eventually(ns.Get).WithArguments(marker.Name, marker).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+
+	resume := pauseControllerManager()
+	Expect(scenario.Cluster.RestartAPIServer(scenario.Ctx)).To(Succeed())
+	scenario.StartController()
+	job.Workload(HaveField("UID", Not(Equal(first.UID))))
+	// The watch can't go on from where it was, so the garbage collector has to list.
+	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
+	Expect(scenario.Cluster.RestartAPIServer(scenario.Ctx)).To(Succeed())
+	scenario.StartController()
+	resume()
+
+	mustDelete(job.Object(), client.PropagationPolicy(metav1.DeletePropagationForeground))
+	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "trainjobs,workloads").Should(BeEmpty())
 })
