@@ -216,6 +216,11 @@ func (s *story) removeUnfinished() {
 func (s *story) delete() {
 	GinkgoHelper()
 	cascade := []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground}[s.random.IntN(2)]
+	if s.lastCascade == metav1.DeletePropagationForeground {
+		// A garbage collector whose watch is down takes two such deletions of one name for one, and never acts on the second.
+		cascade = metav1.DeletePropagationBackground
+	}
+	s.lastCascade = cascade
 	s.tell("it is deleted in the " + strings.ToLower(string(cascade)))
 	mustDelete(s.Object(), client.PropagationPolicy(cascade))
 	s.awaitRemoval()

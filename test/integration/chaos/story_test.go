@@ -38,6 +38,8 @@ type story struct {
 	twins int
 	// claim is the one that its program has last written to.
 	claim *corev1.PersistentVolumeClaim
+	// lastCascade is how an earlier job of its name was deleted.
+	lastCascade metav1.DeletionPropagation
 }
 
 type kind struct {

@@ -156,6 +156,7 @@ var _ = It("A job can be deleted in the foreground after its Workload was replac
 	}}
 	Expect(scenario.Client.Create(scenario.Ctx, marker)).To(Succeed())
 	Eventually(ns.Get).WithArguments(marker.Name, marker).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+	job.Workload(HaveField("DeletionTimestamp", Not(BeNil())))
 
 	resume := pauseControllerManager()
 	Expect(scenario.Cluster.RestartAPIServer(scenario.Ctx)).To(Succeed())
