@@ -89,9 +89,10 @@ func Setup(mgr manager.Manager, options Options) error {
 	c.resizeProbe.Store(&resizeProbe{})
 	jobs, err := builder.ControllerManagedBy(mgr).For(&api.TrainJob{}).WithOptions(controller.Options{
 		MaxConcurrentReconciles: options.Workers,
+		UsePriorityQueue:        new(true),
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, kube.MaxRetryDelay),
 		ReconciliationTimeout:   time.Minute,
-	}).Build(c)
+	}).WatchesRawSource(source.Kind(mgr.GetCache(), &api.TrainJob{}, prioritizeActiveJobs)).Build(c)
 	if err != nil {
 		return err
 	}
