@@ -78,6 +78,8 @@ func (r *role) missingIndexes() lifecycle.Indexes {
 			}
 		case r.isOfAnotherJob(pod):
 			takenOver.Add(index)
+		case r.lastCreated != nil && pod.Created.After(r.lastCreated.Time):
+			// It is a successor. A Job counts no failure for a pod that it has deleted itself, or that has lost its finalizer.
 		default:
 			present.Add(index)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trainyard-dev/trainyard/internal/observed"
@@ -27,9 +28,10 @@ func recordPods(d *draft, keepsItsJobs func(*role) bool) {
 	}
 	set := d.jobSet()
 	for _, r := range d.roles {
+		r.recordLastCreation()
 		r.recordObservedPods(d.view)
 		if !keepsItsJobs(r) {
-			r.jobUID = ""
+			r.jobUID, r.lastCreated = "", nil
 		}
 		if set != nil && set.Completed {
 			r.recordUnobservedSuccesses()
@@ -38,6 +40,16 @@ func recordPods(d *draft, keepsItsJobs func(*role) bool) {
 		retireLatecomers(d, r)
 		recordDownload(d, r)
 		d.podsAreMissing = d.podsAreMissing || r.missingIndexes().Len() > 0
+	}
+}
+
+// recordLastCreation takes in the pods whose indexes are about to be marked as seen.
+func (r *role) recordLastCreation() {
+	isFirstRecord := r.lastCreated == nil
+	for _, pod := range r.pods {
+		if (isFirstRecord || !r.seen.Has(r.index(pod))) && (r.lastCreated == nil || pod.Created.After(r.lastCreated.Time)) {
+			r.lastCreated = new(metav1.NewTime(pod.Created))
+		}
 	}
 }
 

@@ -307,3 +307,25 @@ func TestAJobThatIsMadeAgainWhileNoControllerRunsIsAFault(t *testing.T) {
 		w.expect(want.phase, want.restarts)
 	}
 }
+
+// A Job counts no failure for a pod that has lost its finalizer, so the successor is the only trace of it.
+func TestAPodThatIsMadeAgainWhileNoControllerRunsIsOneDisruption(t *testing.T) {
+	w := running(t, torch, "")
+	w.wait(time.Second)
+	first, lost := w.pod("worker", 0), w.pod("worker", 1)
+	w.forget(lost)
+	w.deletePod(lost, 0)
+	for range 10 {
+		for _, run := range w.controllers() {
+			run()
+		}
+	}
+	w.crash()
+	if count := len(w.runningPods()); count != 2 {
+		w.fatalf("%d pods run, want the first and the successor", count)
+	}
+	w.expect(api.PhaseRunning, 1)
+	if failure := w.expectBlame(api.CauseDisruption); failure.Index != 1 || w.pod("worker", 0) == first {
+		w.fatalf("pod %d is blamed, or pod 0 still waits for its lost peer", failure.Index)
+	}
+}

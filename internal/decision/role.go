@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -43,6 +44,7 @@ type ledger struct {
 	restartIndexes lifecycle.Indexes
 	retired        sets.Set[types.UID]
 	jobUID         types.UID
+	lastCreated    *metav1.Time
 }
 
 // maxRetired leaves room in ledger.retired for a role's Jobs. Further pods wait for a later decision.
@@ -111,7 +113,7 @@ func parseLedger(stored api.Ledger) ledger {
 	return ledger{
 		seen: lifecycle.ParseIndexes(stored.Seen), succeeded: lifecycle.ParseIndexes(stored.Succeeded),
 		failed: lifecycle.ParseIndexes(stored.Failed), replacing: lifecycle.ParseIndexes(stored.Replacing),
-		retired: sets.New(stored.Retired...), jobUID: stored.Job,
+		retired: sets.New(stored.Retired...), jobUID: stored.Job, lastCreated: stored.LastCreated,
 		joining: lifecycle.ParseIndexes(stored.Joining), restart: stored.Restart, restartIndexes: lifecycle.ParseIndexes(lo.FromPtr(stored.Restart).Indexes),
 	}
 }
@@ -119,7 +121,7 @@ func parseLedger(stored api.Ledger) ledger {
 func (r *role) storeLedger() {
 	r.status.Ledger = api.Ledger{
 		Seen: r.seen.String(), Succeeded: r.succeeded.String(), Failed: r.failed.String(), Replacing: r.replacing.String(),
-		Job: r.jobUID, Suspect: r.status.Ledger.Suspect, Joining: r.joining.String(), Restart: r.restart,
+		Job: r.jobUID, LastCreated: r.lastCreated, Suspect: r.status.Ledger.Suspect, Joining: r.joining.String(), Restart: r.restart,
 	}
 	if r.restart != nil {
 		r.restart.Indexes = r.restartIndexes.String()

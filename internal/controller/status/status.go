@@ -140,7 +140,7 @@ func withoutProgress(status *api.TrainJobStatus) *api.TrainJobStatus {
 		role := &status.Roles[i]
 		// Once a job that has run has all of its pods, the next that vanishes must be missed at once.
 		if starting || lifecycle.ParseIndexes(role.Ledger.Seen).Len() < role.Desired {
-			role.Ledger.Seen, role.Ledger.Job = "", ""
+			role.Ledger.Seen, role.Ledger.Job, role.Ledger.LastCreated = "", "", nil
 		}
 		role.Pending, role.Scheduled, role.Active, role.Restarting, role.Succeeded = 0, 0, 0, 0, 0
 		role.Ledger.Succeeded = ""

@@ -4762,6 +4762,12 @@ spec:
                             been started without. Their pods wait for the next restart
                             in place.
                           type: string
+                        lastCreated:
+                          description: lastCreated is when that Job created the last
+                            of those pods. A later pod of a seen index is not the
+                            one that was seen.
+                          format: date-time
+                          type: string
                         replacing:
                           description: replacing are the indexes that a restart has
                             stopped, and whose new pod has not started.

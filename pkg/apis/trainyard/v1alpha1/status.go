@@ -365,6 +365,10 @@ type Ledger struct {
 	// +optional
 	Job types.UID `json:"job,omitempty"`
 
+	// lastCreated is when that Job created the last of those pods. A later pod of a seen index is not the one that was seen.
+	// +optional
+	LastCreated *metav1.Time `json:"lastCreated,omitempty"`
+
 	// succeeded are the indexes that have succeeded.
 	// +optional
 	Succeeded string `json:"succeeded,omitempty"`
