@@ -98,7 +98,7 @@ func assumptions(v *view, podsAreMissing bool) Assumptions {
 		!slices.EqualFunc(before.Roles, after.Roles, func(a, b api.RoleStatus) bool { return a.Ledger.Failed == b.Ledger.Failed })
 	return Assumptions{
 		NoPodRuns:          before.Attempt.MayHavePods() && !attemptGoesOn && !allPodsExited,
-		StillRunning:       lo.Filter(v.Observed.Pods, func(pod *observed.Pod, _ int) bool { return stopIsOverdue(v, pod) }),
+		StillRunning:       lo.Filter(v.Observed.Pods, func(pod *observed.Pod, _ int) bool { return stopIsOverdue(v, pod) || isSurplus(v, pod) }),
 		JobSetExists:       answersFailure && before.Attempt.State == api.AttemptLive && v.Observed.JobSet != nil,
 		MissingPodsAreGone: podsAreMissing && (answersFailure || after.Attempt.State != before.Attempt.State || v.anyRole(func(r *role) bool { return r.restart != nil })),
 	}

@@ -66,6 +66,19 @@ func stopIsOverdue(v *view, pod *observed.Pod) bool {
 		slices.ContainsFunc(v.Observed.Jobs, func(job *observed.Job) bool { return job.UID == pod.JobUID && !job.CreatesNoPods })
 }
 
+// isSurplus reports whether a pod may run although its Job has finished. A Job controller whose cache of Jobs lags makes
+// the pods of completed indexes again, and never stops them.
+func isSurplus(v *view, pod *observed.Pod) bool {
+	if !pod.MayRun || pod.Deleting {
+		return false
+	}
+	// The deletion of a pod whose index has yet to end would be a failure.
+	if r := roleInLiveAttempt(v, pod); r != nil && !r.hasEnded(r.index(pod)) {
+		return false
+	}
+	return slices.ContainsFunc(v.Observed.Jobs, func(job *observed.Job) bool { return job.UID == pod.JobUID && job.Finished })
+}
+
 // unsettledJobs returns the live attempt's Jobs for which the Job controller has a pod to create or to delete.
 func unsettledJobs(v *view) (unsettled []*observed.Job) {
 	if !v.attemptIsLive() {

@@ -52,6 +52,8 @@ func whyDeletePod(v *view, pod *observed.Pod) string {
 		return whyNodeIsLost
 	case stopIsOverdue(v, pod):
 		return whyStopIsOverdue
+	case isSurplus(v, pod):
+		return "its Job has finished, and the Job controller will never stop it"
 	case r == nil:
 	case r.isRetired(pod):
 		return "it is being replaced, or came too late to join the training"

@@ -1,6 +1,7 @@
 package decision_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -142,5 +143,31 @@ func TestJobControllerIsNotRemindedOfAJobAtRest(t *testing.T) {
 				w.fatalf("with %q and code %d, the job is %s after %d reminders", spec, code, w.status().Phase, w.reminded)
 			}
 		}
+	}
+}
+
+func TestPodThatAFinishedJobStillGetsIsDeleted(t *testing.T) {
+	for name, c := range map[string]struct {
+		runtime, spec string
+		phase         api.Phase
+	}{
+		"it runs":              {torch, "", api.PhaseSucceeded},
+		"it waits at the gate": {torch, "runPolicy: {restart: {scope: Pod}}", api.PhaseSucceeded},
+		"another role goes on": {twoRoles, "runPolicy: {completePolicy: All}", api.PhaseRunning},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := running(t, c.runtime, c.spec)
+			job := w.jobs[0]
+			w.terminate(w.pod("worker", 0), 0, "Completed", "")
+			w.terminate(w.pod("worker", 1), 0, "Completed", "")
+			w.syncJob(job)
+			w.fill(job, 0, nil)
+			surplus := w.pods[len(w.pods)-1]
+			job.stuck, surplus.Finalizers = true, nil
+			w.expect(c.phase, 0)
+			if kept := w.podsOf(job); len(kept) != 2 || slices.Contains(kept, surplus) {
+				w.fatalf("the Job has %d pods, want the two that succeeded", len(kept))
+			}
+		})
 	}
 }

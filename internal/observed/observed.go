@@ -105,7 +105,9 @@ type Job struct {
 	CompletedIndexes string
 	// CreatesNoPods means that the Job is suspended, has finished or is being deleted.
 	CreatesNoPods bool
-	Deleting      bool
+	// Finished means that it is Complete or Failed, and the Job controller does nothing more for it.
+	Finished bool
+	Deleting bool
 	// NoPodsSince is the Job's start time while its status counts no pod of any kind; otherwise zero.
 	NoPodsSince time.Time
 	// ResourceVersion is set only together with NoPodsSince, so that other updates leave the summary equal.
@@ -117,6 +119,9 @@ func JobOf(job *batchv1.Job) *Job {
 	status := &job.Status
 	// Each of a Job's conditions is about its suspension or its end.
 	hasCondition := slices.ContainsFunc(status.Conditions, func(c batchv1.JobCondition) bool { return c.Status == corev1.ConditionTrue })
+	finished := slices.ContainsFunc(status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
+	})
 	summary := &Job{
 		Name:             job.Name,
 		UID:              job.UID,
@@ -125,6 +130,7 @@ func JobOf(job *batchv1.Job) *Job {
 		Index:            parseIndex(job.Labels[jobset.JobIndexKey]),
 		CompletedIndexes: status.CompletedIndexes,
 		CreatesNoPods:    hasCondition || job.DeletionTimestamp != nil,
+		Finished:         finished,
 		Deleting:         job.DeletionTimestamp != nil,
 	}
 	uncounted := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
