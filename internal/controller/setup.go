@@ -108,7 +108,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	c.claims, errs[3] = claims.NewManager(ctx, c.cluster, c.runtimes, options.Workers)
 	c.queues, errs[4] = queueing.NewClient(mgr, c.cluster, options.Chain)
 	c.diagnoser, c.status = diagnosis.New(c.cluster.APIReader), status.NewWriter(c.cluster)
-	return errors.Join(errors.Join(errs[:]...), guards.AddIndex(ctx, c.cluster), c.addRunnables(mgr), watchJobSetsAndJobs(ctx, c.cluster))
+	return errors.Join(errors.Join(errs[:]...), guards.AddIndex(c.cluster), c.addRunnables(mgr), watchJobSetsAndJobs(c.cluster))
 }
 
 func requireAPIs(mapper meta.RESTMapper) error {
@@ -126,12 +126,12 @@ func requireAPIs(mapper meta.RESTMapper) error {
 	return errors.Join(errs...)
 }
 
-func watchJobSetsAndJobs(ctx context.Context, c *kube.Cluster) error {
+func watchJobSetsAndJobs(c *kube.Cluster) error {
 	jobSetChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return !reflect.DeepEqual(observed.JobSetOf(e.ObjectOld.(*jobset.JobSet)), observed.JobSetOf(e.ObjectNew.(*jobset.JobSet))) ||
 			!reflect.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 	}}
-	return errors.Join(c.Children.IndexField(ctx, &batchv1.Job{}, kube.OwnerIndex, kube.IndexByOwner),
+	return errors.Join(c.IndexWhenLeading(&batchv1.Job{}, kube.OwnerIndex, kube.IndexByOwner),
 		c.Watch(c.ChildSource(&jobset.JobSet{}, jobSetChanged)), c.Watch(kube.StoreSource(c.Children, &batchv1.Job{}, newsOfJob)))
 }
 

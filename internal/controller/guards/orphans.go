@@ -25,8 +25,8 @@ import (
 const ownerlessIndex = "ownerless"
 
 // AddIndex adds the index that CheckOrphans needs.
-func AddIndex(ctx context.Context, c *kube.Cluster) error {
-	return c.Children.IndexField(ctx, &corev1.Pod{}, ownerlessIndex, func(pod client.Object) []string {
+func AddIndex(c *kube.Cluster) error {
+	return c.IndexWhenLeading(&corev1.Pod{}, ownerlessIndex, func(pod client.Object) []string {
 		if len(pod.GetOwnerReferences()) > 0 {
 			return nil
 		}

@@ -101,6 +101,12 @@ func AddCache(mgr manager.Manager, options cache.Options) (cache.Cache, error) {
 	return added.GetCache(), mgr.Add(added)
 }
 
+// IndexWhenLeading adds an index of children once this replica leads, before its first reconcile. Adding it sooner would start
+// the kind's watch sooner. If that lagged at the takeover, it would bring back pods and Jobs whose end the last leader has answered.
+func (c *Cluster) IndexWhenLeading(kind client.Object, index string, values client.IndexerFunc) error {
+	return c.Watch(source.Func(func(ctx context.Context, _ WorkQueue) error { return c.Children.IndexField(ctx, kind, index, values) }))
+}
+
 // WatchOnce starts to watch a kind that may not have been installed when the controller started.
 func (c *Cluster) WatchOnce(kind schema.GroupVersionKind, newSource func() source.Source) error {
 	c.mutex.Lock()

@@ -29,7 +29,8 @@ type controllers [2]replica
 type replica struct {
 	process atomic.Pointer[os.Process]
 	log     *os.File
-	leads   atomic.Bool
+	// isCandidate means that its caches have synced, and it asks for the lease.
+	isCandidate, leads atomic.Bool
 }
 
 func startControllers(kubeconfig string, flags ...string) *controllers {
@@ -75,17 +76,23 @@ func (r *replica) run(ctx context.Context, kubeconfig string, flags []string) {
 	if cmd.Start() == nil {
 		r.process.Store(cmd.Process)
 		_ = cmd.Wait()
+		r.isCandidate.Store(false)
 		r.leads.Store(false)
 	}
 }
 
-// Write passes the replica's log on, and learns from it when the replica has become the leader.
+// Write passes the replica's log on, and learns from it when the replica has become a candidate, and the leader.
 func (r *replica) Write(text []byte) (int, error) {
+	if bytes.Contains(text, []byte("to acquire leader lease")) {
+		r.isCandidate.Store(true)
+	}
 	if bytes.Contains(text, []byte("acquired lease")) {
 		r.leads.Store(true)
 	}
 	return r.log.Write(text)
 }
+
+func (c *controllers) areCandidates() bool { return c[0].isCandidate.Load() && c[1].isCandidate.Load() }
 
 // signalLeader waits until there is a leader, and until the signal has ended it.
 func (c *controllers) signalLeader(signal os.Signal) {
@@ -101,11 +108,15 @@ func (c *controllers) signalLeader(signal os.Signal) {
 
 func (c *controllers) stopLeader() { c.signalLeader(syscall.SIGTERM) }
 
-// killLeader also gives up the dead leader's lease, which would take 15 s to run out.
 func (c *controllers) killLeader() {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "trainyard-system", Name: "trainyard-controller"}}
 	c.signalLeader(syscall.SIGKILL)
 	if !c[0].leads.Load() && !c[1].leads.Load() {
-		scenario.Patch(lease, `spec: {holderIdentity: ""}`)
+		releaseLease()
 	}
+}
+
+// releaseLease gives up a dead leader's lease, which would take 15 s to run out.
+func releaseLease() {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "trainyard-system", Name: "trainyard-controller"}}
+	scenario.Patch(lease, `spec: {holderIdentity: ""}`)
 }

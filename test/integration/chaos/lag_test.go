@@ -151,6 +151,25 @@ var _ = Describe("Pods that an earlier leader saw cost no restart", Serial, func
 	})
 })
 
+var _ = It("A failure that an earlier leader has answered costs no second restart, though the next one's pod watch lagged", Serial, Label("long"), func() {
+	SetDefaultEventuallyTimeout(patience)
+	scenario.StartController("--leader-elect")
+	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
+	job := scenario.NewNamespace().Submit("inherited", torch+"trainer: {numNodes: 2}\nrunPolicy: {restart: {scope: Pod}}")
+	job.Await(api.PhaseRunning)
+	network := startNetwork(rand.New(rand.NewPCG(*seed, 9)))
+	successors := startControllers(network.kubeconfig)
+	Eventually(successors.areCandidates).Should(BeTrue())
+
+	network.silence("pods", 3*longLag)
+	scenario.Exit(job.Pod("node", 1), 1, "crashed")
+	job.Await(api.PhaseRunning, scenario.Restarted(1), HaveField("Roles", HaveEach(HaveField("Ledger.Retired", BeEmpty()))))
+	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
+	releaseLease()
+	job.Finish()
+	Expect(job.Await(api.PhaseSucceeded)).To(scenario.Restarted(1))
+})
+
 var _ = It("An elastic job borrows nothing that its lender could not take back, also while the cache lacks the Cohorts", Serial, func() {
 	network, ns := startBehindNetwork(7)
 	network.silence("cohorts", longLag)
