@@ -10,8 +10,8 @@ import (
 // Actions is what to do to the cluster. Each is safe to repeat. Pods are deleted only after whatever would create them again.
 type Actions struct {
 	DeleteJobSet, SuspendJobSet bool
-	// DeleteJobsInBackground are those of attempts that are over. DeleteJobsInForeground are retired: JobSet creates
-	// them again, but only when their pods are gone.
+	// DeleteJobsInBackground are those of attempts that are over, and those whose deletion in the foreground is overdue.
+	// DeleteJobsInForeground are retired: JobSet creates them again, but only when their pods are gone.
 	DeleteJobsInBackground, DeleteJobsInForeground []*observed.Job
 	// DeleteStuckJobs get no pods. They are deleted only if they are still as they were seen, for JobSet to create them again.
 	DeleteStuckJobs []*observed.Job
@@ -73,7 +73,7 @@ func actions(v *view) Actions {
 		DeleteTrainJob:   hasExpired(v, v.Plan.Ending.TTL),
 	}
 	for _, job := range v.Observed.Jobs {
-		if job.Attempt <= lastToDelete && !job.Deleting {
+		if job.Attempt <= lastToDelete && !job.Deleting || deletionIsOverdue(v, job) {
 			a.DeleteJobsInBackground = append(a.DeleteJobsInBackground, job)
 		}
 	}

@@ -28,6 +28,7 @@ func nextDeadline(v *view) (soonest time.Duration) {
 	}
 	for _, job := range v.Observed.Jobs {
 		at(job.NoPodsSince, stuckAfter)
+		at(job.InForegroundSince, foregroundTimeout)
 	}
 	for _, pod := range v.Observed.Pods {
 		if node, down := v.Observed.DownNodes[pod.Node]; down {

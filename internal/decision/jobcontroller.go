@@ -51,6 +51,16 @@ func isStuck(v *view, r *role, job *observed.Job) bool {
 	return !hasReason && !slices.ContainsFunc(r.pods, func(pod *observed.Pod) bool { return pod.JobUID == job.UID })
 }
 
+// foregroundTimeout is how long the garbage collector gets to let go of a Job that was deleted in the foreground.
+const foregroundTimeout = 15 * time.Second
+
+// deletionIsOverdue reports whether such a Job has outlasted its pods. If the garbage collector has missed the end of an earlier
+// Job of that name, it takes this deletion for that one, and never acts on it. JobSet could then not make the Job again.
+func deletionIsOverdue(v *view, job *observed.Job) bool {
+	return !job.InForegroundSince.IsZero() && v.hasPassed(job.InForegroundSince.Add(foregroundTimeout)) &&
+		!slices.ContainsFunc(v.Observed.Pods, func(pod *observed.Pod) bool { return pod.JobUID == job.UID && !pod.Gone })
+}
+
 // suspensionTimeout is how long the Job controller gets to stop the pods of a suspended JobSet.
 const suspensionTimeout = 15 * time.Second
 

@@ -108,6 +108,8 @@ type Job struct {
 	// Finished means that it is Complete or Failed, and the Job controller does nothing more for it.
 	Finished bool
 	Deleting bool
+	// InForegroundSince is the deletion time of a Job that stays until the garbage collector has seen its pods go; otherwise zero.
+	InForegroundSince time.Time
 	// NoPodsSince is the Job's start time while its status counts no pod of any kind; otherwise zero.
 	NoPodsSince time.Time
 	// ResourceVersion is set only together with NoPodsSince, so that other updates leave the summary equal.
@@ -132,6 +134,9 @@ func JobOf(job *batchv1.Job) *Job {
 		CreatesNoPods:    hasCondition || job.DeletionTimestamp != nil,
 		Finished:         finished,
 		Deleting:         job.DeletionTimestamp != nil,
+	}
+	if summary.Deleting && slices.Contains(job.Finalizers, metav1.FinalizerDeleteDependents) {
+		summary.InForegroundSince = job.DeletionTimestamp.Time
 	}
 	uncounted := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	pods := int(status.Active+status.Succeeded+status.Failed+ptr.Deref(status.Terminating, 0)) + len(uncounted.Succeeded) + len(uncounted.Failed)

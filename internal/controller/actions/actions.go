@@ -72,7 +72,7 @@ func (e Executor) Apply(ctx context.Context, actions decision.Actions, expectati
 			return fmt.Errorf("suspending the JobSet: %w", err)
 		}
 	}
-	if err := e.deleteJobs(ctx, actions.DeleteJobsInBackground, "its attempt is over", background); err != nil {
+	if err := e.deleteJobs(ctx, actions.DeleteJobsInBackground, "its attempt is over, or its earlier deletion is overdue", background); err != nil {
 		return err
 	}
 	if err := e.deleteJobs(ctx, actions.DeleteJobsInForeground, "its role restarts", foreground); err != nil {

@@ -140,6 +140,28 @@ var _ = It("A deleted job's JobSet, Jobs, pods and Workload go without the garba
 	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "jobsets,jobs,pods,workloads").Should(BeEmpty())
 })
 
+var _ = It("A role's Job is made again though the garbage collector never ends its deletion in the foreground", Serial, Label("long"), func() {
+	SetDefaultEventuallyTimeout(patience)
+	scenario.StartController()
+	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
+	ns := scenario.NewNamespace()
+	job := ns.Submit("job", torch+"runPolicy: {restart: {scope: Replica}}")
+	job.Await(api.PhaseRunning)
+	pod := job.Pod("node", 0)
+	first := metav1.GetControllerOf(pod)
+
+	resume := pauseControllerManager()
+	scenario.Patch(pod, "metadata: {finalizers: null}")
+	scenario.Exit(pod, 1, "crashed")
+	Eventually(func() (*batchv1.Job, error) {
+		current := &batchv1.Job{}
+		return current, ns.Get(first.Name, current)
+	}).Should(HaveField("UID", Not(Equal(first.UID))))
+
+	resume()
+	job.Await(api.PhaseRunning, scenario.Restarted(1))
+})
+
 var _ = It("A job can be deleted in the foreground after its Workload was replaced while the garbage collector heard nothing", Serial, Label("long"), func() {
 	SetDefaultEventuallyTimeout(patience)
 	scenario.StartController()
