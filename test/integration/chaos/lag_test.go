@@ -166,8 +166,10 @@ var _ = It("A failure that an earlier leader has answered costs no second restar
 	job.Await(api.PhaseRunning, scenario.Restarted(1), HaveField("Roles", HaveEach(HaveField("Ledger.Retired", BeEmpty()))))
 	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
 	releaseLease()
-	job.Finish()
-	Expect(job.Await(api.PhaseSucceeded)).To(scenario.Restarted(1))
+	// The answer to a later failure shows that the new leader has caught up.
+	later := job.Pod("node", 0)
+	scenario.Exit(later, 1, "crashed")
+	Expect(job.Await(api.PhaseRunning, HaveField("Failures", ContainElement(HaveField("Pod", later.Name))))).To(scenario.Restarted(2))
 })
 
 var _ = It("An elastic job borrows nothing that its lender could not take back, also while the cache lacks the Cohorts", Serial, func() {
