@@ -92,6 +92,8 @@ func Setup(mgr manager.Manager, options Options) error {
 		UsePriorityQueue:        new(true),
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, kube.MaxRetryDelay),
 		ReconciliationTimeout:   time.Minute,
+		// A new leader lists all jobs' pods. If it gave up, the next would only start over.
+		CacheSyncTimeout: 15 * time.Minute,
 	}).WatchesRawSource(source.Kind(mgr.GetCache(), &api.TrainJob{}, prioritizeActiveJobs)).Build(c)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -80,6 +81,10 @@ func (s *Server) Start(ctx context.Context) error {
 	certificate, err := ensureCertificate(ctx, s.cluster, s.options.Namespace)
 	if err != nil {
 		return fmt.Errorf("the certificate for agents: %w", err)
+	}
+	// No agent can be admitted until the pods are listed, so their time to reconnect starts only then.
+	if _, err := s.cluster.Children.GetInformer(ctx, &corev1.Pod{}); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("listing the agents' pods: %w", err)
 	}
 	listener, err := net.Listen("tcp", s.options.BindAddress)
 	if err != nil {

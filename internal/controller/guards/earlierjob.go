@@ -15,6 +15,7 @@ import (
 	"github.com/trainyard-dev/trainyard/internal/controller/kube"
 	"github.com/trainyard-dev/trainyard/internal/observed"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
+	"github.com/trainyard-dev/trainyard/pkg/plan"
 )
 
 // A job that is deleted and submitted again passes on its own name, and then those of its JobSet and its Jobs. If the garbage
@@ -62,15 +63,8 @@ func CollectEarlierJob(ctx context.Context, c *kube.Cluster, f kube.Findings, po
 		return err
 	}
 	for i := range jobs {
-		job, uid := &jobs[i], types.UID(jobs[i].Labels[api.JobUIDLabel])
-		if uid != f.Job.UID && ownerWasReplaced(job, jobSetKind.Kind, set) {
-			earlier := *f.Plan
-			earlier.Job = &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Name: f.Job.Name, UID: uid}}
-			// The Service goes first, since only the Job tells its name.
-			if err := deleteLeftoverService(ctx, c, f.Key, earlier.Subdomain(observed.AttemptOf(job))); err != nil {
-				return err
-			}
-			if err := Collect(ctx, c, job.DeepCopy()); err != nil {
+		if job := &jobs[i]; job.Labels[api.JobUIDLabel] != string(f.Job.UID) && ownerWasReplaced(job, jobSetKind.Kind, set) {
+			if err := collectJob(ctx, c, *f.Plan, job); err != nil {
 				return err
 			}
 		}
@@ -93,12 +87,22 @@ func CollectDeletedJob(ctx context.Context, c *kube.Cluster, f kube.Findings, po
 	}
 	for i := range jobs {
 		if job := &jobs[i]; hasSoleOwner(job, jobSetKind.Kind) && !metav1.IsControlledBy(job, set) {
-			if err := Collect(ctx, c, job.DeepCopy()); err != nil {
+			if err := collectJob(ctx, c, plan.Plan{}, job); err != nil {
 				return err
 			}
 		}
 	}
 	return collectPods(ctx, c, f.Key.Namespace, pods, jobs)
+}
+
+// collectJob first deletes the Service of the Job's attempt, since only the Job tells its name. The plan tells how it was named.
+func collectJob(ctx context.Context, c *kube.Cluster, earlier plan.Plan, job *batchv1.Job) error {
+	key := kube.OwnerKey(job)
+	earlier.Job = &api.TrainJob{ObjectMeta: metav1.ObjectMeta{Name: key.Name, UID: types.UID(job.Labels[api.JobUIDLabel])}}
+	if err := deleteLeftoverService(ctx, c, key, earlier.Subdomain(observed.AttemptOf(job))); err != nil {
+		return err
+	}
+	return Collect(ctx, c, job.DeepCopy())
 }
 
 // collectPods deletes those of the pods that belong to none of these Jobs.

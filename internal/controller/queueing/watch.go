@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -100,12 +101,18 @@ func (q *Client) ensureWatches(ctx context.Context) (installed bool, err error) 
 			return false, ignoreNoMatch(err)
 		}
 	}
-	var indexErr error
+	var indexErr, priorityErr error
 	err = c.WatchOnce(kueue.GroupVersion.WithKind("Workload"), func() source.Source {
 		indexErr = c.Children.IndexField(ctx, &kueue.Workload{}, kube.OwnerIndex, kube.IndexByOwner)
+		priorityErr = c.Watch(source.Kind(c.Children, &kueue.Workload{}, kube.PrioritizeExisting(jobThatHoldsQuota)))
 		return c.ChildSource(&kueue.Workload{})
 	})
-	return err == nil, errors.Join(ignoreNoMatch(err), indexErr)
+	return err == nil, errors.Join(ignoreNoMatch(err), indexErr, priorityErr)
+}
+
+// jobThatHoldsQuota also finds one that has ended or is gone, and whose quota the last leader didn't live to release.
+func jobThatHoldsQuota(workload *kueue.Workload) (client.ObjectKey, bool) {
+	return kube.OwnerKey(workload), workload.Status.Admission != nil && controllerutil.ContainsFinalizer(workload, kueue.ResourceInUseFinalizerName)
 }
 
 // ignoreNoMatch covers a Kueue that is half installed, or too old to serve v1beta2.

@@ -122,7 +122,7 @@ var _ = It("A job that takes an earlier one's name while the garbage collector h
 	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "services").Should(Equal("service/job\n"))
 })
 
-var _ = It("A deleted job's JobSet, Jobs, pods and Workload go without the garbage collector", Serial, Label("long"), func() {
+var _ = It("A deleted job's JobSet, Jobs, pods, Service and Workload go without the garbage collector", Serial, Label("long"), func() {
 	SetDefaultEventuallyTimeout(patience)
 	scenario.StartController()
 	DeferCleanup(scenario.Cluster.KillController, scenario.Ctx)
@@ -137,7 +137,7 @@ var _ = It("A deleted job's JobSet, Jobs, pods and Workload go without the garba
 
 	pauseControllerManager()
 	mustDelete(job.Object(), client.PropagationPolicy(metav1.DeletePropagationBackground))
-	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "jobsets,jobs,pods,workloads").Should(BeEmpty())
+	Eventually(ns.Kubectl).WithArguments("get", "--output=name", "jobsets,jobs,pods,services,workloads").Should(BeEmpty())
 })
 
 var _ = It("A role's Job is made again though the garbage collector never ends its deletion in the foreground", Serial, Label("long"), func() {
