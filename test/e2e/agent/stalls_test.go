@@ -16,7 +16,9 @@ var _ = Describe("One rank of three that skips a collective and sleeps", func() 
 	const where = "rank 1 is at /app/train.py:27 in misbehave"
 
 	It("gets the blame for a restart, with a timeout", func() {
-		job := job{trainer: "numNodes: 3, " + torchrun, env: fault("sleep", 1), runPolicy: "stallTimeoutSeconds: 30"}.submit()
+		// Each import then prints a line. On a busy machine, silent imports could outlast the timeout.
+		const loudImports = "{name: PYTHONPROFILEIMPORTTIME, value: '1'},"
+		job := job{trainer: "numNodes: 3, " + torchrun, env: loudImports + fault("sleep", 1), runPolicy: "stallTimeoutSeconds: 30"}.submit()
 		job.Await(api.PhaseSucceeded, scenario.Restarted(1), blames(1, 1, 137, "No output or progress for 30s; "+where, scenario.Because("Stalled")))
 		Expect(job.Events()).To(ContainElement(And(HavePrefix("Stalled: "), ContainSubstring("ranks 0,2:"))))
 	})
