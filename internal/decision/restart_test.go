@@ -295,12 +295,7 @@ func TestAJobThatIsMadeAgainWhileNoControllerRunsIsAFault(t *testing.T) {
 	}{"Always": {api.PhaseRunning, 1}, "Never": {api.PhasePreempted, 0}} {
 		w := running(t, torch, "runPolicy: {restart: {policy: "+policy+"}}")
 		w.removeJob(w.jobs[0])
-		for range 10 {
-			for _, run := range w.controllers() {
-				run()
-			}
-		}
-		w.crash()
+		w.runWithoutTrainyard()
 		if count := len(w.runningPods()); count != 2 {
 			w.fatalf("%d pods of the new Job run, want 2", count)
 		}
@@ -315,12 +310,7 @@ func TestAPodThatIsMadeAgainWhileNoControllerRunsIsOneDisruption(t *testing.T) {
 	first, lost := w.pod("worker", 0), w.pod("worker", 1)
 	w.forget(lost)
 	w.deletePod(lost, 0)
-	for range 10 {
-		for _, run := range w.controllers() {
-			run()
-		}
-	}
-	w.crash()
+	w.runWithoutTrainyard()
 	if count := len(w.runningPods()); count != 2 {
 		w.fatalf("%d pods run, want the first and the successor", count)
 	}

@@ -124,6 +124,16 @@ func (w *world) controllers() []func() {
 	return []func(){w.collectGarbage, w.runJobSetController, w.runJobController, w.runKubelets, w.runAgents, w.deliverReports}
 }
 
+// runWithoutTrainyard lets the cluster go on unobserved, and then starts a controller that remembers nothing.
+func (w *world) runWithoutTrainyard() {
+	for range 10 {
+		for _, run := range w.controllers() {
+			run()
+		}
+	}
+	w.crash()
+}
+
 // settle runs everything until nothing changes. As in a cluster, only a change or a timer wakes Trainyard.
 func (w *world) settle() {
 	w.t.Helper()
