@@ -45,7 +45,8 @@ type pace struct {
 }
 
 var (
-	usualPace = pace{inFlight: 24, patience: patience, polling: time.Second / 2, upsetEvery: 3 * time.Second}
+	// The upsets go by the clock, so on a slow machine each leader gets little done, and a step may take many of them.
+	usualPace = pace{inFlight: 24, patience: 10 * time.Minute, polling: time.Second, upsetEvery: 3 * time.Second}
 	// A watch's back-off starts afresh only after two quiet minutes. So with --harsh it stays at its limit of 30 to 60 s, and each
 	// restart costs two of those: one for the refused connection, and one before the new list. A new attempt waits in turn for the
 	// watches of Kueue, JobSet, the Job controller, the scheduler and kwok. Stories then mostly wait, so more of them can at once,
