@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trainyard-dev/trainyard/internal/agent/protocol"
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
 )
 
@@ -48,6 +49,10 @@ func (c *crashes) check(object client.Object, _ bool) error {
 			continue
 		}
 		i := slices.Index(crashed, failure.Pod)
+		if failure.Reason == protocol.ReasonPeerLost && !failure.InPlace && !failure.PodReplaced && len(crashed) > 0 {
+			// The crashed pod may have gone with its attempt while no leader was there to read its evidence. Its peer stands for it then.
+			i = 0
+		}
 		if i < 0 {
 			return fmt.Errorf("%s blames a program that didn't crash: %+v", job.Name, failure)
 		}
