@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -126,8 +127,14 @@ var agentMishaps = map[string]func(*story) int{
 
 func (s *story) hasAgents() bool { return strings.HasPrefix(s.name, withAgents) }
 
-// peer is the agent of pod 0. Mishaps befall pod 1.
-func (s *story) peer() *simulatedagents.Agent { return s.agents.In(s.Pod(s.role, 0)) }
+// peer is the agent of pod 0. Mishaps befall pod 1, and may only silence the peer for a while. So this renews its node's
+// Lease: unlike a kubelet, kwok doesn't repeat a renewal that has failed, and the node would pass for dead.
+func (s *story) peer() *simulatedagents.Agent {
+	pod := s.Pod(s.role, 0)
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: pod.Spec.NodeName}}
+	scenario.Patch(lease, fmt.Sprintf("spec: {renewTime: %q}", time.Now().UTC().Format(metav1.RFC3339Micro)))
+	return s.agents.In(pod)
+}
 
 func (s *story) upTo(most time.Duration) time.Duration {
 	return time.Duration(s.random.Int64N(int64(most)))

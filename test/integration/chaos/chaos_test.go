@@ -59,9 +59,8 @@ func TestChaos(t *testing.T) {
 	RunSpecs(t, "Chaos")
 }
 
-// The nodes stay Ready however long the controller manager is paused, or hears nothing of their Leases. No Lease is due
-// during a story either: unlike a kubelet, kwok doesn't repeat a renewal that has failed, and its node would pass for dead.
-var _ = scenario.Suite(cluster.Options{SharedStorage: true, ElasticJobSet: true, NodeGrace: 12 * time.Hour}, func() {
+// The nodes stay Ready however long the controller manager is paused, or hears nothing of their Leases.
+var _ = scenario.Suite(cluster.Options{SharedStorage: true, ElasticJobSet: true, NodeGrace: 30 * time.Minute}, func() {
 	Expect(scenario.Cluster.KillController(scenario.Ctx)).To(Succeed())
 	Expect(scenario.Cluster.StartKueue(scenario.Ctx, cluster.KueueOptions{})).To(Succeed())
 })
