@@ -252,9 +252,9 @@ func needsNewPod(v *view, failure api.Failure) bool {
 func concludeSuspectInPlace(d *draft, r *role) {
 	roles, suspect, mayBeRevised := d.restartingWith(r), *r.status.Ledger.Suspect, false
 	for _, other := range roles {
-		// A joiner runs no program, and the end of a pod that has a successor was answered by an earlier restart.
+		// A joiner runs no program.
 		members := lo.Reject(other.pods, func(pod *observed.Pod, _ int) bool {
-			return other.joining.Has(other.index(pod)) || other.isRetired(pod) && other.seen.Has(other.index(pod))
+			return other.joining.Has(other.index(pod)) || other.hasSuccessor(pod)
 		})
 		suspect = likeliestCause(d.view, suspect, other, members)
 		mayBeRevised = mayBeRevised || slices.ContainsFunc(other.pods, func(pod *observed.Pod) bool {

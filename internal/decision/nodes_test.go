@@ -153,3 +153,20 @@ func TestNodeOnWhichAnotherPodKeepsRunningIsNotExcluded(t *testing.T) {
 	}
 	w.expectStarts("worker", 3+2)
 }
+
+func TestReplacedPodOfLostNodeExplainsNoLaterCrash(t *testing.T) {
+	w := running(t, torch, "runPolicy: {restart: {scope: Pod, fatalExitCodes: [2]}}")
+	lost := w.pod("worker", 1)
+	w.loseNode(lost)
+	w.expect(api.PhaseRunning, 1)
+
+	// The controller still sees the old pod.
+	lingering := observed.PodOf(lost, nil)
+	lingering.Gone, lingering.MayRun = true, false
+	w.status().Roles[0].Ledger.Retired = append(w.status().Roles[0].Ledger.Retired, lost.UID)
+	w.snapshot.Pods = append(w.snapshot.Pods, lingering)
+	w.terminate(w.pod("worker", 0), 2, "Error", "")
+	w.watchPods()
+	w.reconcile(func() bool { return true })
+	w.expect(api.PhaseFailed, 1)
+}

@@ -183,6 +183,11 @@ func (r *role) isRetired(pod *observed.Pod) bool {
 	return r.retired.Has(pod.UID) || r.retired.Has(pod.JobUID)
 }
 
+// hasSuccessor reports whether another pod has taken this one's place. Its end was answered by an earlier restart, and explains no later crash.
+func (r *role) hasSuccessor(pod *observed.Pod) bool {
+	return r.isRetired(pod) && r.seen.Has(r.index(pod))
+}
+
 // isBeingRemoved reports whether Trainyard removes the pod: for a restart, for a shrink, or as a latecomer.
 func (r *role) isBeingRemoved(pod *observed.Pod) bool {
 	return r.isRetired(pod) || r.index(pod) >= r.status.Desired || r.latecomers.Has(pod.UID)

@@ -35,7 +35,7 @@ func concludeSuspects(d *draft) {
 func concludeAttemptSuspect(d *draft) {
 	suspect := *d.status.Attempt.Suspect
 	for _, r := range d.roles {
-		suspect = likeliestCause(d.view, suspect, r, r.pods)
+		suspect = likeliestCause(d.view, suspect, r, slices.DeleteFunc(slices.Clone(r.pods), r.hasSuccessor))
 	}
 	if mayBeRevised(d.view, suspect, d.Observed.Pods) {
 		d.status.Attempt.Suspect = &suspect
