@@ -253,9 +253,7 @@ func concludeSuspectInPlace(d *draft, r *role) {
 	roles, suspect, mayBeRevised := d.restartingWith(r), *r.status.Ledger.Suspect, false
 	for _, other := range roles {
 		// A joiner runs no program.
-		members := lo.Reject(other.pods, func(pod *observed.Pod, _ int) bool {
-			return other.joining.Has(other.index(pod)) || other.hasSuccessor(pod)
-		})
+		members := lo.Reject(other.pods, func(pod *observed.Pod, _ int) bool { return other.joining.Has(other.index(pod)) })
 		suspect = likeliestCause(d.view, suspect, other, members)
 		mayBeRevised = mayBeRevised || slices.ContainsFunc(other.pods, func(pod *observed.Pod) bool {
 			return mayRunProgram(d.view, other, pod) || d.mayProveEvicted(pod)

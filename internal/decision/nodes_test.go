@@ -2,10 +2,12 @@ package decision_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -155,18 +157,30 @@ func TestNodeOnWhichAnotherPodKeepsRunningIsNotExcluded(t *testing.T) {
 }
 
 func TestReplacedPodOfLostNodeExplainsNoLaterCrash(t *testing.T) {
-	w := running(t, torch, "runPolicy: {restart: {scope: Pod, fatalExitCodes: [2]}}")
-	lost := w.pod("worker", 1)
-	w.loseNode(lost)
-	w.expect(api.PhaseRunning, 1)
+	for _, restart := range []string{"scope: Pod, fatalExitCodes: [2]", "scope: Replica, fatalExitCodes: [2]", "scope: Replica"} {
+		t.Run(restart, func(t *testing.T) {
+			w := running(t, torch, "runPolicy: {restart: {"+restart+"}}")
+			lost := w.pod("worker", 1)
+			w.loseNode(lost)
+			w.expect(api.PhaseRunning, 1)
 
-	// The controller still sees the old pod.
-	lingering := observed.PodOf(lost, nil)
-	lingering.Gone, lingering.MayRun = true, false
-	w.status().Roles[0].Ledger.Retired = append(w.status().Roles[0].Ledger.Retired, lost.UID)
-	w.snapshot.Pods = append(w.snapshot.Pods, lingering)
-	w.terminate(w.pod("worker", 0), 2, "Error", "")
-	w.watchPods()
-	w.reconcile(func() bool { return true })
-	w.expect(api.PhaseFailed, 1)
+			// The controller still sees the old pod.
+			lingering := observed.PodOf(lost, nil)
+			lingering.Gone, lingering.MayRun = true, false
+			w.status().Roles[0].Ledger.Retired = append(w.status().Roles[0].Ledger.Retired, lost.UID)
+			w.snapshot.Pods = append(w.snapshot.Pods, lingering)
+			w.terminate(w.pod("worker", 0), 2, "Error", "")
+			w.watchPods()
+			w.reconcile(func() bool { return true })
+			w.settle()
+
+			causes := lo.Map(w.status().Failures, func(failure api.Failure, _ int) api.Cause { return failure.Cause })
+			if !slices.Equal(causes, []api.Cause{api.CauseNode, api.CauseProcess}) {
+				w.fatalf("the failures' causes are %v, want the node and then the crash", causes)
+			}
+			if isFatal := strings.Contains(restart, "fatal"); isFatal != (w.status().Phase == api.PhaseFailed) {
+				w.fatalf("the job is %s", w.status().Phase)
+			}
+		})
+	}
 }

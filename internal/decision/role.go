@@ -183,9 +183,18 @@ func (r *role) isRetired(pod *observed.Pod) bool {
 	return r.retired.Has(pod.UID) || r.retired.Has(pod.JobUID)
 }
 
-// hasSuccessor reports whether another pod has taken this one's place. Its end was answered by an earlier restart, and explains no later crash.
-func (r *role) hasSuccessor(pod *observed.Pod) bool {
-	return r.isRetired(pod) && r.seen.Has(r.index(pod))
+// withoutReplaced leaves out the pods whose place another has taken, so that an earlier restart has answered their end.
+func (r *role) withoutReplaced(pods []*observed.Pod) []*observed.Pod {
+	// A restart of the role clears the ledger, and then only the pods tell.
+	newest := map[int32]time.Time{}
+	for _, pod := range r.pods {
+		if pod.Node != "" && pod.Created.After(newest[r.index(pod)]) {
+			newest[r.index(pod)] = pod.Created
+		}
+	}
+	return lo.Reject(pods, func(pod *observed.Pod, _ int) bool {
+		return r.isRetired(pod) && (r.seen.Has(r.index(pod)) || newest[r.index(pod)].After(pod.Created))
+	})
 }
 
 // isBeingRemoved reports whether Trainyard removes the pod: for a restart, for a shrink, or as a latecomer.

@@ -35,7 +35,7 @@ func concludeSuspects(d *draft) {
 func concludeAttemptSuspect(d *draft) {
 	suspect := *d.status.Attempt.Suspect
 	for _, r := range d.roles {
-		suspect = likeliestCause(d.view, suspect, r, slices.DeleteFunc(slices.Clone(r.pods), r.hasSuccessor))
+		suspect = likeliestCause(d.view, suspect, r, r.pods)
 	}
 	if mayBeRevised(d.view, suspect, d.Observed.Pods) {
 		d.status.Attempt.Suspect = &suspect
@@ -79,7 +79,7 @@ func mayBeRevised(v *view, suspect api.Failure, pods []*observed.Pod) bool {
 
 // likeliestCause returns the suspect, or a failure that explains it among pods of a role that are being stopped.
 func likeliestCause(v *view, suspect api.Failure, r *role, pods []*observed.Pod) api.Failure {
-	for _, pod := range pods {
+	for _, pod := range r.withoutReplaced(pods) {
 		if suspect.Cause != api.CauseProcess {
 			break
 		}
