@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -176,7 +177,7 @@ func (s *story) anyOutcome() api.Phase {
 func (s *story) end(outcome api.Phase) {
 	switch outcome {
 	case api.PhaseFailed:
-		scenario.Exit(s.aboutToCrash(0), 2, "fatal")
+		s.fail()
 	case api.PhasePreempted:
 		s.Patch(fmt.Sprintf("metadata: {annotations: {%s: Preempted}}", api.StopAnnotation))
 	default:
@@ -242,6 +243,28 @@ func (s *story) lostReplies() (count int) {
 func (s *story) roleStatus() api.RoleStatus {
 	roles := s.Status().Roles
 	return roles[slices.IndexFunc(roles, func(role api.RoleStatus) bool { return role.Name == s.role })]
+}
+
+// fail has pod 0 exit with a fatal code. If the Job controller has just deleted a twin, that explains the exit, and the job
+// restarts. Then the next pod 0 does the same.
+func (s *story) fail() {
+	for s.Status().Outcome == nil {
+		crashed := s.aboutToCrash(0)
+		scenario.Exit(crashed, 2, "fatal")
+		isSuccessor := func(pod *corev1.Pod) bool {
+			const index = batchv1.JobCompletionIndexAnnotation
+			return pod.Annotations[index] == crashed.Annotations[index] && pod.UID != crashed.UID && pod.Status.Phase == corev1.PodRunning
+		}
+		var status api.TrainJobStatus
+		Eventually(func() bool {
+			status = s.Status()
+			return status.Outcome != nil || int(status.Restarts) > s.restarts && slices.ContainsFunc(s.rolePods(), isSuccessor)
+		}).Should(BeTrue(), s.Name)
+		if status.Outcome == nil {
+			// This accepts no restart that lostReplies doesn't explain.
+			s.awaitRunning()
+		}
+	}
 }
 
 // succeed has the role's pods exit 0. An elastic job may be adding one, or losing it.
