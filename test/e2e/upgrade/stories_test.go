@@ -212,6 +212,8 @@ func newStories() []story {
 				awaitTraining(job)
 				crash(job.Pod("node", 1))
 				job.Await(api.PhaseFailed)
+				// The last release says so before the stopped peer has gone.
+				Eventually(job.Pods).ShouldNot(ContainElement(HaveField("DeletionTimestamp", Not(BeNil()))))
 			},
 			after: func(job *scenario.Job) {
 				job.Await(api.PhaseFailed, HaveField("Failures", HaveLen(1)))
