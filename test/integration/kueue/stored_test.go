@@ -174,6 +174,10 @@ func awaitRestoredPods(job *scenario.Job) {
 		if ledger.Job == roleJob {
 			ledger.Job = metav1.GetControllerOf(job.AwaitPod(role.Name, 0, func(*corev1.Pod) bool { return true })).UID
 		}
+		// Otherwise the restored pods would pass for successors of those that the ledger has seen.
+		if ledger.LastCreated != nil {
+			ledger.LastCreated = new(metav1.Now())
+		}
 		// A restart that began on the day of the release would be overdue.
 		if ledger.Restart != nil {
 			ledger.Restart.BeginTime = metav1.NowMicro()

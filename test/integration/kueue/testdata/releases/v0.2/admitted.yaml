@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:34Z"
+  creationTimestamp: "2027-01-04T19:54:14Z"
   generation: 1
   labels:
     kueue.x-k8s.io/queue-name: team
@@ -20,18 +20,18 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:34Z"
+    startTime: "2027-01-04T19:54:14Z"
     state: Live
   clock:
-    activeSince: "2027-01-02T18:39:34Z"
+    activeSince: "2027-01-04T19:54:14Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:34Z"
+  - lastTransitionTime: "2027-01-04T19:54:14Z"
     message: Admitted by ClusterQueue NAMESPACE
     observedGeneration: 1
     reason: Admitted
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:34Z"
+  - lastTransitionTime: "2027-01-04T19:54:14Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -40,7 +40,7 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:35Z"
+  - lastTransitionTime: "2027-01-04T19:54:14Z"
     message: The training pods have started
     observedGeneration: 1
     reason: Running
@@ -61,6 +61,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:14Z"
       seen: 0-1
     name: node
     pending: 0
@@ -70,8 +71,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=admitted
-  startRunningTime: "2027-01-02T18:39:35Z"
-  startTime: "2027-01-02T18:39:34Z"
+  startRunningTime: "2027-01-04T19:54:14Z"
+  startTime: "2027-01-04T19:54:14Z"
 ---
 apiVersion: apps/v1
 data:
@@ -108,12 +109,12 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -121,8 +122,8 @@ kind: Workload
 metadata:
   annotations:
     trainyard.dev/input: a411fbd1ef1a797d
-    trainyard.dev/output: 1546a0d86c1c3e97
-  creationTimestamp: "2027-01-02T18:39:34Z"
+    trainyard.dev/output: 9dcc108ca26dbe8a
+  creationTimestamp: "2027-01-04T19:54:14Z"
   finalizers:
   - kueue.x-k8s.io/resource-in-use
   generation: 1
@@ -134,12 +135,11 @@ metadata:
   namespace: NAMESPACE
   ownerReferences:
   - apiVersion: trainyard.dev/v1alpha1
-    blockOwnerDeletion: true
     controller: true
     kind: TrainJob
     name: admitted
     uid: JOB-UID
-  uid: cf5fef63-fb33-4baf-ae8e-877cbf58a772
+  uid: d57b7497-db1a-457e-b4ba-1a8e23db3537
 spec:
   active: true
   podSets:
@@ -301,7 +301,7 @@ status: {}
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:35Z"
+  creationTimestamp: "2027-01-04T19:54:14Z"
   generation: 1
   labels:
     trainyard.dev/attempt: "1"
@@ -316,7 +316,7 @@ metadata:
     kind: TrainJob
     name: admitted
     uid: JOB-UID
-  uid: bd6c9fa3-9a3d-4186-a723-012655f5bab7
+  uid: 8d755cf3-49ae-4e55-ad78-e243135f2c88
 spec:
   network:
     enableDNSHostnames: true

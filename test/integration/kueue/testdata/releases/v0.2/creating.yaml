@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:32Z"
+  creationTimestamp: "2027-01-04T19:54:12Z"
   generation: 1
   name: creating
   namespace: NAMESPACE
@@ -31,12 +31,12 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:32Z"
+    startTime: "2027-01-04T19:54:12Z"
     state: Live
   clock:
-    activeSince: "2027-01-02T18:39:32Z"
+    activeSince: "2027-01-04T19:54:12Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:32Z"
+  - lastTransitionTime: "2027-01-04T19:54:12Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -45,7 +45,7 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:32Z"
+  - lastTransitionTime: "2027-01-04T19:54:12Z"
     message: The job is in no queue and no gang
     observedGeneration: 1
     reason: NoQueue
@@ -65,6 +65,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:12Z"
       seen: 0-1
     name: node
     pending: 0
@@ -74,7 +75,7 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=creating
-  startTime: "2027-01-02T18:39:32Z"
+  startTime: "2027-01-04T19:54:12Z"
 ---
 apiVersion: apps/v1
 data:
@@ -111,18 +112,18 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:32Z"
+  creationTimestamp: "2027-01-04T19:54:12Z"
   generation: 1
   labels:
     trainyard.dev/attempt: "1"
@@ -137,7 +138,7 @@ metadata:
     kind: TrainJob
     name: creating
     uid: JOB-UID
-  uid: 658c7a36-10b8-450f-808e-ccccc385b347
+  uid: ead3b1cd-cbe0-4737-bef9-f44ccb9753c2
 spec:
   network:
     enableDNSHostnames: true

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:40:00Z"
+  creationTimestamp: "2027-01-04T19:54:35Z"
   generation: 2
   name: downloaded
   namespace: NAMESPACE
@@ -42,34 +42,34 @@ status:
       downloads:
       - digest: a121ba0a92c1571d
         name: dataset-initializer
-    startTime: "2027-01-02T18:40:00Z"
+    startTime: "2027-01-04T19:54:35Z"
     state: Stopped
   claims:
   - name: downloaded-workspace
     uid: CLAIM-UID
   clock:
-    pastActiveSeconds: 3
-    pastRunSeconds: 1
+    pastActiveSeconds: 4
+    pastRunSeconds: 2
   conditions:
-  - lastTransitionTime: "2027-01-02T18:40:03Z"
+  - lastTransitionTime: "2027-01-04T19:54:39Z"
     message: The job asks for no capacity while it is suspended
     observedGeneration: 2
     reason: Suspended
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:40:03Z"
+  - lastTransitionTime: "2027-01-04T19:54:39Z"
     message: ""
     observedGeneration: 2
     reason: Suspended
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:40:03Z"
+  - lastTransitionTime: "2027-01-04T19:54:39Z"
     message: The agent of every running pod is connected
     observedGeneration: 1
     reason: Connected
     status: "True"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:40:03Z"
+  - lastTransitionTime: "2027-01-04T19:54:39Z"
     message: spec.suspend is set; unset it to resume
     observedGeneration: 2
     reason: Suspended
@@ -107,8 +107,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=downloaded
-  startRunningTime: "2027-01-02T18:40:02Z"
-  startTime: "2027-01-02T18:40:00Z"
+  startRunningTime: "2027-01-04T19:54:37Z"
+  startTime: "2027-01-04T19:54:35Z"
 ---
 apiVersion: apps/v1
 data:
@@ -145,12 +145,12 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: v1
@@ -159,7 +159,7 @@ metadata:
   annotations:
     trainyard.dev/agent-image: trainyard.dev/trainyard:dev
     workspace.trainyard.dev/5426f56ea3f6a7aa: '{"job":"downloaded","uid":"JOB-UID","serial":1,"program":"9fbe6e3b46761b67","sources":"e4d71d179a2d40f2","request":"a8108df60b6ece80"}'
-  creationTimestamp: "2027-01-02T18:40:00Z"
+  creationTimestamp: "2027-01-04T19:54:35Z"
   finalizers:
   - kubernetes.io/pvc-protection
   labels:

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:44Z"
+  creationTimestamp: "2027-01-04T19:54:21Z"
   generation: 1
   name: failed
   namespace: NAMESPACE
@@ -23,12 +23,12 @@ status:
     policies:
       restart:
         policy: Never
-    startTime: "2027-01-02T18:39:44Z"
+    startTime: "2027-01-04T19:54:22Z"
     state: Stopped
   clock:
-    activeSince: "2027-01-02T18:39:44Z"
+    activeSince: "2027-01-04T19:54:22Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:44Z"
+  - lastTransitionTime: "2027-01-04T19:54:22Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -37,19 +37,19 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:45Z"
+  - lastTransitionTime: "2027-01-04T19:54:22Z"
     message: The job has ended and asks for no capacity
     observedGeneration: 1
     reason: Finished
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:45Z"
+  - lastTransitionTime: "2027-01-04T19:54:22Z"
     message: ""
     observedGeneration: 1
     reason: Failed
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:45Z"
+  - lastTransitionTime: "2027-01-04T19:54:22Z"
     message: 'pod node[1] on Node node-1 exited with code 3, and the restart policy
       doesn''t retry that. Its log ends: crashed'
     observedGeneration: 1
@@ -57,7 +57,7 @@ status:
     status: "True"
     type: Failed
   desiredNodes: 2
-  endTime: "2027-01-02T18:39:45Z"
+  endTime: "2027-01-04T19:54:22Z"
   failures:
   - action: EndJob
     cause: Process
@@ -65,11 +65,11 @@ status:
     index: 1
     message: crashed
     node: node-1
-    pod: failed-node-0-1-9624q
+    pod: failed-node-0-1-rwsg6
     reason: Error
     role: node
-    startTime: "2027-01-02T18:38:45Z"
-    time: "2027-01-02T18:39:45Z"
+    startTime: "2027-01-04T19:53:22Z"
+    time: "2027-01-04T19:54:22Z"
   message: 'pod node[1] on Node node-1 exited with code 3, and the restart policy
     doesn''t retry that. Its log ends: crashed'
   nodes: 0
@@ -90,6 +90,7 @@ status:
     ledger:
       failed: "1"
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:22Z"
       seen: 0-1
     name: node
     pending: 0
@@ -99,8 +100,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=failed
-  startRunningTime: "2027-01-02T18:39:45Z"
-  startTime: "2027-01-02T18:39:44Z"
+  startRunningTime: "2027-01-04T19:54:22Z"
+  startTime: "2027-01-04T19:54:22Z"
 ---
 apiVersion: apps/v1
 data:
@@ -137,10 +138,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

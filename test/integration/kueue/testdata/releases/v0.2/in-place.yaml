@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:50Z"
+  creationTimestamp: "2027-01-04T19:54:26Z"
   finalizers:
   - trainyard.dev/delete-claims
   generation: 1
@@ -47,29 +47,29 @@ status:
       - digest: 931625807c26d7f7
         name: dataset-initializer
     restartsInPlace: 1
-    startTime: "2027-01-02T18:39:50Z"
+    startTime: "2027-01-04T19:54:26Z"
     state: Live
   blamedNodes:
-  - node-1
+  - node-3
   claims:
   - name: in-place-workspace
     uid: CLAIM-UID
   clock:
-    activeSince: "2027-01-02T18:39:50Z"
+    activeSince: "2027-01-04T19:54:26Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:50Z"
+  - lastTransitionTime: "2027-01-04T19:54:26Z"
     message: Admitted by ClusterQueue NAMESPACE
     observedGeneration: 1
     reason: Admitted
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:57Z"
+  - lastTransitionTime: "2027-01-04T19:54:33Z"
     message: The training pods have started
     observedGeneration: 1
     reason: Running
     status: "True"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:53Z"
+  - lastTransitionTime: "2027-01-04T19:54:29Z"
     message: The agent of every running pod is connected
     observedGeneration: 1
     reason: Connected
@@ -86,13 +86,13 @@ status:
     message: |-
       Traceback (most recent call last):
       KeyError: 'input_idz'
-    node: node-1
-    pod: in-place-node-0-1-x6b4l
+    node: node-3
+    pod: in-place-node-0-1-j6xj6
     rank: 3
     reason: Error
     role: node
-    startTime: "2027-01-02T18:39:52Z"
-    time: "2027-01-02T18:39:54Z"
+    startTime: "2027-01-04T19:54:28Z"
+    time: "2027-01-04T19:54:30Z"
   finishedInitializers:
   - digest: 931625807c26d7f7
     name: dataset-initializer
@@ -115,6 +115,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:27Z"
       seen: "0"
       succeeded: "0"
     name: dataset-initializer
@@ -128,7 +129,7 @@ status:
       lastFailureProgress:
         percentage: 45
         step: 45
-      lastFailureTime: "2027-01-02T18:39:54Z"
+      lastFailureTime: "2027-01-04T19:54:30Z"
       quickFailures: 1
       used: 1
     desired: 2
@@ -143,11 +144,11 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=in-place
-  startRunningTime: "2027-01-02T18:39:52Z"
-  startTime: "2027-01-02T18:39:50Z"
+  startRunningTime: "2027-01-04T19:54:28Z"
+  startTime: "2027-01-04T19:54:26Z"
   trainerStatus:
     estimatedRemainingSeconds: 795
-    lastUpdatedTime: "2027-01-02T18:39:54Z"
+    lastUpdatedTime: "2027-01-04T19:54:30Z"
     metrics:
     - name: loss
       value: "0.23"
@@ -190,12 +191,12 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -203,8 +204,8 @@ kind: Workload
 metadata:
   annotations:
     trainyard.dev/input: a411fbd1ef1a797d
-    trainyard.dev/output: 3382ba98cc2a78aa
-  creationTimestamp: "2027-01-02T18:39:50Z"
+    trainyard.dev/output: b0b3de365ce46436
+  creationTimestamp: "2027-01-04T19:54:26Z"
   finalizers:
   - kueue.x-k8s.io/resource-in-use
   generation: 1
@@ -216,12 +217,11 @@ metadata:
   namespace: NAMESPACE
   ownerReferences:
   - apiVersion: trainyard.dev/v1alpha1
-    blockOwnerDeletion: true
     controller: true
     kind: TrainJob
     name: in-place
     uid: JOB-UID
-  uid: 5145a363-0897-4f97-a537-d26e77c7cfd4
+  uid: 16a2d854-d65a-4674-97cf-0d1dea7d9bf9
 spec:
   active: true
   podSets:
@@ -248,7 +248,7 @@ spec:
           - --log-bytes=5368709
           - --packages=/trainyard-packages
           - --fence-file=/workspace/logs/in-place/.NAMESPACE.node-$(TRAININGJOB_REPLICA_INDEX).fence
-          - --fence-order=1798915190.1.$(TRAININGJOB_REPLICA_RESTARTCOUNT)
+          - --fence-order=1799092466.1.$(TRAININGJOB_REPLICA_RESTARTCOUNT)
           - --
           - python3
           - -c
@@ -510,7 +510,7 @@ metadata:
   annotations:
     trainyard.dev/agent-image: trainyard.dev/trainyard:dev
     workspace.trainyard.dev/f31cbc3f974859e5: '{"job":"in-place","uid":"JOB-UID","serial":1,"program":"9fbe6e3b46761b67","sources":"e4d71d179a2d40f2","request":"a8108df60b6ece80"}'
-  creationTimestamp: "2027-01-02T18:39:50Z"
+  creationTimestamp: "2027-01-04T19:54:26Z"
   finalizers:
   - kubernetes.io/pvc-protection
   labels:
@@ -532,7 +532,7 @@ status: {}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  creationTimestamp: "2027-01-02T18:39:50Z"
+  creationTimestamp: "2027-01-04T19:54:26Z"
   name: in-place-delete-claims-JOB-HASH
   namespace: NAMESPACE
   ownerReferences:
@@ -542,7 +542,7 @@ metadata:
     kind: TrainJob
     name: in-place
     uid: JOB-UID
-  uid: cde11b8a-b039-4bb1-be9f-b5e23d594ff1
+  uid: 2abd8ceb-6ab1-4944-bf0c-115988f4c741
 ---
 apiVersion: v1
 binaryData:
@@ -550,10 +550,10 @@ binaryData:
 immutable: true
 kind: ConfigMap
 metadata:
-  creationTimestamp: "2027-01-02T18:39:56Z"
+  creationTimestamp: "2027-01-04T19:54:32Z"
   labels:
     trainyard.dev/trainjob-name: in-place
-  name: in-place-log-60fc9ba9c3
+  name: in-place-log-1505a2e1b6
   namespace: NAMESPACE
   ownerReferences:
   - apiVersion: trainyard.dev/v1alpha1
@@ -562,12 +562,12 @@ metadata:
     kind: TrainJob
     name: in-place
     uid: JOB-UID
-  uid: 5b172355-0b0e-4b3a-b2d2-d0b492b52865
+  uid: 3184e1c1-e757-44f6-9e10-79e0a423eb13
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:50Z"
+  creationTimestamp: "2027-01-04T19:54:27Z"
   generation: 1
   labels:
     trainyard.dev/attempt: "1"
@@ -582,7 +582,7 @@ metadata:
     kind: TrainJob
     name: in-place
     uid: JOB-UID
-  uid: 3c210782-555d-4a7d-8d24-02b14915f0b3
+  uid: 523cf598-ffde-48af-9c36-55b2c7f72880
 spec:
   network:
     enableDNSHostnames: true
@@ -731,7 +731,7 @@ spec:
               - --in-place
               - --shared-memory=/dev/shm
               - --fence-file=/workspace/logs/in-place/.NAMESPACE.node-$(TRAININGJOB_REPLICA_INDEX).fence
-              - --fence-order=1798915190.1.$(TRAININGJOB_REPLICA_RESTARTCOUNT)
+              - --fence-order=1799092466.1.$(TRAININGJOB_REPLICA_RESTARTCOUNT)
               - --
               - python3
               - -c

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:49Z"
+  creationTimestamp: "2027-01-04T19:54:25Z"
   generation: 1
   name: node-fail
   namespace: NAMESPACE
@@ -28,12 +28,12 @@ status:
     policies:
       restart:
         policy: Never
-    startTime: "2027-01-02T18:39:49Z"
+    startTime: "2027-01-04T19:54:25Z"
     state: Stopped
   clock:
-    activeSince: "2027-01-02T18:39:49Z"
+    activeSince: "2027-01-04T19:54:25Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:49Z"
+  - lastTransitionTime: "2027-01-04T19:54:25Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -42,19 +42,19 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:49Z"
+  - lastTransitionTime: "2027-01-04T19:54:26Z"
     message: The job has ended and asks for no capacity
     observedGeneration: 1
     reason: Finished
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:49Z"
+  - lastTransitionTime: "2027-01-04T19:54:26Z"
     message: ""
     observedGeneration: 1
     reason: NodeFail
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:49Z"
+  - lastTransitionTime: "2027-01-04T19:54:26Z"
     message: pod node[0] on Node NAMESPACE-doomed was lost with its Node (NodeDeleted),
       and the restart policy doesn't retry that
     observedGeneration: 1
@@ -62,17 +62,17 @@ status:
     status: "True"
     type: Failed
   desiredNodes: 1
-  endTime: "2027-01-02T18:39:49Z"
+  endTime: "2027-01-04T19:54:26Z"
   failures:
   - action: EndJob
     cause: Node
     index: 0
     node: NAMESPACE-doomed
-    pod: node-fail-node-0-0-2ld4g
+    pod: node-fail-node-0-0-td2vh
     reason: NodeDeleted
     role: node
-    startTime: "2027-01-02T18:39:49Z"
-    time: "2027-01-02T18:39:49Z"
+    startTime: "2027-01-04T19:54:26Z"
+    time: "2027-01-04T19:54:26Z"
   message: pod node[0] on Node NAMESPACE-doomed was lost with its Node (NodeDeleted),
     and the restart policy doesn't retry that
   nodes: 0
@@ -93,6 +93,7 @@ status:
     ledger:
       failed: "0"
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:26Z"
       seen: "0"
     name: node
     pending: 0
@@ -102,8 +103,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=node-fail
-  startRunningTime: "2027-01-02T18:39:49Z"
-  startTime: "2027-01-02T18:39:49Z"
+  startRunningTime: "2027-01-04T19:54:26Z"
+  startTime: "2027-01-04T19:54:25Z"
 ---
 apiVersion: apps/v1
 data:
@@ -140,10 +141,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   generation: 1
   name: pending
   namespace: NAMESPACE
@@ -22,12 +22,12 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:31Z"
+    startTime: "2027-01-04T19:54:10Z"
     state: Live
   clock:
-    activeSince: "2027-01-02T18:39:31Z"
+    activeSince: "2027-01-04T19:54:10Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:31Z"
+  - lastTransitionTime: "2027-01-04T19:54:10Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -36,7 +36,7 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:31Z"
+  - lastTransitionTime: "2027-01-04T19:54:10Z"
     message: The job is in no queue and no gang
     observedGeneration: 1
     reason: NoQueue
@@ -58,6 +58,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:11Z"
       seen: 0-1
     name: node
     pending: 2
@@ -67,7 +68,7 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=pending
-  startTime: "2027-01-02T18:39:31Z"
+  startTime: "2027-01-04T19:54:10Z"
 ---
 apiVersion: apps/v1
 data:
@@ -104,18 +105,18 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:11Z"
   generation: 1
   labels:
     trainyard.dev/attempt: "1"
@@ -130,7 +131,7 @@ metadata:
     kind: TrainJob
     name: pending
     uid: JOB-UID
-  uid: 492deec7-c366-4cff-b246-e2b8a569751a
+  uid: 88ce2165-52ae-4779-8950-52b13e3fa978
 spec:
   network:
     enableDNSHostnames: true

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:35Z"
+  creationTimestamp: "2027-01-04T19:54:14Z"
   generation: 1
   labels:
     kueue.x-k8s.io/queue-name: later
@@ -18,7 +18,7 @@ spec:
         cpu: "1"
 status:
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:35Z"
+  - lastTransitionTime: "2027-01-04T19:54:14Z"
     message: 'Waiting in queue later: LocalQueue later doesn''t exist'
     observedGeneration: 1
     reason: Inadmissible
@@ -81,12 +81,12 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -94,8 +94,8 @@ kind: Workload
 metadata:
   annotations:
     trainyard.dev/input: f23fc2cd161ffe2d
-    trainyard.dev/output: 677a7f3f939ad38b
-  creationTimestamp: "2027-01-02T18:39:35Z"
+    trainyard.dev/output: 41265e4e9da372ba
+  creationTimestamp: "2027-01-04T19:54:14Z"
   finalizers:
   - kueue.x-k8s.io/resource-in-use
   generation: 1
@@ -107,12 +107,11 @@ metadata:
   namespace: NAMESPACE
   ownerReferences:
   - apiVersion: trainyard.dev/v1alpha1
-    blockOwnerDeletion: true
     controller: true
     kind: TrainJob
     name: queued
     uid: JOB-UID
-  uid: d652f3a3-3c61-4924-8173-247ae89ac4c2
+  uid: 1ffa0a0a-4461-40ec-a070-cd9b34ac13f2
 spec:
   active: true
   podSets:

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:41Z"
+  creationTimestamp: "2027-01-04T19:54:19Z"
   generation: 1
   name: restarting
   namespace: NAMESPACE
@@ -18,23 +18,23 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:41Z"
+    startTime: "2027-01-04T19:54:19Z"
     state: Stopping
     suspect:
       cause: Process
       exitCode: 1
       index: 1
       message: crashed
-      node: node-4
-      pod: restarting-node-0-1-wbr6p
+      node: node-2
+      pod: restarting-node-0-1-7cltr
       reason: Error
       role: node
-      startTime: "2027-01-02T18:38:41Z"
-      time: "2027-01-02T18:39:41Z"
+      startTime: "2027-01-04T19:53:20Z"
+      time: "2027-01-04T19:54:20Z"
   clock:
-    activeSince: "2027-01-02T18:39:41Z"
+    activeSince: "2027-01-04T19:54:19Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:41Z"
+  - lastTransitionTime: "2027-01-04T19:54:19Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -43,20 +43,20 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:41Z"
+  - lastTransitionTime: "2027-01-04T19:54:19Z"
     message: The job is in no queue and no gang
     observedGeneration: 1
     reason: NoQueue
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:41Z"
+  - lastTransitionTime: "2027-01-04T19:54:20Z"
     message: ""
     observedGeneration: 1
     reason: Restarting
     status: "False"
     type: Running
   desiredNodes: 2
-  message: pod node[1] on Node node-4 exited with code 1. Waiting for 1 pod to stop
+  message: pod node[1] on Node node-2 exited with code 1. Waiting for 1 pod to stop
   nodes: 1
   nodesSummary: 1/2
   observedGeneration: 1
@@ -69,6 +69,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:20Z"
       seen: 0-1
     name: node
     pending: 0
@@ -78,8 +79,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=restarting
-  startRunningTime: "2027-01-02T18:39:41Z"
-  startTime: "2027-01-02T18:39:41Z"
+  startRunningTime: "2027-01-04T19:54:20Z"
+  startTime: "2027-01-04T19:54:19Z"
 ---
 apiVersion: apps/v1
 data:
@@ -116,10 +117,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

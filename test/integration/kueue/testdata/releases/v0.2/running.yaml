@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:34Z"
+  creationTimestamp: "2027-01-04T19:54:13Z"
   generation: 1
   name: running
   namespace: NAMESPACE
@@ -18,12 +18,12 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:34Z"
+    startTime: "2027-01-04T19:54:13Z"
     state: Live
   clock:
-    activeSince: "2027-01-02T18:39:34Z"
+    activeSince: "2027-01-04T19:54:13Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:34Z"
+  - lastTransitionTime: "2027-01-04T19:54:13Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -32,13 +32,13 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:34Z"
+  - lastTransitionTime: "2027-01-04T19:54:13Z"
     message: The job is in no queue and no gang
     observedGeneration: 1
     reason: NoQueue
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:34Z"
+  - lastTransitionTime: "2027-01-04T19:54:13Z"
     message: The training pods have started
     observedGeneration: 1
     reason: Running
@@ -58,6 +58,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:13Z"
       seen: 0-1
     name: node
     pending: 0
@@ -67,8 +68,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=running
-  startRunningTime: "2027-01-02T18:39:34Z"
-  startTime: "2027-01-02T18:39:34Z"
+  startRunningTime: "2027-01-04T19:54:13Z"
+  startTime: "2027-01-04T19:54:13Z"
 ---
 apiVersion: apps/v1
 data:
@@ -105,18 +106,18 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:34Z"
+  creationTimestamp: "2027-01-04T19:54:13Z"
   generation: 1
   labels:
     trainyard.dev/attempt: "1"
@@ -131,7 +132,7 @@ metadata:
     kind: TrainJob
     name: running
     uid: JOB-UID
-  uid: 0522bd80-f7f8-4bf6-9a43-0ed75bc64339
+  uid: 302961ca-c7d9-4ec9-accd-61942d10518c
 spec:
   network:
     enableDNSHostnames: true

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:38Z"
+  creationTimestamp: "2027-01-04T19:54:17Z"
   generation: 2
   name: scaling
   namespace: NAMESPACE
@@ -25,12 +25,12 @@ status:
     minNodes: 1
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:38Z"
+    startTime: "2027-01-04T19:54:17Z"
     state: Live
   clock:
-    activeSince: "2027-01-02T18:39:38Z"
+    activeSince: "2027-01-04T19:54:17Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:38Z"
+  - lastTransitionTime: "2027-01-04T19:54:17Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -39,13 +39,13 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:38Z"
+  - lastTransitionTime: "2027-01-04T19:54:17Z"
     message: The job is in no queue and no gang
     observedGeneration: 2
     reason: NoQueue
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:39Z"
+  - lastTransitionTime: "2027-01-04T19:54:17Z"
     message: The training pods have started
     observedGeneration: 2
     reason: Running
@@ -73,8 +73,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=scaling
-  startRunningTime: "2027-01-02T18:39:39Z"
-  startTime: "2027-01-02T18:39:38Z"
+  startRunningTime: "2027-01-04T19:54:17Z"
+  startTime: "2027-01-04T19:54:17Z"
 ---
 apiVersion: apps/v1
 data:
@@ -111,18 +111,18 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:38Z"
+  creationTimestamp: "2027-01-04T19:54:17Z"
   generation: 2
   labels:
     trainyard.dev/attempt: "1"
@@ -137,7 +137,7 @@ metadata:
     kind: TrainJob
     name: scaling
     uid: JOB-UID
-  uid: 60b7dc27-8c39-4c8a-bb3b-c44707d3b4cf
+  uid: edd2abc1-286c-443c-a128-be8b5978378b
 spec:
   network:
     enableDNSHostnames: true

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:57Z"
+  creationTimestamp: "2027-01-04T19:54:33Z"
   generation: 1
   name: stopping-in-place
   namespace: NAMESPACE
@@ -28,31 +28,31 @@ status:
     number: 1
     policies: {}
     restartsInPlace: 1
-    startTime: "2027-01-02T18:39:57Z"
+    startTime: "2027-01-04T19:54:33Z"
     state: Live
   clock:
-    activeSince: "2027-01-02T18:39:57Z"
+    activeSince: "2027-01-04T19:54:33Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:57Z"
+  - lastTransitionTime: "2027-01-04T19:54:33Z"
     message: The job is in no queue and no gang
     observedGeneration: 1
     reason: NoQueue
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:40:00Z"
+  - lastTransitionTime: "2027-01-04T19:54:35Z"
     message: ""
     observedGeneration: 1
     reason: Restarting
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:59Z"
+  - lastTransitionTime: "2027-01-04T19:54:35Z"
     message: The agent of every running pod is connected
     observedGeneration: 1
     reason: Connected
     status: "True"
     type: AgentsConnected
   desiredNodes: 2
-  message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-2 exited with
+  message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-1 exited with
     code 1. Waiting for the programs to stop'
   nodes: 0
   nodesSummary: 0/2
@@ -66,7 +66,7 @@ status:
     failed: 0
     ledger:
       restart:
-        beginTime: "2027-01-02T18:40:00.110366Z"
+        beginTime: "2027-01-04T19:54:35.332727Z"
         number: 1
         reason: Failure
         scope: All
@@ -80,13 +80,13 @@ status:
         message: |-
           Traceback (most recent call last):
           KeyError: 'input_idz'
-        node: node-2
-        pod: stopping-in-place-node-0-1-jb5dz
+        node: node-1
+        pod: stopping-in-place-node-0-1-nc6hz
         rank: 3
         reason: Error
         role: node
-        startTime: "2027-01-02T18:39:58Z"
-        time: "2027-01-02T18:40:00Z"
+        startTime: "2027-01-04T19:54:33Z"
+        time: "2027-01-04T19:54:35Z"
     name: node
     pending: 0
     restarting: 2
@@ -95,8 +95,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=stopping-in-place
-  startRunningTime: "2027-01-02T18:39:58Z"
-  startTime: "2027-01-02T18:39:57Z"
+  startRunningTime: "2027-01-04T19:54:33Z"
+  startTime: "2027-01-04T19:54:33Z"
 ---
 apiVersion: apps/v1
 data:
@@ -133,18 +133,18 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  creationTimestamp: "2027-01-02T18:39:57Z"
+  creationTimestamp: "2027-01-04T19:54:33Z"
   generation: 1
   labels:
     trainyard.dev/attempt: "1"
@@ -159,7 +159,7 @@ metadata:
     kind: TrainJob
     name: stopping-in-place
     uid: JOB-UID
-  uid: 5ce7d27a-75ba-470f-8612-68b6ed90cd0e
+  uid: 9a647c61-b6e0-4888-8bc3-8906b39405a7
 spec:
   network:
     enableDNSHostnames: true

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:43Z"
+  creationTimestamp: "2027-01-04T19:54:21Z"
   generation: 1
   name: succeeded
   namespace: NAMESPACE
@@ -18,12 +18,12 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:43Z"
+    startTime: "2027-01-04T19:54:21Z"
     state: Stopped
   clock:
-    activeSince: "2027-01-02T18:39:43Z"
+    activeSince: "2027-01-04T19:54:21Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:43Z"
+  - lastTransitionTime: "2027-01-04T19:54:21Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -32,26 +32,26 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:44Z"
+  - lastTransitionTime: "2027-01-04T19:54:21Z"
     message: The job has ended and asks for no capacity
     observedGeneration: 1
     reason: Finished
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:44Z"
+  - lastTransitionTime: "2027-01-04T19:54:21Z"
     message: ""
     observedGeneration: 1
     reason: Succeeded
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:44Z"
+  - lastTransitionTime: "2027-01-04T19:54:21Z"
     message: Role "node" has completed
     observedGeneration: 1
     reason: Completed
     status: "True"
     type: Complete
   desiredNodes: 2
-  endTime: "2027-01-02T18:39:44Z"
+  endTime: "2027-01-04T19:54:21Z"
   message: Role "node" has completed
   nodes: 0
   nodesSummary: "2"
@@ -69,6 +69,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:21Z"
       seen: 0-1
       succeeded: 0-1
     name: node
@@ -79,8 +80,8 @@ status:
     succeeded: 2
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=succeeded
-  startRunningTime: "2027-01-02T18:39:43Z"
-  startTime: "2027-01-02T18:39:43Z"
+  startRunningTime: "2027-01-04T19:54:21Z"
+  startTime: "2027-01-04T19:54:21Z"
 ---
 apiVersion: apps/v1
 data:
@@ -117,10 +118,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

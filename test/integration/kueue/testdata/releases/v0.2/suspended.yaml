@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:37Z"
+  creationTimestamp: "2027-01-04T19:54:16Z"
   generation: 2
   name: suspended
   namespace: NAMESPACE
@@ -19,13 +19,10 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:37Z"
+    startTime: "2027-01-04T19:54:16Z"
     state: Stopped
-  clock:
-    pastActiveSeconds: 1
-    pastRunSeconds: 1
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:37Z"
+  - lastTransitionTime: "2027-01-04T19:54:16Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -34,19 +31,19 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:38Z"
+  - lastTransitionTime: "2027-01-04T19:54:16Z"
     message: The job asks for no capacity while it is suspended
     observedGeneration: 2
     reason: Suspended
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:38Z"
+  - lastTransitionTime: "2027-01-04T19:54:16Z"
     message: ""
     observedGeneration: 2
     reason: Suspended
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:38Z"
+  - lastTransitionTime: "2027-01-04T19:54:16Z"
     message: spec.suspend is set; unset it to resume
     observedGeneration: 2
     reason: Suspended
@@ -72,8 +69,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=suspended
-  startRunningTime: "2027-01-02T18:39:37Z"
-  startTime: "2027-01-02T18:39:37Z"
+  startRunningTime: "2027-01-04T19:54:16Z"
+  startTime: "2027-01-04T19:54:16Z"
 ---
 apiVersion: apps/v1
 data:
@@ -110,10 +107,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:42Z"
+  creationTimestamp: "2027-01-04T19:54:20Z"
   generation: 1
   name: terminating
   namespace: NAMESPACE
@@ -24,23 +24,23 @@ status:
     policies:
       restart:
         policy: Never
-    startTime: "2027-01-02T18:39:42Z"
+    startTime: "2027-01-04T19:54:20Z"
     state: Stopping
     suspect:
       cause: Process
       exitCode: 1
       index: 1
       message: crashed
-      node: node-1
-      pod: terminating-node-0-1-hnx7v
+      node: node-4
+      pod: terminating-node-0-1-9mgbc
       reason: Error
       role: node
-      startTime: "2027-01-02T18:38:42Z"
-      time: "2027-01-02T18:39:42Z"
+      startTime: "2027-01-04T19:53:21Z"
+      time: "2027-01-04T19:54:21Z"
   clock:
-    activeSince: "2027-01-02T18:39:42Z"
+    activeSince: "2027-01-04T19:54:20Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:42Z"
+  - lastTransitionTime: "2027-01-04T19:54:20Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -49,20 +49,20 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:42Z"
+  - lastTransitionTime: "2027-01-04T19:54:20Z"
     message: The job is in no queue and no gang
     observedGeneration: 1
     reason: NoQueue
     status: "True"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:42Z"
+  - lastTransitionTime: "2027-01-04T19:54:21Z"
     message: ""
     observedGeneration: 1
     reason: Terminating
     status: "False"
     type: Running
   desiredNodes: 2
-  message: pod node[1] on Node node-1 exited with code 1. Waiting for 1 pod to stop
+  message: pod node[1] on Node node-4 exited with code 1. Waiting for 1 pod to stop
   nodes: 1
   nodesSummary: 1/2
   observedGeneration: 1
@@ -75,6 +75,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:20Z"
       seen: 0-1
     name: node
     pending: 0
@@ -84,8 +85,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=terminating
-  startRunningTime: "2027-01-02T18:39:42Z"
-  startTime: "2027-01-02T18:39:42Z"
+  startRunningTime: "2027-01-04T19:54:20Z"
+  startTime: "2027-01-04T19:54:20Z"
 ---
 apiVersion: apps/v1
 data:
@@ -122,10 +123,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:39:46Z"
+  creationTimestamp: "2027-01-04T19:54:22Z"
   generation: 1
   name: timeout
   namespace: NAMESPACE
@@ -20,12 +20,12 @@ status:
   attempt:
     number: 1
     policies: {}
-    startTime: "2027-01-02T18:39:46Z"
+    startTime: "2027-01-04T19:54:22Z"
     state: Stopped
   clock:
-    activeSince: "2027-01-02T18:39:46Z"
+    activeSince: "2027-01-04T19:54:22Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:39:46Z"
+  - lastTransitionTime: "2027-01-04T19:54:22Z"
     message: The role "node" runs without Trainyard's agent, because its container
       has no command, and the image's entrypoint is unknown; write the entrypoint
       as its command. With the agent it would have the real error and rank of a failure,
@@ -34,26 +34,26 @@ status:
     reason: NoCommand
     status: "False"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:39:48Z"
+  - lastTransitionTime: "2027-01-04T19:54:24Z"
     message: The job has ended and asks for no capacity
     observedGeneration: 1
     reason: Finished
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:39:48Z"
+  - lastTransitionTime: "2027-01-04T19:54:24Z"
     message: ""
     observedGeneration: 1
     reason: Timeout
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:39:48Z"
+  - lastTransitionTime: "2027-01-04T19:54:24Z"
     message: The job has used up its timeLimitSeconds (1s)
     observedGeneration: 1
     reason: TimeLimitExceeded
     status: "True"
     type: Failed
   desiredNodes: 2
-  endTime: "2027-01-02T18:39:48Z"
+  endTime: "2027-01-04T19:54:24Z"
   message: The job has used up its timeLimitSeconds (1s)
   nodes: 0
   nodesSummary: "2"
@@ -71,6 +71,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:23Z"
       seen: 0-1
     name: node
     pending: 0
@@ -80,8 +81,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=timeout
-  startRunningTime: "2027-01-02T18:39:47Z"
-  startTime: "2027-01-02T18:39:46Z"
+  startRunningTime: "2027-01-04T19:54:23Z"
+  startTime: "2027-01-04T19:54:22Z"
 ---
 apiVersion: apps/v1
 data:
@@ -118,10 +119,10 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1

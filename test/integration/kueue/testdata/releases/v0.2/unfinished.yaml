@@ -1,7 +1,7 @@
 apiVersion: trainyard.dev/v1alpha1
 kind: TrainJob
 metadata:
-  creationTimestamp: "2027-01-02T18:40:04Z"
+  creationTimestamp: "2027-01-04T19:54:39Z"
   generation: 1
   name: unfinished
   namespace: NAMESPACE
@@ -46,41 +46,41 @@ status:
         name: dataset-initializer
       restart:
         policy: Never
-    startTime: "2027-01-02T18:40:04Z"
+    startTime: "2027-01-04T19:54:39Z"
     state: Stopped
   claims:
   - name: unfinished-workspace
     uid: CLAIM-UID
   clock:
-    activeSince: "2027-01-02T18:40:04Z"
+    activeSince: "2027-01-04T19:54:39Z"
   conditions:
-  - lastTransitionTime: "2027-01-02T18:40:07Z"
+  - lastTransitionTime: "2027-01-04T19:54:43Z"
     message: The job has ended and asks for no capacity
     observedGeneration: 1
     reason: Finished
     status: "False"
     type: Admitted
-  - lastTransitionTime: "2027-01-02T18:40:07Z"
+  - lastTransitionTime: "2027-01-04T19:54:43Z"
     message: ""
     observedGeneration: 1
     reason: Failed
     status: "False"
     type: Running
-  - lastTransitionTime: "2027-01-02T18:40:07Z"
+  - lastTransitionTime: "2027-01-04T19:54:43Z"
     message: The agent of every running pod is connected
     observedGeneration: 1
     reason: Connected
     status: "True"
     type: AgentsConnected
-  - lastTransitionTime: "2027-01-02T18:40:07Z"
-    message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-4 exited
+  - lastTransitionTime: "2027-01-04T19:54:43Z"
+    message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-3 exited
       with code 1, and the restart policy doesn''t retry that'
     observedGeneration: 1
     reason: ProcessFailed
     status: "True"
     type: Failed
   desiredNodes: 2
-  endTime: "2027-01-02T18:40:07Z"
+  endTime: "2027-01-04T19:54:43Z"
   failures:
   - action: EndJob
     cause: Process
@@ -90,23 +90,23 @@ status:
     message: |-
       Traceback (most recent call last):
       KeyError: 'input_idz'
-    node: node-4
-    pod: unfinished-node-0-1-f672h
+    node: node-3
+    pod: unfinished-node-0-1-zp5zl
     rank: 3
     reason: Error
     role: node
-    startTime: "2027-01-02T18:40:06Z"
-    time: "2027-01-02T18:40:07Z"
+    startTime: "2027-01-04T19:54:42Z"
+    time: "2027-01-04T19:54:43Z"
   finishedInitializers:
   - digest: e86f983552893619
     name: dataset-initializer
-  message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-4 exited with
+  message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-3 exited with
     code 1, and the restart policy doesn''t retry that'
   nodes: 0
   nodesSummary: "2"
   observedGeneration: 1
   outcome:
-    message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-4 exited
+    message: 'KeyError: ''input_idz''. Rank 3 in pod node[1] on Node node-3 exited
       with code 1, and the restart policy doesn''t retry that'
     phase: Failed
     reason: ProcessFailed
@@ -119,6 +119,7 @@ status:
     failed: 0
     ledger:
       job: ROLE-JOB
+      lastCreated: "2027-01-04T19:54:40Z"
       seen: "0"
       succeeded: "0"
     name: dataset-initializer
@@ -141,8 +142,8 @@ status:
     succeeded: 0
   runtimeRevision: torch-distributed-85a8ad2d6667e5df
   selector: jobset.sigs.k8s.io/replicatedjob-name=node,trainyard.dev/trainjob-name=unfinished
-  startRunningTime: "2027-01-02T18:40:06Z"
-  startTime: "2027-01-02T18:40:04Z"
+  startRunningTime: "2027-01-04T19:54:42Z"
+  startTime: "2027-01-04T19:54:39Z"
 ---
 apiVersion: apps/v1
 data:
@@ -179,12 +180,12 @@ data:
                     name: shm
 kind: ControllerRevision
 metadata:
-  creationTimestamp: "2027-01-02T18:39:31Z"
+  creationTimestamp: "2027-01-04T19:54:10Z"
   labels:
     trainyard.dev/runtime-revision: "true"
   name: torch-distributed-85a8ad2d6667e5df
   namespace: NAMESPACE
-  uid: dc76ea5f-47ef-4bef-bfb2-1854b6c2f249
+  uid: 55be8290-35a8-4b3d-97bb-370e80d74e40
 revision: 1
 ---
 apiVersion: v1
@@ -193,7 +194,7 @@ metadata:
   annotations:
     trainyard.dev/agent-image: trainyard.dev/trainyard:dev
     workspace.trainyard.dev/12aec1c8ff520e14: '{"job":"unfinished","uid":"JOB-UID","serial":1,"program":"9fbe6e3b46761b67","sources":"e4d71d179a2d40f2","request":"a8108df60b6ece80"}'
-  creationTimestamp: "2027-01-02T18:40:04Z"
+  creationTimestamp: "2027-01-04T19:54:40Z"
   finalizers:
   - kubernetes.io/pvc-protection
   labels:
