@@ -157,30 +157,56 @@ func TestNodeOnWhichAnotherPodKeepsRunningIsNotExcluded(t *testing.T) {
 }
 
 func TestReplacedPodOfLostNodeExplainsNoLaterCrash(t *testing.T) {
-	for _, restart := range []string{"scope: Pod, fatalExitCodes: [2]", "scope: Replica, fatalExitCodes: [2]", "scope: Replica"} {
+	for restart, want := range map[string]struct {
+		phase    api.Phase
+		restarts int32
+	}{
+		"scope: Pod, fatalExitCodes: [2]":     {api.PhaseFailed, 1},
+		"scope: Replica, fatalExitCodes: [2]": {api.PhaseFailed, 1},
+		"scope: Replica":                      {api.PhaseRunning, 2},
+	} {
 		t.Run(restart, func(t *testing.T) {
 			w := running(t, torch, "runPolicy: {restart: {"+restart+"}}")
 			lost := w.pod("worker", 1)
 			w.loseNode(lost)
 			w.expect(api.PhaseRunning, 1)
 
-			// The controller still sees the old pod.
-			lingering := observed.PodOf(lost, nil)
-			lingering.Gone, lingering.MayRun = true, false
-			w.status().Roles[0].Ledger.Retired = append(w.status().Roles[0].Ledger.Retired, lost.UID)
-			w.snapshot.Pods = append(w.snapshot.Pods, lingering)
-			w.terminate(w.pod("worker", 0), 2, "Error", "")
-			w.watchPods()
-			w.reconcile(func() bool { return true })
-			w.settle()
-
-			causes := lo.Map(w.status().Failures, func(failure api.Failure, _ int) api.Cause { return failure.Cause })
-			if !slices.Equal(causes, []api.Cause{api.CauseNode, api.CauseProcess}) {
-				w.fatalf("the failures' causes are %v, want the node and then the crash", causes)
-			}
-			if isFatal := strings.Contains(restart, "fatal"); isFatal != (w.status().Phase == api.PhaseFailed) {
-				w.fatalf("the job is %s", w.status().Phase)
-			}
+			w.crashWhileLostPodLingers(lost)
+			w.expectCauses(api.CauseNode, api.CauseProcess)
+			w.expect(want.phase, want.restarts)
 		})
+	}
+}
+
+func TestLostNodeExplainsCrashWhileItsPodsSuccessorHasNoNode(t *testing.T) {
+	w := running(t, torch, "runPolicy: {restart: {scope: Replica}}")
+	lost := w.pod("worker", 1)
+	w.unplaceable = func(pod *corev1.Pod) bool { return indexOf(pod) == 1 }
+	w.loseNode(lost)
+
+	w.crashWhileLostPodLingers(lost)
+	w.expectCauses(api.CauseNode, api.CauseNode)
+	if used := w.status().Roles[0].Budget.Used; used != 0 {
+		w.fatalf("the job has used %d of its restart limit, want none", used)
+	}
+}
+
+// crashWhileLostPodLingers has worker 0 exit with code 2, while the controller still sees a pod that it has deleted.
+func (w *world) crashWhileLostPodLingers(lost *corev1.Pod) {
+	lingering := observed.PodOf(lost, nil)
+	lingering.Gone, lingering.MayRun = true, false
+	w.status().Roles[0].Ledger.Retired = append(w.status().Roles[0].Ledger.Retired, lost.UID)
+	w.snapshot.Pods = append(w.snapshot.Pods, lingering)
+	w.terminate(w.pod("worker", 0), 2, "Error", "")
+	w.watchPods()
+	w.reconcile(func() bool { return true })
+	w.settle()
+}
+
+func (w *world) expectCauses(want ...api.Cause) {
+	w.t.Helper()
+	causes := lo.Map(w.status().Failures, func(failure api.Failure, _ int) api.Cause { return failure.Cause })
+	if !slices.Equal(causes, want) {
+		w.fatalf("the failures' causes are %v, want %v", causes, want)
 	}
 }

@@ -184,6 +184,7 @@ func (r *role) isRetired(pod *observed.Pod) bool {
 }
 
 // withoutReplaced leaves out the pods whose place another has taken, so that an earlier restart has answered their end.
+// A pod whose successor has yet to start stays in, since a peer may still crash for want of it.
 func (r *role) withoutReplaced(pods []*observed.Pod) []*observed.Pod {
 	// A restart of the role clears the ledger, and then only the pods tell.
 	newest := map[int32]time.Time{}
