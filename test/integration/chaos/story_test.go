@@ -261,6 +261,7 @@ func (s *story) fail() {
 			return status.Outcome != nil || int(status.Restarts) > s.restarts && slices.ContainsFunc(s.rolePods(), isSuccessor)
 		}).Should(BeTrue(), s.Name)
 		if status.Outcome == nil {
+			Expect(lo.LastOrEmpty(status.Failures).Cause).To(Equal(api.CauseDisruption), "%s restarts after a fatal exit: %+v", s.Name, status.Failures)
 			// This accepts no restart that lostReplies doesn't explain.
 			s.awaitRunning()
 		}

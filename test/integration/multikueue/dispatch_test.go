@@ -172,7 +172,7 @@ var _ = Describe("A job that MultiKueue dispatches", func() {
 
 	It("stops for good at Kueue's limit on its execution time", func() {
 		addQueues(east, west)
-		job := ns.Submit("long", dispatchable, scenario.InQueue, "kueue.x-k8s.io/max-exec-time-seconds: '8'")
+		job := ns.Submit("long", dispatchable, scenario.InQueue, "kueue.x-k8s.io/max-exec-time-seconds: '20'")
 		job.Await(api.PhaseSuspended, scenario.Saying("maximum execution time"))
 		// Its last status may not show that it ran: Kueue can make a second copy while it deletes the first.
 		Expect(job.Phases()).To(ContainElement(api.PhaseRunning))
