@@ -180,9 +180,10 @@ func (s *State) changesWhileOnWorker(status *api.TrainJobStatus) (changes Change
 
 // stopDeadline is when a worker cluster that doesn't report the end of its pods is given up. A lost one never reports it.
 func (s *State) stopDeadline() time.Time {
+	// The pods began to stop at the eviction or at the deletion, whichever came first. Kueue evicts deleted Workloads too.
 	since := condition(s.Base, kueue.WorkloadEvicted).LastTransitionTime
-	if !isBeingEvicted(s.Base) {
-		since = *s.Base.DeletionTimestamp
+	if deleted := s.Base.DeletionTimestamp; !isBeingEvicted(s.Base) || deleted.Before(&since) {
+		since = *deleted
 	}
 	var grace int64
 	for _, set := range s.Base.Spec.PodSets {

@@ -38,6 +38,10 @@ func evictedAgo(age time.Duration) func(*kueue.Workload) {
 	}
 }
 
+func deletedAgo(age time.Duration) func(*kueue.Workload) {
+	return func(w *kueue.Workload) { w.DeletionTimestamp = new(metav1.NewTime(now.Add(-age))) }
+}
+
 func workerSays(phase api.Phase, state api.AttemptState) func(*fixture) {
 	return func(f *fixture) {
 		status := f.status()
@@ -73,6 +77,8 @@ func TestChangesOnManager(t *testing.T) {
 		{"unless it is deactivated", given{theBase(sentToEast, evictedAgo(time.Minute), deactivated), running}, released},
 		{"so is one that a worker gave back", given{theBase(sentToEast, justEvicted), workerSays(api.PhasePending, "")}, "delete base"},
 		{"a deleted one keeps its quota while pods may stop", given{theBase(sentToEast, beingDeleted), running}, "requeue in 1m0s"},
+		{"and a later eviction doesn't prolong that", given{theBase(sentToEast, deletedAgo(40*time.Second), justEvicted), running}, "requeue in 20s"},
+		{"nor does a later deletion", given{theBase(sentToEast, justEvicted, beingDeleted), running}, "requeue in 50s"},
 
 		{"a suspension evicts it", given{theBase(sentToEast), running, suspended}, "base: Evicted=True/SuspendedOrStopped"},
 		{"and waits for the pods", given{theBase(sentToEast, recalled), running, suspended}, "requeue in 1m0s"},

@@ -59,7 +59,8 @@ func (q *Client) delete(ctx context.Context, workload *kueue.Workload, why strin
 	if workload.DeletionTimestamp != nil {
 		return q.removeFinalizer(ctx, workload, why)
 	}
-	return q.cluster.Writer.DeleteByUID(ctx, workload.DeepCopy(), why)
+	// One that has been deactivated since it was read has to stay, and one that MultiKueue has dispatched has to be evicted first.
+	return client.IgnoreNotFound(q.cluster.Writer.DeleteIfUnchanged(ctx, workload.DeepCopy(), why))
 }
 
 // ReleaseDeletedJobs gives back the quota of every job of this name but the current one.

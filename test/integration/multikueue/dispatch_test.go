@@ -2,11 +2,15 @@ package multikueue_test
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	api "github.com/trainyard-dev/trainyard/pkg/apis/trainyard/v1alpha1"
@@ -152,6 +156,50 @@ var _ = Describe("A job that MultiKueue dispatches", func() {
 		awaitGoneFromWorkers(job)
 		Eventually(ns.ReservedCPUs).Should(BeZero())
 		Expect(job.Events()).NotTo(ContainElement(Or(HavePrefix("Repinned"), HavePrefix("WorkerRefused"))))
+	})
+
+	It("is taken back in order too when it is dispatched just as it is suspended", func() {
+		deleting, dispatched := make(chan struct{}, 1), make(chan struct{})
+		scenario.StartController("--kubeconfig=" + scenario.StartProxy(scenario.Cluster.ControllerKubeconfig(),
+			func(upstream http.RoundTripper, request *http.Request) (*http.Response, error) {
+				if request.Method == http.MethodDelete && strings.Contains(request.URL.Path, string(ns)+"/workloads/") {
+					select {
+					case deleting <- struct{}{}:
+					default:
+					}
+					select {
+					case <-dispatched:
+					case <-request.Context().Done():
+					}
+				}
+				return upstream.RoundTrip(request)
+			}))
+		DeferCleanup(func() { scenario.StartController() })
+		ns.Watch(&kueue.WorkloadList{}, func(object client.Object, _ bool) error {
+			workload := object.(*kueue.Workload)
+			isEvicted := meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadEvicted)
+			if workload.Status.ClusterName != nil && workload.DeletionTimestamp != nil && !isEvicted {
+				return fmt.Errorf("%s was deleted with no eviction, so its worker can't report that it has no pods", workload.Name)
+			}
+			return nil
+		})
+
+		addQueues()
+		job := ns.Submit("hasty", dispatchable, scenario.InQueue)
+		job.Await(api.PhaseQueued, scenario.Saying("admission check multikueue is Pending"))
+		job.Patch("spec: {suspend: true}")
+		Eventually(deleting).Should(Receive())
+		west.addQueue()
+		job.Workload(scenario.Is(kueue.WorkloadAdmitted))
+		close(dispatched)
+		// A worker that doesn't report is given up only after a minute.
+		Eventually(job.Workloads, "45s").Should(BeEmpty())
+		job.Await(api.PhaseSuspended, scenario.Because("Suspended"))
+		awaitGoneFromWorkers(job)
+
+		job.Patch("spec: {suspend: false}")
+		awaitRunning(job).finish(job)
+		job.Await(api.PhaseSucceeded)
 	})
 
 	It("keeps its history, and is not dispatched again while its pods may run, when its Workload is deactivated", func() {
